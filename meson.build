@@ -1,0 +1,27 @@
+project('sacache', 'c', 'cpp',
+  version: '0.1.0',
+  meson_version: '>=0.61',
+  default_options: [
+    'buildtype=debugoptimized',
+    'c_std=c99',
+    'cpp_std=c++20',
+    'warning_level=2',
+    # One translation unit a folder parses the heavy headers once, and lets the compiler inline the whole hit path.
+    'unity=on',
+    'unity_size=40',
+  ])
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments('-D_GNU_SOURCE', language: ['c', 'cpp'])
+add_project_arguments('-Wshadow', '-Wno-missing-field-initializers', language: 'cpp')
+sanitized = get_option('b_sanitize') != 'none'
+
+project_includes = include_directories('include', 'lib')
+ibumad = dependency('libibumad')
+ibverbs = dependency('libibverbs')
+threads = dependency('threads')
+dl = cpp.find_library('dl')
+
+if get_option('tests').allowed() and cpp.has_header('doctest/doctest.h', required: get_option('tests'))
+  subdir('tests')
+endif
