@@ -1,2 +1,5 @@
 test_includes = include_directories('.')
 doctest = dependency('doctest')
+
+subdir('support')
+subdir('fabric')

@@ -1,0 +1,121 @@
+#include "support/client.hpp"
+
+#include "support/files.hpp"
+
+#include <sstream>
+
+namespace sacache::test {
+namespace {
+
+Command running_client(Command command)
+{
+    command.arguments.push_back(Client::program());
+    return command;
+}
+
+std::string encode(const Request& request)
+{
+    std::ostringstream words;
+    words << ' ' << request.destination_lid << ' ' << request.pkey_index << ' ' << request.timeout_ms << ' '
+          << request.retries << " x" << to_hex({reinterpret_cast<const uint8_t*>(&request.mad), request.length});
+    return words.str();
+}
+
+std::vector<Response> decode(const std::string& line)
+{
+    std::istringstream words(line);
+    std::vector<Response> responses;
+    Response response;
+    for (std::string hex; words >> response.result >> response.length >> hex;) {
+        response.buffer = from_hex(hex.substr(1));
+        responses.push_back(response);
+    }
+    if (!words.eof())
+        throw std::runtime_error("the client printed something else than a response: " + line);
+    return responses;
+}
+
+} // namespace
+
+Client::Client(Command command) : process_(running_client(std::move(command)))
+{
+    open_port();
+}
+
+std::string Client::program()
+{
+    return build_path("tests/support/umad-client");
+}
+
+std::string Client::tell(const std::string& command)
+{
+    process_.write_line(command);
+    return process_.read_line();
+}
+
+void Client::expect_success(const std::string& command)
+{
+    if (const auto reply = tell(command); reply != "0")
+        throw std::runtime_error("the client's \"" + command + "\" gave " + reply + "\n" + process_.errors());
+}
+
+void Client::open_port()
+{
+    expect_success("open");
+}
+
+void Client::close_port()
+{
+    expect_success("close");
+}
+
+void Client::wait_with(const Waiting& waiting)
+{
+    expect_success("wait-with " + waiting.call + (waiting.in_other_thread ? " 1" : " 0"));
+}
+
+Response Client::ask(const Request& request)
+{
+    return ask_all({request}).at(0);
+}
+
+int Client::send(const Request& request)
+{
+    return std::stoi(tell("send" + encode(request)));
+}
+
+Response Client::receive(Duration timeout)
+{
+    return decode(tell("receive " + std::to_string(timeout.count()))).at(0);
+}
+
+void Client::begin_asking(const std::vector<Request>& requests, int threads)
+{
+    auto command = "ask " + std::to_string(threads);
+    for (const auto& request : requests)
+        command += encode(request);
+    process_.write_line(command);
+}
+
+std::vector<Response> Client::responses()
+{
+    return decode(process_.read_line(3 * patience));
+}
+
+std::vector<Response> Client::ask_all(const std::vector<Request>& requests, int threads)
+{
+    begin_asking(requests, threads);
+    return responses();
+}
+
+Response Client::ask_in_child(const Request& request)
+{
+    return decode(tell("in-child ask 1" + encode(request))).at(0);
+}
+
+pid_t Client::fork_sleeper()
+{
+    return std::stoi(tell("fork-sleeper"));
+}
+
+} // namespace sacache::test

@@ -1,0 +1,97 @@
+#include "support/host.hpp"
+
+#include "support/fabric.hpp"
+
+#include <filesystem>
+
+namespace sacache::test {
+
+std::string sacache_program()
+{
+    return build_path("tools/sacache/sacache");
+}
+
+std::string sacache_preload()
+{
+    return build_path("preload/libsacache-preload.so");
+}
+
+Host::Host(Fabric& fabric, int index)
+    : fabric_(fabric), index_(index), directory_(fabric.directory() + "/" + FatTree::name(index))
+{
+    std::filesystem::create_directory(directory_);
+    configure("");
+}
+
+RawGid Host::gid() const
+{
+    return Fabric::gid(index_);
+}
+
+uint16_t Host::lid() const
+{
+    return fabric_.lid(index_);
+}
+
+void Host::configure(const std::string& toml) const
+{
+    write_file(config_file(), toml);
+}
+
+Command Host::plain(const Arguments& arguments) const
+{
+    return cached(arguments, "");
+}
+
+Command Host::cached(const Arguments& arguments, const std::string& preload) const
+{
+    // A sanitizer's runtime insists on being the first library.
+    auto command = fabric_.on_node(FatTree::name(index_), SANITIZER_RUNTIME " " + preload);
+    command.arguments = arguments;
+    command.directory = directory_;
+    return command.with("SACACHE_DIR", run_directory()).with("SACACHE_CONFIG", config_file());
+}
+
+Outcome Host::sacache(Arguments arguments) const
+{
+    arguments.insert(arguments.begin(), sacache_program());
+    return run(plain(arguments));
+}
+
+Process& Host::start_agent(const Environment& extra)
+{
+    auto command = plain({sacache_program(), "agent"}).with("SIM_SET_ISSM", "1");
+    for (const auto& [name, value] : extra)
+        command.environment[name] = value;
+    auto& agent = agent_.emplace(command);
+    if (!eventually([&] { return !agent.running() || sacache({"status"}).status == 0; }) || !agent.running())
+        throw std::runtime_error("the agent did not start: " + agent.errors());
+    return agent;
+}
+
+pid_t Host::agent_pid() const
+{
+    using namespace std::string_literals;
+    for (const pid_t pid : children_in(directory_))
+        if (contains(read_file("/proc/" + std::to_string(pid) + "/cmdline"), "sacache\0agent\0"s))
+            return pid;
+    return 0;
+}
+
+void Host::kill_agent()
+{
+    if (agent_ && agent_->running())
+        agent_->kill();
+    else
+        kill_descendant(agent_pid());
+    fabric_.free_dead_slots();
+}
+
+void Host::stop_agent()
+{
+    const auto stop = sacache({"stop"});
+    if (stop.status != 0 || !eventually([&] { return agent_pid() == 0; }))
+        throw std::runtime_error("the agent did not stop: " + stop.err);
+}
+
+} // namespace sacache::test

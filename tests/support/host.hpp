@@ -1,0 +1,52 @@
+#pragma once
+
+#include "support/client.hpp"
+
+namespace sacache::test {
+
+class Fabric;
+
+std::string sacache_program();
+std::string sacache_preload();
+
+// One simulated host, with a run directory and a config file of its own.
+class Host {
+public:
+    Host(Fabric& fabric, int index);
+    Host(const Host&) = delete;
+    Host& operator=(const Host&) = delete;
+
+    RawGid gid() const;
+    uint16_t lid() const;
+    // The working directory of its programs.
+    const std::string& directory() const { return directory_; }
+    // Does not exist until sacache creates it.
+    std::string run_directory() const { return directory_ + "/run"; }
+    std::string config_file() const { return directory_ + "/sacache.toml"; }
+    void configure(const std::string& toml) const;
+
+    // A command to run on this host, without and with the preload.
+    Command plain(const Arguments& arguments = {}) const;
+    Command cached(const Arguments& arguments = {}, const std::string& preload = sacache_preload()) const;
+    Client plain_client() const { return Client(plain()); }
+    Client cached_client() const { return Client(cached()); }
+
+    // Runs the sacache command to its end.
+    Outcome sacache(Arguments arguments) const;
+
+    // Starts an agent by hand and waits until it answers. On ibsim only such an agent can hear notices.
+    Process& start_agent(const Environment& extra = {});
+    // However it was started; 0 if there is none.
+    pid_t agent_pid() const;
+    void kill_agent();
+    // In good order. Throws if it does not end.
+    void stop_agent();
+
+private:
+    Fabric& fabric_;
+    int index_;
+    std::string directory_;
+    std::optional<Process> agent_;
+};
+
+} // namespace sacache::test
