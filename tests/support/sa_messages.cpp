@@ -120,7 +120,7 @@ umad_sa_packet Response::mad() const
 std::string Response::content() const
 {
     constexpr size_t intact_on_ibsim = sizeof(umad_sa_packet) - 32;
-    const auto summary = "result " + std::to_string(result);
+    auto summary = "result " + std::to_string(result);
     if (result < 0)
         return summary;
     auto packet = mad();
