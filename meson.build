@@ -22,6 +22,8 @@ ibverbs = dependency('libibverbs')
 threads = dependency('threads')
 dl = cpp.find_library('dl')
 
+subdir('lib')
+
 if get_option('tests').allowed() and cpp.has_header('doctest/doctest.h', required: get_option('tests'))
   subdir('tests')
 endif

@@ -1,0 +1,62 @@
+// The agent's settings. docs/configuration.md describes the file that they come from.
+#pragma once
+
+#include "table/policy.hpp"
+
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace sacache {
+
+// A rule as written: clients are given only those of their port.
+struct PortRule {
+    // A GUID, a device, or a device and a number as in "mlx5_0/1". Empty for every port.
+    std::string port;
+    Rule rule;
+};
+
+struct Config {
+    // What becomes of a membership when its last holder ends without leaving.
+    enum class OnExit { leave, keep };
+
+    Millis max_age = 15 * 60'000;
+    // Exact answers, for each port.
+    std::uint32_t capacity = 65'536;
+    Millis audit_interval = 30'000;
+    // Whether the agent takes the port's Report registration.
+    bool notices = true;
+    OnExit on_exit = OnExit::leave;
+    // How long a self-started agent lives with no client and no group.
+    Millis idle_exit = 15 * 60'000;
+    // Requests at the SA at one time, for each port.
+    std::uint32_t max_outstanding = 64;
+
+    // Misses of one class after which its replica is fetched. Empty for "auto"; zero for never.
+    std::optional<std::uint32_t> warm_after;
+    // For each port; at most max_replicas of table/layout.hpp.
+    std::uint32_t replicas = 8;
+    // Where the cache is saved at exit and loaded from at start. Empty for nowhere.
+    std::string snapshot;
+
+    // For each user.
+    std::uint32_t max_connections = 4'096;
+    std::uint32_t max_queries = 65'536;
+    std::uint32_t max_holds = 4'096;
+
+    // The file's rules, followed by the built-in ones.
+    std::vector<PortRule> rules;
+
+    Policy policy_for(const PortState& port) const;
+};
+
+// Its text names the file, the line, the key and what was expected.
+struct ConfigError : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+// Reads `path`, or the default file if that is empty. Only the default file may be missing. Throws ConfigError.
+Config load_config(const std::string& path);
+
+} // namespace sacache

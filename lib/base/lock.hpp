@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+#include <pthread.h>
+
+namespace sacache {
+
+// A lock for short sections that costs one atomic instruction, where a mutex costs two.
+// It knows its owner, so a signal handler that interrupts the owner is refused instead of deadlocking.
+class Lock {
+public:
+    // False if this thread holds the lock already.
+    [[nodiscard]] bool acquire()
+    {
+        const void* self = __builtin_thread_pointer();
+        const void* owner = nullptr;
+        // Pairs with the release in release().
+        return owner_.compare_exchange_strong(owner, self, std::memory_order_acquire, std::memory_order_relaxed) ||
+               (owner != self && contend(self));
+    }
+    void release() { owner_.store(nullptr, std::memory_order_release); }
+
+private:
+    [[gnu::cold]] bool contend(const void* self);
+
+    std::atomic<const void*> owner_{nullptr};
+};
+
+// Holds a Lock for a scope. False in a call that interrupted the holder, which must then keep off the state.
+class Held {
+public:
+    explicit Held(Lock& lock) : lock_(lock.acquire() ? &lock : nullptr) {}
+    Held(const Held&) = delete;
+    Held& operator=(const Held&) = delete;
+    ~Held()
+    {
+        if (lock_)
+            lock_->release();
+    }
+    explicit operator bool() const { return lock_ != nullptr; }
+
+private:
+    Lock* lock_;
+};
+
+} // namespace sacache

@@ -1,0 +1,102 @@
+// What makes two SA queries the same question, and which questions may be cached.
+#pragma once
+
+#include "base/hash.hpp"
+#include "mad/path_record.hpp"
+#include "mad/port_state.hpp"
+
+#include <infiniband/umad_sa_mcm.h>
+
+namespace sacache {
+
+struct QueryKey {
+    std::uint64_t mask = 0;
+    // The route, attribute, method and RMPP version in one word.
+    std::uint64_t envelope = 0;
+    // The record, with every field outside the mask zeroed.
+    RecordWords fields{};
+
+    static constexpr std::uint64_t pack(Route route, std::uint16_t attribute, std::uint8_t method,
+                                        std::uint8_t rmpp_version = 0)
+    {
+        return std::uint64_t{raw(route.pkey)} | std::uint64_t{route.sl} << 16 | std::uint64_t{route.path_bits} << 24 |
+               std::uint64_t{attribute} << 32 | std::uint64_t{method} << 48 | std::uint64_t{rmpp_version} << 56;
+    }
+    Route route() const { return {PKey(envelope), std::uint8_t(envelope >> 16), std::uint8_t(envelope >> 24)}; }
+    std::uint16_t attribute() const { return envelope >> 32; }
+    std::uint8_t method() const { return envelope >> 48; }
+    std::uint8_t rmpp_version() const { return envelope >> 56; }
+
+    bool is_path() const { return attribute() == UMAD_SA_ATTR_PATH_REC; }
+    PathView path() const { return PathView(fields); }
+    Gid mgid() const { return load<Gid>(fields.data()); }
+
+    // Paths from this port to a unicast destination on its subnet, or to all; and groups by MGID, but not members.
+    bool is_cacheable(const PortState& port) const
+    {
+        if (!is_path())
+            return (mask & (UMAD_SA_MCM_COMP_MASK_MGID | UMAD_SA_MCM_COMP_MASK_PORT_GID)) ==
+                       UMAD_SA_MCM_COMP_MASK_MGID &&
+                   mgid().is_multicast();
+        return (mask & path_mask::source) && (!(mask & path_mask::sgid) || port.owns(path().sgid())) &&
+               (!(mask & path_mask::slid) || port.owns(path().slid())) &&
+               (!(mask & path_mask::dgid) || port.on_subnet(path().dgid())) &&
+               (!(mask & path_mask::dlid) || is_unicast(path().dlid()));
+    }
+
+    // The request that asks this question and says nothing else.
+    SaPacket request() const;
+
+    [[gnu::always_inline]] std::uint64_t hash(std::uint64_t seed) const
+    {
+        return hash_words(std::array{mask, envelope, fields[0], fields[1], fields[2], fields[3], fields[4], fields[5],
+                                     fields[6], fields[7]},
+                          seed);
+    }
+    bool operator==(const QueryKey&) const = default;
+};
+
+// The bits of a record that `mask` selects. Empty for an attribute or a mask bit that we do not know.
+std::optional<RecordWords> selected_bits(std::uint16_t attribute, std::uint64_t mask);
+
+// Makes keys, and remembers the last mask, because a program repeats one shape of query.
+class KeyMaker {
+public:
+    // False unless `request` is a plain Get or GetTable of a PathRecord or an MCMemberRecord.
+    [[gnu::always_inline]] bool make(MadView request, Route route, QueryKey& key)
+    {
+        if (!request.is_plain_sa_request() ||
+            (request.method() != UMAD_METHOD_GET && request.method() != UMAD_SA_METHOD_GET_TABLE))
+            return false;
+        return make(request.component_mask(),
+                    QueryKey::pack(route, request.attribute(), request.method(), request.rmpp_version()),
+                    request.data().data(), key);
+    }
+
+    // From the parts of a query. `record` has 64 bytes.
+    [[gnu::always_inline]] bool make(std::uint64_t mask, std::uint64_t envelope, const void* record, QueryKey& key)
+    {
+        key.mask = mask;
+        key.envelope = envelope;
+        if (mask != mask_ || key.attribute() != attribute_) [[unlikely]]
+            learn(key.attribute(), mask);
+        if (!bits_)
+            return false;
+#pragma GCC unroll 8
+        for (std::size_t i = 0; i < key.fields.size(); ++i)
+            key.fields[i] = load<std::uint64_t>(static_cast<const std::uint8_t*>(record) + 8 * i) & (*bits_)[i];
+        return true;
+    }
+
+private:
+    void learn(std::uint16_t attribute, std::uint64_t mask);
+
+    std::uint64_t mask_ = 0;
+    std::uint16_t attribute_ = 0;
+    std::optional<RecordWords> bits_;
+};
+
+// The key of a path query that we build ourselves.
+QueryKey key_of(const PathQuery& query, std::uint8_t method, Route route);
+
+} // namespace sacache

@@ -1,0 +1,67 @@
+#include "table/policy.hpp"
+
+#include <bit>
+#include <fnmatch.h>
+
+namespace sacache {
+namespace {
+
+PKey partition_asked(const QueryKey& key)
+{
+    if (key.is_path() && (key.mask & path_mask::pkey))
+        return partition_of(key.path().pkey());
+    if (!key.is_path() && (key.mask & UMAD_SA_MCM_COMP_MASK_PKEY))
+        return partition_of(PKey{be16toh(load<umad_sa_mcmember_record>(key.fields.data()).pkey)});
+    return partition_of(key.route().pkey);
+}
+
+} // namespace
+
+bool Rule::applies_to(const Caller& caller) const
+{
+    return (!(conditions & on_program) || fnmatch(program, caller.program, 0) == 0) &&
+           (!(conditions & on_user) || user == caller.user) && (!(conditions & on_origin) || origin == caller.origin);
+}
+
+bool Rule::applies_to(const QueryKey& key) const
+{
+    const auto names = [&](std::uint64_t component) { return key.is_path() && (key.mask & component); };
+    const std::uint64_t service_id = key.path().service_id();
+    return (!(conditions & on_pkey) || partition_of(pkey) == partition_asked(key)) &&
+           (!(conditions & on_service_id) ||
+            (names(path_mask::service_id) && service_id >= first_service_id && service_id <= last_service_id)) &&
+           (!(conditions & on_qos_class) || (names(path_mask::qos_class) && qos_class == key.path().qos_class()));
+}
+
+Millis Policy::longest_age() const
+{
+    Millis longest = max_age;
+    for (std::size_t i = 0; i < rule_count; ++i)
+        longest = std::max(longest, rules[i].max_age);
+    return std::min(longest, age_limit);
+}
+
+CallerPolicy::CallerPolicy(const Policy& policy, const Caller& caller) : policy_(&policy)
+{
+    static_assert(Policy::max_rules <= 64);
+    for (std::size_t i = 0; i < policy.rule_count; ++i)
+        if (policy.rules[i].applies_to(caller))
+            rules_for_caller_ |= std::uint64_t{1} << i;
+}
+
+void CallerPolicy::decide_anew(const QueryKey& key)
+{
+    last_ = key;
+    decision_ = {.max_age = policy_->max_age};
+    for (std::uint64_t left = rules_for_caller_; left; left &= left - 1) {
+        const auto index = static_cast<std::int16_t>(std::countr_zero(left));
+        const Rule& rule = policy_->rules[index];
+        if (rule.applies_to(key)) {
+            decision_ = {rule.mode, rule.shared != 0, index, rule.max_age ? rule.max_age : policy_->max_age};
+            break;
+        }
+    }
+    decision_.max_age = std::min(decision_.max_age, policy_->age_limit);
+}
+
+} // namespace sacache

@@ -1,0 +1,109 @@
+// The administrator's rules, in the form in which the agent publishes them.
+#pragma once
+
+#include "base/clock.hpp"
+#include "mad/query_key.hpp"
+
+#include <sys/types.h>
+
+namespace sacache {
+
+// Ordered from the most use of the cache to the least.
+enum class Mode : std::uint8_t { cached, refresh, off };
+
+// The way by which a request reaches sacache.
+enum class Origin : std::uint8_t { umad, api, ibacm, kernel };
+inline constexpr std::array origin_names{"umad", "api", "ibacm", "kernel"};
+
+// Who asks.
+struct Caller {
+    char program[64] = {};
+    uid_t user = 0;
+    Origin origin = Origin::umad;
+};
+
+struct Decision {
+    static constexpr std::int16_t no_rule = -1;
+
+    Mode mode = Mode::cached;
+    // False if each asker must get an answer of its own: it is neither stored nor merged.
+    bool shared = true;
+    std::int16_t rule = no_rule;
+    Millis max_age = 0;
+
+    bool uses_wire() const { return mode == Mode::off || !shared; }
+};
+
+// It applies if all of its conditions hold.
+struct Rule {
+    enum Condition : std::uint8_t {
+        on_program = 1 << 0,
+        on_user = 1 << 1,
+        on_origin = 1 << 2,
+        on_pkey = 1 << 3,
+        on_service_id = 1 << 4,
+        on_qos_class = 1 << 5,
+    };
+
+    // For people: `sacache explain` shows it.
+    char name[40] = {};
+    // A shell pattern for the program's base name.
+    char program[64] = {};
+    std::uint64_t first_service_id = 0;
+    std::uint64_t last_service_id = 0;
+    // Zero for the policy's own.
+    Millis max_age = 0;
+    uid_t user = 0;
+    // The partition that the query names, or else the one it travels on.
+    PKey pkey{};
+    std::uint16_t qos_class = 0;
+    std::uint8_t conditions = 0;
+    Origin origin = Origin::umad;
+    Mode mode = Mode::cached;
+    std::uint8_t shared = 1;
+    std::uint32_t unused = 0;
+
+    bool applies_to(const Caller& caller) const;
+    bool applies_to(const QueryKey& key) const;
+};
+
+// The policy of one port. The first rule that applies decides.
+struct Policy {
+    static constexpr std::size_t max_rules = 64;
+
+    Millis max_age = 0;
+    // Bounds every rule too. It is lowered while the port gets no notices.
+    Millis age_limit = forever;
+    std::uint64_t rule_count = 0;
+    std::array<Rule, max_rules> rules{};
+
+    // No caller is served an entry older than this.
+    Millis longest_age() const;
+};
+
+// A policy as it applies to one caller. Rules cost a hit nothing, because the last decision is remembered.
+class CallerPolicy {
+public:
+    CallerPolicy() = default;
+    // Refers to `policy`: make a new one when that changes.
+    CallerPolicy(const Policy& policy, const Caller& caller);
+
+    [[gnu::always_inline]] const Decision& decide(const QueryKey& key)
+    {
+        // Rules look at no other part of a path query than these words.
+        if ((key.mask ^ last_.mask) | (key.envelope ^ last_.envelope) | (key.fields[0] ^ last_.fields[0]) |
+            (key.fields[6] ^ last_.fields[6]) | !key.is_path()) [[unlikely]]
+            decide_anew(key);
+        return decision_;
+    }
+
+private:
+    void decide_anew(const QueryKey& key);
+
+    const Policy* policy_ = nullptr;
+    std::uint64_t rules_for_caller_ = 0;
+    Decision decision_;
+    QueryKey last_;
+};
+
+} // namespace sacache
