@@ -27,3 +27,5 @@ common = declare_dependency(
 
 fmt = dependency('fmt')
 json = dependency('nlohmann_json')
+
+subdir('agent/config')

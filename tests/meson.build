@@ -3,3 +3,4 @@ doctest = dependency('doctest')
 
 subdir('support')
 subdir('fabric')
+subdir('unit')

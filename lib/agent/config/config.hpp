@@ -10,6 +10,8 @@
 
 namespace sacache {
 
+inline constexpr std::array mode_names{"cached", "refresh", "off"};
+
 // A rule as written: clients are given only those of their port.
 struct PortRule {
     // A GUID, a device, or a device and a number as in "mlx5_0/1". Empty for every port.
@@ -56,7 +58,14 @@ struct ConfigError : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
-// Reads `path`, or the default file if that is empty. Only the default file may be missing. Throws ConfigError.
+// `path`, or if that is empty $SACACHE_CONFIG, or else the default file.
+std::string config_file_name(const std::string& path);
+
+// Reads config_file_name(path). Only the default file may be missing. Throws ConfigError.
 Config load_config(const std::string& path);
+Config parse_config(std::string_view text, const std::string& file_name);
+
+// A name or a number. Empty if this host has no user of that name.
+std::optional<uid_t> parse_user(const std::string& text);
 
 } // namespace sacache

@@ -1,0 +1,96 @@
+#include "agent/config/config.hpp"
+
+#include "agent/config/rules.hpp"
+#include "base/fd.hpp"
+
+#include <fmt/core.h>
+
+namespace sacache {
+namespace {
+
+constexpr const char* default_config_file = "/etc/sacache/sacache.toml";
+constexpr std::size_t largest_config_file = 1 << 20;
+
+// A new setting is a member of Config, a line here, and a row in docs/configuration.md and docs/man/sacache.toml.5.
+void read_settings(Section& file, Config& config)
+{
+    file.duration("max_age", config.max_age, 1, longest_setting);
+    file.number("capacity", config.capacity, 1, 1 << 22);
+    file.duration("audit_interval", config.audit_interval, 10, longest_setting);
+    file.flag("notices", config.notices);
+    file.choice("on_exit", config.on_exit, std::array{"leave", "keep"});
+    file.duration("idle_exit", config.idle_exit, 1, longest_setting);
+    file.number("max_outstanding", config.max_outstanding, 1, 4'096);
+
+    file.custom("warm_after", R"(a number of misses, "auto" or "never")", [&](const std::string& text) {
+        const std::string word = lower_case(text);
+        const auto count = word == "never" ? 0 : parse_number(word);
+        config.warm_after = count;
+        return word == "auto" || (count && *count <= UINT32_MAX);
+    });
+    file.number("replicas", config.replicas, 0, 16);
+    file.absolute_path("snapshot", config.snapshot);
+
+    file.number("max_connections", config.max_connections, 1, 1 << 20);
+    file.number("max_queries", config.max_queries, 1, 1 << 24);
+    file.number("max_holds", config.max_holds, 1, 1 << 20);
+
+    // Tables come last, so that a top-level key that strays into one is recognised.
+    config.rules = read_rules(file);
+}
+
+std::string read_config_text(const std::string& path)
+{
+    const auto failure = [&](std::string_view cause) {
+        return ConfigError(fmt::format("cannot read {}: {}", printable(path), cause));
+    };
+    const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!file && errno == ENOENT && path == default_config_file)
+        return {};
+    if (!file)
+        throw failure(std::strerror(errno));
+    std::string text;
+    std::array<char, 4'096> block;
+    while (const ssize_t size = read(file.get(), block.data(), block.size())) {
+        if (size < 0 && errno != EINTR)
+            throw failure(std::strerror(errno));
+        text.append(block.data(), std::max<ssize_t>(size, 0));
+        if (text.size() > largest_config_file)
+            throw failure("it is larger than 1 MiB, which no config file is");
+    }
+    return text;
+}
+
+} // namespace
+
+Policy Config::policy_for(const PortState& port) const
+{
+    Policy policy{.max_age = max_age};
+    for (const PortRule& entry : rules)
+        if (names_port(entry.port, port) && policy.rule_count < Policy::max_rules)
+            policy.rules[policy.rule_count++] = entry.rule;
+    return policy;
+}
+
+std::string config_file_name(const std::string& path)
+{
+    if (!path.empty())
+        return path;
+    const char* named = secure_getenv("SACACHE_CONFIG");
+    return named && *named ? named : default_config_file;
+}
+
+Config parse_config(std::string_view text, const std::string& file_name)
+{
+    Config config;
+    Section::read_file(text, printable(file_name), [&](Section& file) { read_settings(file, config); });
+    return config;
+}
+
+Config load_config(const std::string& path)
+{
+    const std::string name = config_file_name(path);
+    return parse_config(read_config_text(name), name);
+}
+
+} // namespace sacache

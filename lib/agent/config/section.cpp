@@ -1,0 +1,256 @@
+#include "agent/config/section.hpp"
+
+#include "agent/config/config.hpp"
+
+#include <algorithm>
+#include <fmt/format.h>
+
+namespace sacache {
+namespace {
+
+std::vector<std::string> lines_of_config(std::string_view text)
+{
+    if (text.starts_with("\xef\xbb\xbf"))
+        text.remove_prefix(3);
+    std::vector<std::string> lines;
+    while (!text.empty()) {
+        const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
+        lines.emplace_back(text.substr(0, end));
+        text.remove_prefix(std::min(end + (text.substr(end, 2) == "\r\n" ? 2 : 1), text.size()));
+    }
+    return lines;
+}
+
+// Empty unless the line starts with `key =`.
+std::string_view key_of_line(std::string_view line)
+{
+    const std::string_view key = trimmed(line.substr(0, line.find('=')));
+    const bool bare = std::ranges::all_of(key, [](unsigned char c) { return std::isalnum(c) || c == '_' || c == '-'; });
+    return bare && line.find('=') != std::string_view::npos ? key : std::string_view{};
+}
+
+// TOML refuses 0X, TRUE, and hex with the top bit set, as a GUID or a ServiceID may have. None is ambiguous.
+std::string in_strict_toml(const std::string& line)
+{
+    if (key_of_line(line).empty())
+        return line;
+    const std::size_t start = line.find('=') + 1;
+    const std::string value = lower_case(trimmed(std::string_view(line).substr(start, line.find('#') - start)));
+    if (value == "true" || value == "false")
+        return line.substr(0, start) + value;
+    if (value.starts_with("0x") && parse_number(value))
+        return line.substr(0, start) + '"' + value + '"';
+    return line;
+}
+
+toml::table parse_toml(std::string_view text, const std::string& file_name)
+{
+    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+        throw ConfigError(file_name + ":1: the file is in UTF-16; save it as UTF-8");
+    const std::vector<std::string> lines = lines_of_config(text);
+    std::string strict;
+    for (const std::string& line : lines)
+        strict += in_strict_toml(line) + '\n';
+    try {
+        return toml::parse(strict);
+    } catch (const toml::parse_error& error) {
+        const std::size_t number = error.source().begin.line;
+        const std::string line = number - 1 < lines.size() ? lines[number - 1] : "";
+        const std::string_view key = key_of_line(line);
+        if (key.empty())
+            throw ConfigError(fmt::format("{}:{}: {}", file_name, number, printable(error.description())));
+        const std::string_view value = trimmed(std::string_view(line).substr(line.find('=') + 1));
+        const bool is_bare_word = !value.empty() && value.find_first_of("\"'[{") == std::string_view::npos &&
+                                  error.description().find("redefine") == std::string_view::npos;
+        const std::string word = printable(trimmed(value.substr(0, value.find('#'))));
+        throw ConfigError(fmt::format("{}:{}: {}: {}", file_name, number, key,
+                                      is_bare_word && !word.empty()
+                                          ? fmt::format("expected a number, true, false or text in quotes, as in "
+                                                        "{} = \"{}\"",
+                                                        key, word)
+                                          : printable(error.description())));
+    }
+}
+
+// What a string says, or a number's digits.
+std::optional<std::string> scalar_text(const toml::node& node)
+{
+    if (const auto* text = node.as_string())
+        return std::string(trimmed(text->get()));
+    if (const auto* integer = node.as_integer())
+        return std::to_string(integer->get());
+    if (const auto* fraction = node.as_floating_point())
+        return fmt::format("{}", fraction->get());
+    return {};
+}
+
+std::string value_for_message(const toml::node& node)
+{
+    if (const auto text = scalar_text(node))
+        return node.is_string() ? '"' + printable(text->substr(0, 80)) + '"' : *text;
+    if (const auto* truth = node.as_boolean())
+        return truth->get() ? "true" : "false";
+    return node.is_table() ? "a table" : node.is_array() ? "a list" : "a date or time";
+}
+
+} // namespace
+
+Section::Section(const toml::table& table, const std::string& file_name, std::string name, const Section* parent)
+    : table_(table), file_name_(file_name), name_(std::move(name)), parent_(parent)
+{
+}
+
+void Section::read_file(std::string_view text, const std::string& file_name, const Reader& read)
+{
+    const toml::table root = parse_toml(text, file_name);
+    Section(root, file_name, "", nullptr).read_all(read);
+}
+
+void Section::read_all(const Reader& read)
+{
+    read(*this);
+    for (const auto& [key, value] : table_) {
+        if (std::ranges::count(known_keys_, key.str()))
+            continue;
+        if (parent_ && std::ranges::count(parent_->known_keys_, key.str()))
+            fail(key, "this key belongs at the top of the file, before the first table");
+        const std::string nearest = nearest_word(key, known_keys_);
+        fail(key, nearest.empty() ? fmt::format("unknown key; expected one of {}", fmt::join(known_keys_, ", "))
+                                  : fmt::format("unknown key; did you mean \"{}\"?", nearest));
+    }
+}
+
+void Section::fail(std::string_view key, std::string_view problem) const
+{
+    const toml::node* node = table_.get(key);
+    throw ConfigError(fmt::format("{}:{}: {}{}{}: {}", file_name_, node ? node->source().begin.line : line(), name_,
+                                  name_.empty() || key.empty() ? "" : ".", printable(key), problem));
+}
+
+void Section::expected(const char* key, std::string_view what, std::string_view hint) const
+{
+    fail(key, fmt::format("expected {}, found {}{}", what, value_for_message(*table_.get(key)), hint));
+}
+
+const toml::node* Section::find(const char* key)
+{
+    known_keys_.emplace_back(key);
+    return table_.get(key);
+}
+
+bool Section::custom(const char* key, std::string_view what, const std::function<bool(const std::string&)>& accept)
+{
+    const toml::node* node = find(key);
+    if (!node)
+        return false;
+    if (const auto written = scalar_text(*node);
+        !written || written->find('\0') != std::string::npos || !accept(*written))
+        expected(key, what);
+    return true;
+}
+
+bool Section::flag(const char* key, bool& value)
+{
+    const toml::node* node = find(key);
+    if (!node)
+        return false;
+    const std::string word =
+        node->is_boolean() ? value_for_message(*node) : lower_case(scalar_text(*node).value_or(""));
+    if (word != "true" && word != "false")
+        expected(key, "true or false");
+    value = word == "true";
+    return true;
+}
+
+bool Section::duration(const char* key, Millis& value, Millis least, Millis most)
+{
+    const std::string what = fmt::format(R"(seconds or a duration such as "500ms", "30s" or "15m", from {} to {})",
+                                         duration_text(least), duration_text(most));
+    return custom(key, what, [&](const std::string& written) {
+        value = parse_duration(written).value_or(-1);
+        return value >= least && value <= most;
+    });
+}
+
+bool Section::text(const char* key, std::string& value, std::size_t longest)
+{
+    return custom(key, fmt::format("text of 1 to {} bytes", longest), [&](const std::string& written) {
+        value = written;
+        return !value.empty() && value.size() <= longest;
+    });
+}
+
+bool Section::absolute_path(const char* key, std::string& value)
+{
+    return custom(key, R"(an absolute path, or "" for none)", [&](const std::string& written) {
+        value = written;
+        return value.empty() || value.starts_with('/');
+    });
+}
+
+bool Section::texts(const char* key, std::vector<std::string>& values)
+{
+    const toml::node* node = find(key);
+    if (!node)
+        return false;
+    values.clear();
+    const auto add = [&](const toml::node& item) {
+        if (!item.is_string())
+            fail(key, "expected a list of texts in quotes, found " + value_for_message(item));
+        values.emplace_back(trimmed(item.as_string()->get()));
+    };
+    if (const toml::array* list = node->as_array())
+        std::for_each(list->begin(), list->end(), add);
+    else
+        add(*node);
+    return true;
+}
+
+std::optional<std::uint64_t> Section::read_number(const char* key, std::uint64_t least, std::uint64_t most)
+{
+    std::optional<std::uint64_t> value;
+    custom(key, fmt::format("a whole number from {} to {}", least, most), [&](const std::string& written) {
+        value = parse_number(written);
+        return value && *value >= least && *value <= most;
+    });
+    return value;
+}
+
+std::optional<std::uint64_t> Section::read_choice(const char* key, std::span<const char* const> names)
+{
+    const toml::node* node = find(key);
+    if (!node)
+        return {};
+    const std::vector<std::string> words(names.begin(), names.end());
+    const std::string word = lower_case(scalar_text(*node).value_or(""));
+    if (const auto found = std::ranges::find(words, word); found != words.end())
+        return found - words.begin();
+    const std::string nearest = nearest_word(word, words);
+    expected(key, fmt::format("one of \"{}\"", fmt::join(words, "\", \"")),
+             nearest.empty() ? "" : fmt::format("; did you mean \"{}\"?", nearest));
+}
+
+bool Section::table(const char* key, const Reader& read)
+{
+    const toml::node* node = find(key);
+    if (!node)
+        return false;
+    if (!node->is_table())
+        expected(key, fmt::format("a table that starts with [{}]", key));
+    Section(*node->as_table(), file_name_, name_.empty() ? key : name_ + '.' + key, this).read_all(read);
+    return true;
+}
+
+void Section::tables(const char* key, const Reader& read)
+{
+    const toml::node* node = find(key);
+    if (!node)
+        return;
+    const toml::array* list = node->as_array();
+    if (!list || !(list->empty() || list->is_array_of_tables()))
+        expected(key, fmt::format("tables that each start with [[{}]], in double brackets", key));
+    for (const toml::node& item : *list)
+        Section(*item.as_table(), file_name_, name_.empty() ? key : name_ + '.' + key, this).read_all(read);
+}
+
+} // namespace sacache
