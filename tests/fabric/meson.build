@@ -1,4 +1,7 @@
 test('fabric',
-  executable('fabric-tests', 'harness_test.cpp',
+  executable('fabric-tests',
+    'differential_test.cpp', 'faults_test.cpp', 'freshness_test.cpp', 'harness_test.cpp', 'multicast_test.cpp',
+    'paths_test.cpp', 'policy_test.cpp', 'processes_test.cpp', 'stock_tools_test.cpp', 'varied_queries.cpp',
+    'warm_test.cpp',
     dependencies: [doctest_main, test_support], override_options: quick_build),
-  suite: 'fabric', depends: fabric_programs, timeout: 600)
+  suite: 'fabric', depends: fabric_programs, timeout: 240)

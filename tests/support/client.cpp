@@ -21,6 +21,14 @@ std::string encode(const Request& request)
     return words.str();
 }
 
+std::string encode(const std::vector<Request>& requests)
+{
+    std::string words;
+    for (const auto& request : requests)
+        words += encode(request);
+    return words;
+}
+
 std::vector<Response> decode(const std::string& line)
 {
     std::istringstream words(line);
@@ -89,12 +97,18 @@ Response Client::receive(Duration timeout)
     return decode(tell("receive " + std::to_string(timeout.count()))).at(0);
 }
 
+unsigned Client::join_state(const RawGid& mgid, const RawGid& port)
+{
+    auto query = group_query(mgid).add_components(UMAD_SA_MCM_COMP_MASK_PORT_GID);
+    std::ranges::copy(port, query.member().portgid);
+    // The SA tells the bits only to a trusted caller.
+    const auto response = ask(with_sa_key(query));
+    return response.ok() ? response.member().scope_state & 0xf : 0;
+}
+
 void Client::begin_asking(const std::vector<Request>& requests, int threads)
 {
-    auto command = "ask " + std::to_string(threads);
-    for (const auto& request : requests)
-        command += encode(request);
-    process_.write_line(command);
+    process_.write_line("ask " + std::to_string(threads) + encode(requests));
 }
 
 std::vector<Response> Client::responses()
@@ -106,6 +120,22 @@ std::vector<Response> Client::ask_all(const std::vector<Request>& requests, int 
 {
     begin_asking(requests, threads);
     return responses();
+}
+
+void Client::begin_timing(const std::vector<Request>& requests)
+{
+    being_timed_ = requests.size();
+    process_.write_line("time" + encode(requests));
+}
+
+std::chrono::microseconds Client::time_taken()
+{
+    size_t successes = 0;
+    long microseconds = 0;
+    std::istringstream(process_.read_line(3 * patience)) >> successes >> microseconds;
+    if (successes != being_timed_)
+        throw std::runtime_error(std::to_string(being_timed_ - successes) + " requests failed");
+    return std::chrono::microseconds(microseconds);
 }
 
 Response Client::ask_in_child(const Request& request)

@@ -25,12 +25,18 @@ public:
     // Returns what umad_send did.
     int send(const Request& request);
     Response receive(Duration timeout = 30s);
+    // The JoinState bits that the SA has for a port in a group.
+    unsigned join_state(const RawGid& mgid, const RawGid& port);
 
     // Asks all, one at a time in each thread. Split in two so that several clients can work at once.
     void begin_asking(const std::vector<Request>& requests, int threads = 1);
     // In the order of arrival, which is that of the requests if there is one thread.
     std::vector<Response> responses();
     std::vector<Response> ask_all(const std::vector<Request>& requests, int threads = 1);
+
+    // Like begin_asking, but the program only measures how long it takes. time_taken throws if any request failed.
+    void begin_timing(const std::vector<Request>& requests);
+    std::chrono::microseconds time_taken();
 
     // Forks a child that asks on the inherited port and exits.
     Response ask_in_child(const Request& request);
@@ -51,6 +57,7 @@ private:
     void expect_success(const std::string& command);
 
     Process process_;
+    size_t being_timed_ = 0;
 };
 
 } // namespace sacache::test

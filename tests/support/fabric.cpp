@@ -32,7 +32,7 @@ std::string first_port_of(int host)
 Fabric::Fabric(FabricOptions options)
     : options_(std::move(options)),
       socket_name_(std::filesystem::path(directory()).filename().string() + "." + std::to_string(getpid())),
-      traffic_(directory_ / "sa-traffic"), simulator_(simulator_command({options_.hosts}, directory_, socket_name_))
+      traffic_(traffic_file()), simulator_(simulator_command({options_.hosts}, directory_, socket_name_))
 {
     // Agents that start themselves and detach become our children, so that we can find and end them.
     prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -149,7 +149,7 @@ void Fabric::start_sm(Lids lids)
 
     auto command = on_node("sm", build_path("tests/support/libsa-tap.so"));
     command.arguments = {"opensm", "--config", directory_ / "opensm.conf"};
-    auto& process = sm_.emplace(command.with(SA_TAP_VARIABLE, directory_ / "sa-traffic")
+    auto& process = sm_.emplace(command.with(SA_TAP_VARIABLE, traffic_file())
                                     .with("OSM_CACHE_DIR", directory())
                                     .with("OSM_TMP_DIR", directory()));
     if (!eventually([&] { return !process.running() || contains(read_file(log), "SUBNET UP"); }, 3 * patience) ||

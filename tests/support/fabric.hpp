@@ -33,6 +33,7 @@ public:
     uint16_t lid(int host) const;
     const std::string& directory() const { return directory_.path(); }
     SaTraffic& traffic() { return traffic_; }
+    std::string traffic_file() const { return directory_ / "sa-traffic"; }
 
     // Returns what ibsim printed.
     std::string console(const std::string& command);

@@ -4,6 +4,13 @@
 
 namespace sacache::test {
 
+std::string FatTree::port_guid_text(int host)
+{
+    std::ostringstream text;
+    text << "0x" << std::hex << port_guid(host);
+    return text.str();
+}
+
 std::string FatTree::net_file() const
 {
     std::ostringstream net;

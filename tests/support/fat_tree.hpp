@@ -13,6 +13,7 @@ struct FatTree {
 
     static std::string name(int host) { return "h" + std::to_string(host); }
     static uint64_t port_guid(int host) { return 0x0002c90300000001 + 2 * static_cast<uint64_t>(host); }
+    static std::string port_guid_text(int host);
 
     int hosts_per_leaf() const { return hosts <= 64 ? 8 : hosts <= 4096 ? 32 : 200; }
     int leaves() const { return (hosts + hosts_per_leaf() - 1) / hosts_per_leaf(); }

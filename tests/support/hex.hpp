@@ -11,10 +11,12 @@ using Bytes = std::vector<uint8_t>;
 
 inline std::string to_hex(std::span<const uint8_t> bytes)
 {
-    std::string text;
-    for (const uint8_t byte : bytes) {
-        text += "0123456789abcdef"[byte >> 4];
-        text += "0123456789abcdef"[byte & 15];
+    // Raw pointers, because the harness is built without optimization and this is most of its work.
+    std::string text(2 * bytes.size(), 0);
+    char* digit = text.data();
+    for (const uint8_t *byte = bytes.data(), *end = byte + bytes.size(); byte != end; ++byte) {
+        *digit++ = "0123456789abcdef"[*byte >> 4];
+        *digit++ = "0123456789abcdef"[*byte & 15];
     }
     return text;
 }
@@ -23,8 +25,9 @@ inline Bytes from_hex(const std::string& text)
 {
     const auto value = [](char digit) { return digit <= '9' ? digit - '0' : digit - 'a' + 10; };
     Bytes bytes(text.size() / 2);
-    for (size_t i = 0; i < bytes.size(); ++i)
-        bytes[i] = value(text[2 * i]) << 4 | value(text[2 * i + 1]);
+    const char* digits = text.data();
+    for (uint8_t *byte = bytes.data(), *end = byte + bytes.size(); byte != end; ++byte, digits += 2)
+        *byte = value(digits[0]) << 4 | value(digits[1]);
     return bytes;
 }
 

@@ -22,7 +22,7 @@ no_sanitizer = ['-fno-sanitize=all']
 
 sa_tap = shared_module('sa-tap', 'programs/sa_tap.c',
   include_directories: test_includes, dependencies: [ibumad, dl], c_args: no_sanitizer, link_args: no_sanitizer)
-executable('supervise', 'programs/supervise.c', c_args: no_sanitizer, link_args: no_sanitizer)
+supervise = executable('supervise', 'programs/supervise.c', c_args: no_sanitizer, link_args: no_sanitizer)
 umad_client = executable('umad-client', 'programs/umad_client.cpp',
   include_directories: test_includes, dependencies: [ibumad, threads], override_options: quick_build)
 

@@ -102,6 +102,12 @@ Request group_query(const RawGid& mgid, uint8_t method)
     return request;
 }
 
+Request with_sa_key(Request request)
+{
+    request.mad.sm_key[7] = 1;
+    return request;
+}
+
 const ib_user_mad& Response::header() const
 {
     if (buffer.size() < sizeof(ib_user_mad))

@@ -54,6 +54,8 @@ Request path_by_lid(uint16_t source, uint16_t destination, uint8_t method = UMAD
 Request join_request(const RawGid& mgid, const RawGid& port, uint8_t join_state = 1);
 Request leave_request(const RawGid& mgid, const RawGid& port, uint8_t join_state = 1);
 Request group_query(const RawGid& mgid, uint8_t method = UMAD_METHOD_GET);
+// With the key by which OpenSM, as configured by default, knows a trusted caller.
+Request with_sa_key(Request request);
 
 struct Response {
     int result = 0; // Of umad_recv: the agent id, or a negative errno.

@@ -5,6 +5,7 @@
 //   send REQUEST                 REQUEST is: LID (0 for the SM), P_Key index, timeout, retries, x and the MAD in hex
 //   receive TIMEOUT              prints a RESPONSE: umad_recv's result, the length, x and the whole buffer in hex
 //   ask THREADS REQUEST...       sends and receives each in turn
+//   time REQUEST...              the same in one thread, but prints only the successes and the microseconds taken
 //   readable                     whether the port's fd polls readable now
 //   in-child COMMAND             runs the command in a forked child
 //   fork-sleeper                 prints the pid of a forked child that sleeps
@@ -13,6 +14,7 @@
 //   exec PROGRAM ARGUMENT...
 #include "support/hex.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <fcntl.h>
@@ -96,6 +98,15 @@ public:
                          request.retries);
     }
 
+    // Whether the SA reports success. Nothing is formatted, so that this can be timed.
+    bool succeeds(const Outgoing& request) const
+    {
+        alignas(ib_user_mad) uint8_t buffer[sizeof(ib_user_mad) + longest_response];
+        int length = longest_response;
+        return send(request) == 0 && umad_recv(port_, buffer, &length, request.timeout_ms) >= 0 &&
+               umad_status(buffer) == 0 && static_cast<umad_hdr*>(umad_get_mad(buffer))->status == 0;
+    }
+
     std::string receive(int timeout_ms) const
     {
         Bytes buffer(umad_size() + longest_response);
@@ -171,13 +182,27 @@ private:
     bool in_other_thread_ = false;
 };
 
+std::vector<Outgoing> read_requests(std::istream& words)
+{
+    std::vector<Outgoing> requests;
+    for (Outgoing request; words >> request;)
+        requests.push_back(request);
+    return requests;
+}
+
+std::string time_all(const SaPort& port, const std::vector<Outgoing>& requests)
+{
+    const auto begun = std::chrono::steady_clock::now();
+    const auto successes = std::ranges::count_if(requests, [&](const auto& request) { return port.succeeds(request); });
+    const auto taken = std::chrono::steady_clock::now() - begun;
+    return std::to_string(successes) + " " + std::to_string(taken / std::chrono::microseconds(1));
+}
+
 std::string ask_all(const SaPort& port, std::istream& words)
 {
     int thread_count = 1;
     words >> thread_count;
-    std::vector<Outgoing> requests;
-    for (Outgoing request; words >> request;)
-        requests.push_back(request);
+    const auto requests = read_requests(words);
 
     std::string responses;
     std::mutex mutex;
@@ -262,6 +287,8 @@ void obey(SaPort& port, std::istream& words)
         std::cout << port.receive(next_word<int>(words));
     } else if (command == "ask") {
         std::cout << ask_all(port, words);
+    } else if (command == "time") {
+        std::cout << time_all(port, read_requests(words));
     } else if (command == "readable") {
         std::cout << port.poll_fd(0);
     } else if (command == "in-child") {
