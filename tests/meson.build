@@ -3,4 +3,5 @@ doctest = dependency('doctest')
 
 subdir('support')
 subdir('fabric')
+subdir('demo')
 subdir('unit')
