@@ -147,7 +147,7 @@ void Fabric::start_sm(Lids lids)
     const auto log = directory_ / "opensm.log";
     std::filesystem::remove(log);
 
-    auto command = on_node("sm", build_path("tests/support/libsa-tap.so"));
+    auto command = on_node("sm", build_path("tests/support/libsa-tap.so") + " " + options_.sm_preload);
     command.arguments = {"opensm", "--config", directory_ / "opensm.conf"};
     auto& process = sm_.emplace(command.with(SA_TAP_VARIABLE, traffic_file())
                                     .with("OSM_CACHE_DIR", directory())

@@ -13,6 +13,7 @@ struct FabricOptions {
     std::string partitions = {}; // OpenSM's partitions.conf. By default all are full members of 0x7fff alone.
     std::string qos_policy = {}; // OpenSM's qos-policy.conf. By default QoS is off.
     std::string sm_options = {}; // More lines for opensm.conf.
+    std::string sm_preload = {}; // A library to load into OpenSM, after the tap.
 };
 
 enum class Lids { kept, reassigned };
