@@ -3,8 +3,15 @@ client_args = ['-fno-exceptions', '-fno-plt', '-ffunction-sections', '-fdata-sec
 if not sanitized
   client_args += '-fno-rtti'
 endif
+
+# The library finds the program by a relative path, so that an installation can be moved.
+bindir = get_option('prefix') / get_option('bindir')
+libdir = get_option('prefix') / get_option('libdir')
+libdir_to_bindir = run_command('realpath', '-ms', '--relative-to', libdir, bindir, check: true).stdout().strip()
+location_args = ['-DSACACHE_BINDIR="@0@"'.format(bindir), '-DSACACHE_LIBDIR_TO_BINDIR="@0@"'.format(libdir_to_bindir)]
+
 client_options = {
-  'cpp_args': client_args,
+  'cpp_args': client_args + location_args,
   'include_directories': project_includes,
   'gnu_symbol_visibility': 'inlineshidden',
   'pic': true,
@@ -14,16 +21,32 @@ common_sources = files(
   'base/bell.cpp',
   'base/lock.cpp',
   'base/log.cpp',
+  'ipc/agent_launcher.cpp',
+  'ipc/agent_link.cpp',
+  'ipc/channel.cpp',
+  'ipc/client.cpp',
+  'ipc/forwarder.cpp',
+  'ipc/installation.cpp',
+  'ipc/run_directory.cpp',
   'mad/framing.cpp',
   'mad/port_state.cpp',
   'mad/query_key.cpp',
   'mad/sa_mad.cpp',
+  'table/cache.cpp',
+  'table/files.cpp',
   'table/policy.cpp',
+  'table/replica.cpp',
+  'table/table_reader.cpp',
 )
 common = declare_dependency(
   link_with: static_library('common', common_sources, kwargs: client_options),
   include_directories: project_includes,
   dependencies: [threads, dl])
+
+table_writer = declare_dependency(
+  link_with: static_library('table_writer',
+    'table/published_file.cpp', 'table/replica_writer.cpp', 'table/table_writer.cpp', dependencies: common),
+  dependencies: common)
 
 fmt = dependency('fmt')
 json = dependency('nlohmann_json')

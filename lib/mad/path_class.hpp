@@ -43,6 +43,12 @@ struct PathClass {
     }
 };
 
+// The Get by GIDs that `path` answers.
+inline QueryKey key_for_path(const PathClass& path_class, PathView path)
+{
+    return key_of(path_class.query().from(path.sgid()).to(path.dgid()), UMAD_METHOD_GET, path_class.route());
+}
+
 // The query names a destination, and its answer cannot have more than one record for it.
 [[gnu::always_inline]] inline bool asks_for_one_path(const QueryKey& key, unsigned lmc)
 {

@@ -1,0 +1,50 @@
+#include "table/files.hpp"
+
+#include "base/fd.hpp"
+#include "base/trust.hpp"
+
+#include <cinttypes>
+#include <cstdio>
+#include <cstdlib>
+
+namespace sacache {
+
+FileName table_name(Guid port)
+{
+    FileName name;
+    std::snprintf(name.text, sizeof name.text, "table-%016" PRIx64, raw(port));
+    return name;
+}
+
+FileName replica_name(Guid port, std::uint64_t id)
+{
+    FileName name;
+    std::snprintf(name.text, sizeof name.text, "replica-%016" PRIx64 "-%016" PRIx64, raw(port), id);
+    return name;
+}
+
+std::optional<Guid> port_of_table(const char* name)
+{
+    const char* dash = std::strchr(name, '-');
+    const Guid port{dash ? std::strtoull(dash + 1, nullptr, 16) : 0};
+    return std::strcmp(name, table_name(port).text) == 0 ? std::optional(port) : std::nullopt;
+}
+
+Mapping map_trusted(const char* directory, const FileName& name)
+{
+    const Fd parent(openat(AT_FDCWD, directory, O_PATH | O_DIRECTORY | O_CLOEXEC));
+    if (!parent)
+        return {};
+    // Without O_NONBLOCK, a FIFO under that name would hang us.
+    const Fd fd(openat(parent.get(), name.text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+    struct stat file;
+    if (!fd || fstat(fd.get(), &file) != 0)
+        return {};
+    if (!S_ISREG(file.st_mode) || !is_trusted_file(file)) {
+        errno = EPERM;
+        return {};
+    }
+    return {fd.get(), static_cast<std::size_t>(file.st_size), PROT_READ};
+}
+
+} // namespace sacache

@@ -1,0 +1,110 @@
+// The table of one port: a header, an index, the slots, and a ring for answers that outgrow a slot.
+// The agent alone writes it. A reader checks every bound and checksum, and takes anything odd as a miss.
+#pragma once
+
+#include "mad/framing.hpp"
+#include "mad/path_class.hpp"
+#include "table/policy.hpp"
+#include "table/shared_words.hpp"
+
+#include <bit>
+
+namespace sacache {
+
+inline constexpr std::size_t max_replicas = 16;
+inline constexpr std::uint32_t max_capacity = 1 << 22;
+inline constexpr unsigned max_probes = 64;
+// The agent beats every second.
+inline constexpr Millis heartbeat_patience = 3'000;
+
+// What the SA said.
+struct Answer {
+    Framing framing;
+    // When the SA was asked, so that an age is never understated.
+    Millis asked_at;
+    // The records if they fit; otherwise their place in the ring and their checksum.
+    RecordWords record;
+
+    bool is_spilled() const { return framing.records_size > sizeof record; }
+    std::uint64_t& ring_offset() { return record[0]; }
+    std::uint64_t ring_offset() const { return record[0]; }
+    std::uint64_t& ring_checksum() { return record[1]; }
+    std::uint64_t ring_checksum() const { return record[1]; }
+
+    [[gnu::always_inline]] std::uint64_t checksum(std::uint64_t key_hash) const
+    {
+        return hash_words(std::bit_cast<std::array<std::uint64_t, 12>>(*this), key_hash);
+    }
+};
+
+struct alignas(64) Slot {
+    Sequence sequence;
+    // The slot is in use while this is the table's generation, which is never zero.
+    std::uint32_t generation;
+    Shared<QueryKey> key;
+    Shared<Answer> answer;
+    std::uint64_t checksum;
+};
+static_assert(sizeof(Slot) == 192);
+
+// Zero if free; otherwise a byte of the key's hash above the slot's number plus one. Probing is linear.
+using IndexCell = std::uint32_t;
+inline constexpr IndexCell index_slot_bits = 0xff'ffff;
+
+inline IndexCell index_tag(std::uint64_t hash)
+{
+    return static_cast<IndexCell>(hash) << 24;
+}
+
+// What changes seldom. Readers work from a copy.
+struct Settings {
+    PortState port;
+    Policy policy;
+    std::uint32_t generation = 1;
+    std::uint32_t replica_count = 0;
+    // Each names a file beside the table.
+    std::array<std::uint64_t, max_replicas> replicas{};
+};
+
+// What never changes.
+struct Geometry {
+    static constexpr std::uint64_t table_magic = 0x4c42'4154'4341'5321;
+    // Raise the first number with any change of meaning that the sizes do not show.
+    static constexpr std::uint64_t this_layout = 1 | sizeof(Slot) << 16 | sizeof(Settings) << 32;
+
+    std::uint64_t magic = table_magic;
+    std::uint64_t layout = this_layout;
+    std::uint64_t seed = 0;
+    std::uint32_t capacity = 0;
+    std::uint32_t ring_size = 0;
+
+    // At most half full, and longer than a probe, so that none has to wrap around.
+    std::uint32_t index_homes() const { return 2 * capacity; }
+    std::size_t index_cells() const { return index_homes() + max_probes; }
+    std::size_t index_offset() const;
+    std::size_t slots_offset() const { return (index_offset() + index_cells() * sizeof(IndexCell) + 63) / 64 * 64; }
+    std::size_t ring_offset() const { return slots_offset() + capacity * sizeof(Slot); }
+    std::size_t file_size() const { return ring_offset() + ring_size; }
+    bool operator==(const Geometry&) const = default;
+};
+
+struct TableHeader {
+    // The heartbeat of a table that has been replaced, or whose agent has stopped.
+    static constexpr Millis retired = -forever;
+
+    Geometry geometry;
+    // A hit reads this line of the header and no other.
+    alignas(64) Millis heartbeat;
+    // From then on lookups go through the agent, which audits first.
+    Millis audit_due;
+    Sequence settings_sequence;
+    alignas(64) Shared<Settings> settings;
+    std::uint64_t settings_checksum;
+};
+
+inline std::size_t Geometry::index_offset() const
+{
+    return sizeof(TableHeader);
+}
+
+} // namespace sacache

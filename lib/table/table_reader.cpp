@@ -1,0 +1,63 @@
+#include "table/table_reader.hpp"
+
+namespace sacache {
+
+bool TableReader::open(Mapping file)
+{
+    close();
+    if (file.size() < sizeof(TableHeader))
+        return false;
+    geometry_ = file.at<TableHeader>()->geometry;
+    if (geometry_.magic != Geometry::table_magic || geometry_.layout != Geometry::this_layout ||
+        geometry_.capacity == 0 || geometry_.capacity > max_capacity || geometry_.file_size() != file.size())
+        return false;
+    file_ = std::move(file);
+    header_ = file_.at<TableHeader>();
+    index_ = file_.at<IndexCell>(geometry_.index_offset());
+    slots_ = file_.at<Slot>(geometry_.slots_offset());
+    return true;
+}
+
+void TableReader::close()
+{
+    header_ = nullptr;
+    file_ = Mapping();
+}
+
+bool TableReader::read_settings(Settings& settings, std::uint32_t& version) const
+{
+    version = settings_version();
+    header_->settings.read(settings);
+    if (peek(header_->settings_checksum, __ATOMIC_ACQUIRE) != hash_bytes(bytes_of(settings), geometry_.seed) ||
+        !header_->settings_sequence.unchanged_since(version))
+        return false;
+
+    settings.port.device[sizeof settings.port.device - 1] = 0;
+    for (Rule& rule : settings.policy.rules)
+        rule.name[sizeof rule.name - 1] = rule.program[sizeof rule.program - 1] = 0;
+    return settings.policy.rule_count <= Policy::max_rules && settings.replica_count <= max_replicas &&
+           settings.port.lmc < 8 && settings.generation != 0;
+}
+
+bool TableReader::read_slot(std::uint32_t number, std::uint32_t generation, QueryKey& key, Answer& answer) const
+{
+    const Slot& slot = slots_[number];
+    const std::uint32_t version = slot.sequence.look();
+    if (peek(slot.generation) != generation)
+        return false;
+    slot.key.read(key);
+    return read_answer(slot, version, key.hash(geometry_.seed), generation, answer);
+}
+
+bool TableReader::read_ring(const Answer& answer, std::uint8_t* records) const
+{
+    const std::size_t size = answer.framing.records_size;
+    if (size % 8 != 0 || answer.ring_offset() % 8 != 0 || answer.ring_offset() > geometry_.ring_size - size)
+        return false;
+    const auto* words = file_.at<std::uint64_t>(geometry_.ring_offset() + answer.ring_offset());
+    for (std::size_t i = 0; i < size / 8; ++i)
+        store(records + 8 * i, peek(words[i]));
+    return hash_bytes({records, size}, geometry_.seed) == answer.ring_checksum();
+}
+
+} // namespace sacache
