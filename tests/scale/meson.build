@@ -5,9 +5,10 @@ scale_programs = [
   shared_module('sa-channel', 'programs/sa_channel.c',
     dependencies: [ibumad, dl, threads], c_args: no_sanitizer, link_args: no_sanitizer),
 ]
-foreach name, source : {'umad-probe': 'probe.cpp', 'job-rank': 'rank.cpp'}
-  scale_programs += executable(name, 'programs' / source,
-    dependencies: [ibumad, test_support], override_options: quick_build)
+foreach name, source : {
+  'chaos-worker': 'chaos/worker.cpp', 'job-rank': 'programs/rank.cpp', 'umad-probe': 'programs/probe.cpp',
+}
+  scale_programs += executable(name, source, dependencies: [ibumad, test_support], override_options: quick_build)
 endforeach
 
 # For a test that uses Standin; give it `scale_programs` as its `depends`.
@@ -26,3 +27,7 @@ test('scale',
   executable('scale-tests', 'model_test.cpp', 'scale_test.cpp',
     dependencies: [doctest_main, standin], link_whole: contract_tests, override_options: quick_build),
   suite: 'scale', depends: scale_programs, timeout: 600)
+
+chaos = executable('chaos', 'chaos/chaos.cpp', 'chaos/damage.cpp', dependencies: standin, override_options: quick_build)
+alias_target('chaos-programs', chaos, scale_programs)
+test('100 kills and stops harm nobody', chaos, args: ['1', '100'], suite: 'chaos', depends: scale_programs, timeout: 600)
