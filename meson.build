@@ -23,6 +23,7 @@ threads = dependency('threads')
 dl = cpp.find_library('dl')
 
 subdir('lib')
+subdir('tools/sacache')
 
 if get_option('tests').allowed() and cpp.has_header('doctest/doctest.h', required: get_option('tests'))
   subdir('tests')

@@ -1,0 +1,190 @@
+#include "agent/config/config.hpp"
+#include "agent/config/words.hpp"
+#include "commands.hpp"
+#include "inspect/explanation.hpp"
+#include "ipc/client.hpp"
+#include "mad/text.hpp"
+#include "node_names.hpp"
+#include "output.hpp"
+#include "path_text.hpp"
+#include "tables.hpp"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+#include <variant>
+
+namespace sacache {
+namespace {
+
+using PathEnd = std::variant<Gid, Lid>;
+
+PathEnd path_end_of(const std::string& text, const PortState& port)
+{
+    if (const auto gid = parse_gid(text))
+        return *gid;
+    if (const auto number = parse_number(text))
+        return *number <= 0xffff ? PathEnd(Lid(*number)) : PathEnd(Gid::of(port.prefix, Guid{*number}));
+    const std::vector<Guid> named = NodeNames(port.guid).find(text);
+    if (named.size() != 1)
+        throw std::runtime_error(fmt::format("\"{}\" {} (give a GID, a GUID or a LID)", text,
+                                             named.empty() ? "is no node name that the agent knows"
+                                                           : fmt::format("names {} ports", named.size())));
+    return Gid::of(port.prefix, named[0]);
+}
+
+struct QueryOptions {
+    std::vector<std::string> destination;
+    std::string source;
+    std::optional<std::uint64_t> pkey;
+    std::optional<std::uint64_t> service_id;
+    std::optional<std::uint64_t> qos_class;
+    std::optional<std::uint64_t> traffic_class;
+    std::optional<std::uint64_t> paths;
+    bool reversible = false;
+    bool table = false;
+
+    void declare(CommandLine& line)
+    {
+        line.operands("DESTINATION", destination, "A GID, a GUID, a LID or a node name");
+        line.text("--source", "ADDRESS", source, "Instead of the local port, in the destination's form");
+        line.number("--pkey", "PKEY", pkey, 0, 0xffff, "The query names this P_Key");
+        line.number("--service-id", "ID", service_id, 0, UINT64_MAX, "The query names this ServiceID");
+        line.number("--qos-class", "N", qos_class, 0, 0xfff, "The query names this QoS class");
+        line.number("--traffic-class", "N", traffic_class, 0, 0xff, "The query names this traffic class");
+        line.number("--paths", "N", paths, 0, 0x7f, "The query names this number of paths");
+        line.flag("--reversible", reversible, "The query asks for a reversible path");
+        line.flag("--table", table, "The query is a GetTable, not a Get");
+    }
+
+    QueryKey key_on(const PortState& port) const
+    {
+        PathQuery query;
+        const PathEnd to = path_end_of(destination[0], port);
+        const PathEnd own = std::holds_alternative<Lid>(to) ? PathEnd(port.lid) : PathEnd(port.gid());
+        std::visit([&](auto end) { query.to(end); }, to);
+        std::visit([&](auto end) { query.from(end); }, source.empty() ? own : path_end_of(source, port));
+        if (pkey)
+            query.pkey(PKey(*pkey));
+        if (service_id)
+            query.service_id(*service_id);
+        if (qos_class)
+            query.qos_class(*qos_class);
+        if (traffic_class)
+            query.traffic_class(*traffic_class);
+        if (paths)
+            query.path_count(*paths);
+        if (reversible)
+            query.reversible();
+        return key_of(query, table ? std::uint8_t{UMAD_SA_METHOD_GET_TABLE} : std::uint8_t{UMAD_METHOD_GET},
+                      port.default_route());
+    }
+};
+
+// The port that libibumad gives a program that names none.
+const Cache& first_active_cache(const Tables& tables)
+{
+    const auto& caches = tables.caches();
+    const auto active = std::ranges::find_if(caches, [](const Cache& cache) { return cache.settings().port.active; });
+    return active == caches.end() ? caches.front() : *active;
+}
+
+// A miss is often a cached destination that is asked for in other words.
+std::vector<std::string> other_cached_queries(const Cache& cache, const QueryKey& key)
+{
+    std::vector<std::string> others;
+    for (const PathEntry& entry : path_entries(cache)) {
+        const PathView path(entry.records[0]);
+        if (entry.key != key &&
+            ((key.mask & path_mask::dgid) ? path.dgid() == key.path().dgid() : path.dlid() == key.path().dlid()))
+            others.push_back(query_text(entry.key));
+    }
+    return others;
+}
+
+std::string rule_name(const Policy& policy, const Decision& decision)
+{
+    if (decision.rule == Decision::no_rule)
+        return "";
+    const auto& name = policy.rules.at(decision.rule).name;
+    return {name, strnlen(name, sizeof name)};
+}
+
+} // namespace
+
+int explain_command(CommandLine& line)
+{
+    QueryOptions query;
+    Caller caller{.user = geteuid()};
+    std::string port;
+    std::string program;
+    std::optional<std::size_t> origin;
+    std::optional<std::size_t> mode;
+    bool json = false;
+    const auto accept_user = [&](const std::string& text) {
+        const auto user = parse_user(text);
+        caller.user = user.value_or(0);
+        return user.has_value();
+    };
+    query.declare(line);
+    port_option(line, port);
+    line.text("--program", "NAME", program, "The program that asks");
+    line.custom("--user", "USER", "the name of a user of this host, or a user id", accept_user,
+                "The user who asks, instead of you");
+    line.choice("--origin", {origin_names.begin(), origin_names.end()}, origin, "How it arrives");
+    line.choice("--mode", {mode_names.begin(), mode_names.end()}, mode, "The asker's SACACHE_MODE");
+    line.json_flag(json);
+    line.footer("Examples:\n  sacache explain fe80::2:c903:0:7 --service-id 0x1061144\n"
+                "  sacache explain 12 --table --paths 127 --program saquery");
+    line.parse();
+    if (query.destination.size() != 1)
+        throw UsageError("name one destination: a GID, a GUID, a LID or a node name");
+    copy_text(caller.program, program.substr(program.rfind('/') + 1).c_str());
+    caller.origin = Origin(origin.value_or(0));
+
+    const Tables tables(port);
+    tables.require_any();
+    const Cache& cache = first_active_cache(tables);
+    const Settings& settings = cache.settings();
+    const QueryKey key = query.key_on(settings.port);
+    const Explanation found = explain(cache, key, caller, mode ? Mode(*mode) : mode_from_environment(), coarse_now());
+    const Decision& decision = found.decision;
+    const std::string rule = rule_name(settings.policy, decision);
+    const auto others =
+        found.outcome == Explanation::Outcome::miss ? other_cached_queries(cache, key) : std::vector<std::string>();
+    const char* outcome = std::array{"hit", "miss", "passed"}.at(raw(found.outcome));
+
+    if (json) {
+        print_json({{"outcome", outcome},
+                    {"reason", found.reason},
+                    {"port", port_label(settings.port)},
+                    {"query", query_json(key)},
+                    {"origin", origin_names.at(raw(caller.origin))},
+                    {"rule", rule.empty() ? nlohmann::json() : nlohmann::json(rule)},
+                    {"mode", mode_names.at(raw(decision.mode))},
+                    {"shared", decision.shared},
+                    {"max_age_s", static_cast<double>(decision.max_age) / 1000},
+                    {"path", found.record ? path_json(*found.record) : nlohmann::json()},
+                    {"other_cached_queries", others}});
+        return 0;
+    }
+    const auto detail = [](const char* label, const std::string& text) {
+        fmt::print("  {:<8}{}\n", label, printable(text));
+    };
+    fmt::print("{}: {}\n", outcome, found.reason);
+    detail("query", fmt::format("{} (mask {:#x}) on {}, origin {}", query_text(key), key.mask,
+                                port_label(settings.port), origin_names.at(raw(caller.origin))));
+    detail("rule", fmt::format("{}: mode {}, max_age {}{}", rule.empty() ? "none applies" : '"' + rule + '"',
+                               mode_names.at(raw(decision.mode)), duration_text(decision.max_age),
+                               decision.shared ? "" : ", not shared"));
+    if (found.record) {
+        const PathView path(*found.record);
+        detail("path",
+               fmt::format("{}, DLID {}, P_Key {}, SL {}, MTU {}, rate {}", to_string(path.dgid()), raw(path.dlid()),
+                           to_string(path.pkey()), path.sl(), mtu_text(path.mtu()), rate_text(path.rate())));
+    }
+    for (const std::string& other : others)
+        detail("cached", other);
+    return 0;
+}
+
+} // namespace sacache

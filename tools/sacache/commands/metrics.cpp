@@ -1,0 +1,233 @@
+#include "agent/config/words.hpp"
+#include "commands.hpp"
+#include "control.hpp"
+#include "inspect/latency.hpp"
+#include "mad/text.hpp"
+#include "output.hpp"
+#include "status_report.hpp"
+#include "tables.hpp"
+
+#include <filesystem>
+#include <fmt/format.h>
+
+namespace sacache {
+namespace {
+
+using Labels = std::vector<std::pair<std::string, std::string>>;
+
+Labels with_label(Labels labels, const char* name, const std::string& value)
+{
+    labels.emplace_back(name, value);
+    return labels;
+}
+
+// Keeps the samples of each family together, as the text format demands.
+class Metrics {
+public:
+    void gauge(const char* name, const char* help, const Labels& labels, double value)
+    {
+        family(name, "gauge", help).samples.push_back({"", labels, value});
+    }
+
+    void counter(const char* name, const char* help, const Labels& labels, double value)
+    {
+        family(name, "counter", help).samples.push_back({"", labels, value});
+    }
+
+    void histogram(const char* name, const char* help, const Labels& labels, const Latency& latency)
+    {
+        auto& samples = family(name, "histogram", help).samples;
+        double total = 0;
+        for (std::size_t i = 0; i < latency.counts.size(); ++i) {
+            const std::string bound = i < latency.bounds.size() ? fmt::format("{}", latency.bounds[i]) : "+Inf";
+            samples.push_back({"_bucket", with_label(labels, "le", bound), total += latency.counts[i]});
+        }
+        samples.push_back({"_sum", labels, latency.sum});
+        samples.push_back({"_count", labels, total});
+    }
+
+    std::string text() const
+    {
+        std::string text;
+        for (const Family& family : families_) {
+            text += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", family.name, family.help, family.type);
+            for (const Sample& sample : family.samples)
+                text += fmt::format("{}{}{} {}\n", family.name, sample.suffix, label_text(sample.labels), sample.value);
+        }
+        return text;
+    }
+
+    nlohmann::json json() const
+    {
+        nlohmann::json samples = nlohmann::json::array();
+        for (const Family& family : families_)
+            for (const Sample& sample : family.samples) {
+                nlohmann::json labels = nlohmann::json::object();
+                for (const auto& [name, value] : sample.labels)
+                    labels[name] = value;
+                samples.push_back({{"name", family.name + sample.suffix}, {"labels", labels}, {"value", sample.value}});
+            }
+        return {{"metrics", samples}};
+    }
+
+private:
+    struct Sample {
+        const char* suffix;
+        Labels labels;
+        double value;
+    };
+    struct Family {
+        std::string name;
+        const char* type;
+        const char* help;
+        std::vector<Sample> samples;
+    };
+
+    Family& family(const std::string& name, const char* type, const char* help)
+    {
+        const auto found = std::ranges::find(families_, name, &Family::name);
+        return found != families_.end() ? *found : families_.emplace_back(Family{name, type, help, {}});
+    }
+
+    static std::string label_text(const Labels& labels)
+    {
+        std::string text;
+        for (const auto& [name, value] : labels) {
+            text += (text.empty() ? '{' : ',') + name + "=\"";
+            for (const char letter : printable(value))
+                text += letter == '"' || letter == '\\' ? std::string{'\\', letter} : std::string{letter};
+            text += '"';
+        }
+        return text.empty() ? text : text + '}';
+    }
+
+    std::vector<Family> families_;
+};
+
+void add_table_metrics(Metrics& metrics, const Cache& cache)
+{
+    const PortState& port = cache.settings().port;
+    const Labels labels{{"port", port_label(port)}, {"guid", to_string(port.guid)}};
+    const Millis now = coarse_now();
+    Millis oldest = now;
+    const auto count_in = [&](double& count) {
+        return [&](const QueryKey&, const Answer& answer) {
+            ++count;
+            oldest = std::min(oldest, answer.asked_at);
+        };
+    };
+    double exact = 0;
+    double replicated = 0;
+    cache.for_each_answer(count_in(exact));
+    cache.for_each_replicated(count_in(replicated));
+
+    metrics.gauge("sacache_table_live", "Whether programs are served from the port's table.", labels,
+                  cache.is_live(now));
+    metrics.gauge("sacache_port_active", "Whether the port was active when the agent last looked.", labels,
+                  port.active);
+    for (const auto& [kind, count] : {std::pair{"exact", exact}, std::pair{"replica", replicated}})
+        metrics.gauge("sacache_entries", "Cached answers.", with_label(labels, "kind", kind), count);
+    metrics.gauge("sacache_oldest_entry_age_seconds", "Age of the oldest cached answer.", labels,
+                  static_cast<double>(now - oldest) / 1000);
+}
+
+void add_port_metrics(Metrics& metrics, const nlohmann::json& port)
+{
+    const Labels labels{{"port", port_label(port)}, {"guid", plain_text(field(port, "guid"))}};
+    constexpr std::array<const char*, 3> counters[] = {
+        {"hits", "sacache_hits_total", "Requests answered from the cache."},
+        {"misses", "sacache_misses_total", "Requests for which the SA had to be asked."},
+        {"merged", "sacache_merged_total", "Requests that shared the SA query of another."},
+        {"passed", "sacache_passed_total", "SA requests that went to the wire untouched."},
+        {"sa_queries", "sacache_sa_queries_total", "Requests that the agent sent to the SA."},
+    };
+    for (const auto& [key, name, help] : counters)
+        metrics.counter(name, help, labels, figure(port, key));
+
+    constexpr std::pair<const char*, const char*> results[] = {
+        {"hits", "hit"}, {"misses", "miss"}, {"passed", "passed"}};
+    for (const auto& origin : field(port, "origins").items())
+        for (const auto& [key, result] : results)
+            metrics.counter("sacache_requests_total", "Requests by the way they arrived and what became of them.",
+                            with_label(with_label(labels, "origin", origin.key()), "result", result),
+                            figure(origin.value(), key));
+
+    metrics.gauge("sacache_clients", "Connections of programs to the agent.", labels,
+                  static_cast<double>(field(port, "clients").size()));
+    for (const auto& signal : field(port, "signals").items())
+        metrics.gauge("sacache_signal_live", "Whether the agent learns of changes in this way.",
+                      with_label(labels, "signal", signal.key()), is_live_signal(signal.value()));
+    if (const Latency latency = Latency::of(port); !latency.counts.empty())
+        metrics.histogram("sacache_sa_latency_seconds", "Time that the SA took to answer the agent.", labels, latency);
+}
+
+Metrics gather_metrics()
+{
+    nlohmann::json status;
+    try {
+        status = ask_status();
+    } catch (const NoAgent&) {
+        // That is a finding, and the tables still have theirs.
+        status = nullptr;
+    }
+    Metrics metrics;
+    metrics.gauge("sacache_up", "Whether the agent answers.", {}, !status.is_null());
+    if (const nlohmann::json& agent = field(status, "agent"); !agent.is_null()) {
+        metrics.gauge("sacache_agent_info", "The agent's version.", {{"version", plain_text(field(agent, "version"))}},
+                      1);
+        metrics.gauge("sacache_agent_uptime_seconds", "Time since the agent started.", {}, figure(agent, "uptime_s"));
+    }
+    const Tables tables("");
+    for (const Cache& cache : tables.caches())
+        add_table_metrics(metrics, cache);
+    for (const nlohmann::json& port : field(status, "ports"))
+        add_port_metrics(metrics, port);
+    return metrics;
+}
+
+// A collector sees the old file or the new one, and ignores the draft, whose name does not end in ".prom".
+void replace_metrics_file(const std::string& path, std::string_view text)
+{
+    const auto failure = [&] { return std::system_error(errno, std::generic_category(), "cannot write " + path); };
+    struct stat old;
+    const bool exists = stat(path.c_str(), &old) == 0;
+    if (exists && !S_ISREG(old.st_mode))
+        throw std::runtime_error(fmt::format("cannot replace {}: it is not a regular file", path));
+    const std::string target = exists ? std::filesystem::canonical(path).string() : path;
+    std::string draft = target + ".XXXXXX";
+    const Fd file(mkostemp(draft.data(), O_CLOEXEC));
+    if (!file)
+        throw failure();
+    for (ssize_t written = 0; !text.empty() && (written = write(file.get(), text.data(), text.size())) > 0;)
+        text.remove_prefix(written);
+    if (!text.empty() || fchmod(file.get(), exists ? old.st_mode & 0777 : 0644) != 0 || fsync(file.get()) != 0 ||
+        rename(draft.c_str(), target.c_str()) != 0) {
+        const int cause = errno;
+        unlink(draft.c_str());
+        errno = cause;
+        throw failure();
+    }
+}
+
+} // namespace
+
+int metrics_command(CommandLine& line)
+{
+    std::string output;
+    bool json = false;
+    line.text("-o,--output", "FILE", output, "Replace this file atomically, instead of printing");
+    line.json_flag(json);
+    line.footer("With no agent it still succeeds, and sacache_up is 0.\n\n"
+                "Example:\n  sacache metrics --output /var/lib/prometheus/node-exporter/sacache.prom");
+    line.parse();
+
+    const Metrics metrics = gather_metrics();
+    const std::string text = json ? json_text(metrics.json(), 2) + '\n' : metrics.text();
+    if (output.empty() || output == "-")
+        fmt::print("{}", text);
+    else
+        replace_metrics_file(output, text);
+    return 0;
+}
+
+} // namespace sacache

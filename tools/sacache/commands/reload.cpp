@@ -1,0 +1,22 @@
+#include "commands.hpp"
+#include "control.hpp"
+#include "output.hpp"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+namespace sacache {
+
+int reload_command(CommandLine& line)
+{
+    bool json = false;
+    line.json_flag(json);
+    line.footer("On an error the old settings stay in force.");
+    line.parse();
+
+    const nlohmann::json reply = Control().ask({{"command", "reload"}});
+    json ? print_json(reply) : fmt::print("The agent has applied its config file.\n");
+    return 0;
+}
+
+} // namespace sacache

@@ -1,0 +1,63 @@
+#include "agent/config/words.hpp"
+#include "commands.hpp"
+#include "control.hpp"
+#include "output.hpp"
+#include "status_report.hpp"
+
+#include <fmt/core.h>
+
+namespace sacache {
+namespace {
+
+void print_status(const nlohmann::json& status)
+{
+    fmt::print("{}\n", printable(agent_summary(status)));
+    const nlohmann::json& agent = field(status, "agent");
+    for (const char* name : {"directory", "config"})
+        fmt::print("  {:<11}{}\n", name, printable(plain_text(field(agent, name))));
+
+    if (field(status, "ports").empty()) {
+        fmt::print("\nIt serves no port yet.\n");
+        return;
+    }
+    TextTable table({"PORT", "GUID", ">LID", "STATE", ">ENTRIES", ">HITS", ">MISSES", ">MERGED", ">PASSED", ">HIT RATE",
+                     ">SA QUERIES"});
+    std::string signals;
+    for (const nlohmann::json& port : field(status, "ports")) {
+        const auto cell = [&](const char* name) { return plain_text(field(port, name)); };
+        table.add_row({port_label(port), cell("guid"), cell("lid"), field(port, "active") == true ? "active" : "down",
+                       cell("entries"), cell("hits"), cell("misses"), cell("merged"), cell("passed"),
+                       hit_rate_text(figure(port, "hits"), figure(port, "misses")), cell("sa_queries")});
+        if (!field(port, "signals").empty())
+            signals += fmt::format("\nSignals of {}\n", printable(port_label(port)));
+        for (const auto& signal : field(port, "signals").items()) {
+            const nlohmann::json& state = signal.value();
+            signals += fmt::format("  {:<14}{}\n", printable(signal.key()),
+                                   printable(state.is_boolean() ? (state ? "live" : "off") : plain_text(state)));
+        }
+    }
+    fmt::print("\n{}{}", table.text(), signals);
+}
+
+} // namespace
+
+int status_command(CommandLine& line)
+{
+    bool json = false;
+    line.json_flag(json);
+    line.footer("Exits with 1 if no agent answers.");
+    line.parse();
+
+    try {
+        const nlohmann::json status = ask_status();
+        json ? print_json(status) : print_status(status);
+        return 0;
+    } catch (const NoAgent&) {
+        if (json)
+            print_json({{"agent", {{"running", false}, {"directory", RunDirectory().path()}}},
+                        {"ports", nlohmann::json::array()}});
+        throw;
+    }
+}
+
+} // namespace sacache

@@ -1,0 +1,227 @@
+#include "base/random.hpp"
+#include "commands.hpp"
+#include "inspect/direct_sa.hpp"
+#include "mad/text.hpp"
+#include "output.hpp"
+#include "path_text.hpp"
+#include "tables.hpp"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+#include <random>
+#include <thread>
+
+namespace sacache {
+namespace {
+
+struct Claim {
+    QueryKey key;
+    std::size_t size = 0;
+    std::vector<RecordWords> records;
+
+    Bytes bytes() const { return {reinterpret_cast<const std::uint8_t*>(records.data()), size}; }
+};
+
+// What some caller could be served now; or, if the agent has gone, all that it left.
+std::vector<Claim> claims_of(const Cache& cache)
+{
+    const Millis now = coarse_now();
+    const Millis oldest = cache.is_live(now) ? now - cache.settings().policy.longest_age() : -forever;
+    std::vector<Claim> claims;
+    const auto add = [&](const QueryKey& key, const Answer& answer) {
+        if (auto records = records_of(cache, answer); answer.asked_at > oldest && !records.empty())
+            claims.push_back({key, answer.framing.records_size, std::move(records)});
+    };
+    cache.for_each_answer(add);
+    cache.for_each_replicated(add);
+    return claims;
+}
+
+// The agent may have dropped it, on a notice, since it was read.
+bool is_still_claimed(const Tables& tables, Guid port, const Claim& claim)
+{
+    Cache cache;
+    if (!cache.open(tables.directory().path(), port))
+        return true;
+    const auto is_same = [&](const Answer& answer) { return records_of(cache, answer) == claim.records; };
+    Answer answer;
+    bool found = cache.find(claim.key, -forever, answer);
+    if (!found || is_same(answer))
+        return found;
+    // A replica hides an exact answer to the same query.
+    found = false;
+    cache.for_each_answer(
+        [&](const QueryKey& key, const Answer& exact) { found |= key == claim.key && is_same(exact); });
+    return found;
+}
+
+nlohmann::json record_fields(const QueryKey& key, const RecordWords& record)
+{
+    if (key.is_path())
+        return path_json(record);
+    const auto group = load<umad_sa_mcmember_record>(record.data());
+    nlohmann::json fields;
+    fields["mlid"] = to_hex(be16toh(group.mlid), 4);
+    fields["qkey"] = to_hex(be32toh(group.qkey), 8);
+    fields["pkey"] = to_hex(be16toh(group.pkey), 4);
+    fields["sl"] = be32toh(group.sl_flow_hop) >> 28;
+    fields["mtu"] = mtu_bytes(umad_sa_get_rate_mtu_or_life(group.mtu));
+    fields["rate_gbps"] = rate_gbps(umad_sa_get_rate_mtu_or_life(group.rate));
+    return fields;
+}
+
+// Each is {"field", "cached", "sa"}. Empty if the SA says the same.
+nlohmann::json changes_from(const Claim& claim, MadView response)
+{
+    nlohmann::json changes = nlohmann::json::array();
+    const auto note = [&](const std::string& name, const nlohmann::json& cached, const nlohmann::json& fresh) {
+        if (cached != fresh)
+            changes.push_back({{"field", name}, {"cached", cached}, {"sa", fresh}});
+    };
+    if (response.record_count() == 0) {
+        const bool unknown = response.status() == 0 || response.status() == sa_status(UMAD_SA_STATUS_NO_RECORDS);
+        note("answer", "present", unknown ? "no such record" : "error " + to_hex(response.status(), 4));
+        return changes;
+    }
+    const std::size_t size = response.record_size();
+    const std::size_t cached_count = claim.size / size;
+    note("records", cached_count, response.record_count());
+    for (std::size_t i = 0; i < std::min(cached_count, response.record_count()); ++i) {
+        const Bytes cached = claim.bytes().subspan(i * size, size);
+        const Bytes fresh = response.data().subspan(i * size, size);
+        if (std::ranges::equal(cached, fresh))
+            continue;
+        const auto fields_of = [&](Bytes bytes) {
+            RecordWords record{};
+            std::memcpy(record.data(), bytes.data(), std::min(bytes.size(), sizeof record));
+            return record_fields(claim.key, record);
+        };
+        const std::string prefix = cached_count > 1 ? fmt::format("record {}: ", i + 1) : "";
+        const std::size_t before = changes.size();
+        const nlohmann::json cached_fields = fields_of(cached);
+        const nlohmann::json fresh_fields = fields_of(fresh);
+        for (const auto& entry : cached_fields.items())
+            note(prefix + entry.key(), entry.value(), fresh_fields[entry.key()]);
+        if (changes.size() == before)
+            note(prefix + "bytes", fmt::format("{:02x}", fmt::join(cached, "")),
+                 fmt::format("{:02x}", fmt::join(fresh, "")));
+    }
+    return changes;
+}
+
+class Verification {
+public:
+    std::optional<std::uint64_t> sample;
+    std::optional<std::uint64_t> rate;
+    Millis timeout = 2'000;
+
+    void check(const Tables& tables, const Cache& cache)
+    {
+        std::vector<Claim> claims = claims_of(cache);
+        entries_ += claims.size();
+        if (sample && *sample < claims.size()) {
+            std::shuffle(claims.begin(), claims.end(), std::mt19937_64(random_word()));
+            claims.resize(*sample);
+        }
+        if (claims.empty())
+            return;
+
+        const PortState& port = cache.settings().port;
+        DirectSa sa(port.guid);
+        const std::chrono::nanoseconds gap(1'000'000'000 / rate.value_or(1'000));
+        auto next = std::chrono::steady_clock::now();
+        constexpr int most_silences_in_a_row = 3;
+        int silences = 0;
+        for (const Claim& claim : claims) {
+            if (silences == most_silences_in_a_row) {
+                ++unanswered_;
+                continue;
+            }
+            std::this_thread::sleep_until(next);
+            next = std::max(next + gap, std::chrono::steady_clock::now());
+            const auto changes = compare(sa, claim);
+            silences = changes ? 0 : silences + 1;
+            ++(changes ? checked_ : unanswered_);
+            if (changes && !changes->empty() && is_still_claimed(tables, port.guid, claim))
+                record_difference(port, claim, *changes);
+        }
+    }
+
+    bool passed() const { return differences_.empty() && unanswered_ == 0; }
+
+    void print(bool json) const
+    {
+        if (json)
+            return print_json({{"entries", entries_},
+                               {"checked", checked_},
+                               {"unanswered", unanswered_},
+                               {"differences", differences_}});
+        if (!differences_.empty())
+            fmt::print("{}\n", table_.text());
+        fmt::print("Compared {} of {} with the SA: {}.\n", checked_, counted(entries_, "entry", "entries"),
+                   differences_.empty() ? "no difference" : counted(differences_.size(), "differs", "differ"));
+        if (!differences_.empty())
+            print_notice("the cache is out of date (`sacache flush` empties it)");
+        if (unanswered_)
+            print_notice(fmt::format("the SA did not answer for {} (is the SM up? --timeout waits longer)",
+                                     counted(unanswered_, "entry", "entries")));
+    }
+
+private:
+    // Empty if the SA does not answer.
+    std::optional<nlohmann::json> compare(DirectSa& sa, const Claim& claim) const
+    {
+        if (!sa.can_send(claim.key))
+            return nlohmann::json::array({{{"field", "the port's pkey"},
+                                           {"cached", to_string(claim.key.route().pkey)},
+                                           {"sa", "no longer held"}}});
+        const std::vector<std::uint8_t> response = sa.ask(claim.key, timeout);
+        return response.empty() ? std::nullopt : std::optional(changes_from(claim, MadView(response)));
+    }
+
+    void record_difference(const PortState& port, const Claim& claim, const nlohmann::json& changes)
+    {
+        const bool is_path = claim.key.is_path();
+        const std::string destination = to_string(is_path ? PathView(claim.records[0]).dgid() : claim.key.mgid());
+        differences_.push_back({{"port", port_label(port)},
+                                {"destination", destination},
+                                {"query", is_path ? query_json(claim.key) : nlohmann::json{{"mgid", destination}}},
+                                {"changes", changes}});
+        for (const nlohmann::json& change : changes)
+            table_.add_row({port_label(port), destination, plain_text(change["field"]), plain_text(change["cached"]),
+                            plain_text(change["sa"]), is_path ? query_text(claim.key) : "group by MGID"});
+    }
+
+    std::size_t entries_ = 0;
+    std::size_t checked_ = 0;
+    std::size_t unanswered_ = 0;
+    nlohmann::json differences_ = nlohmann::json::array();
+    TextTable table_{{"PORT", "DESTINATION", "FIELD", "CACHED", "SA", "QUERY"}};
+};
+
+} // namespace
+
+int verify_command(CommandLine& line)
+{
+    Verification verification;
+    std::string port;
+    bool json = false;
+    port_option(line, port);
+    line.number("--sample", "N", verification.sample, 1, UINT32_MAX, "Only N entries of each port, picked at random");
+    line.number("--rate", "N", verification.rate, 1, 1'000'000, "At most N queries a second (1000)");
+    line.duration("--timeout", verification.timeout, "How long to wait for each answer (2s)");
+    line.json_flag(json);
+    line.footer("It changes nothing. Exits with 1 on any difference, and if the SA does not answer.");
+    line.parse();
+    if (verification.timeout < 1 || verification.timeout > 3'600'000)
+        throw UsageError("--timeout: expected a duration from 1ms to 1h");
+
+    const Tables tables(port);
+    tables.require_any();
+    for (const Cache& cache : tables.caches())
+        verification.check(tables, cache);
+    verification.print(json);
+    return verification.passed() ? 0 : 1;
+}
+
+} // namespace sacache

@@ -1,0 +1,43 @@
+// Talks to the agent: JSON requests of the form {"command": NAME, ...}.
+#pragma once
+
+#include "ipc/agent_link.hpp"
+
+#include <nlohmann/json_fwd.hpp>
+#include <stdexcept>
+
+namespace sacache {
+
+// No agent answers: there is none, it cannot be reached, or it stands still.
+struct NoAgent : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+class Control {
+public:
+    static constexpr Millis usual_patience = 10'000;
+    enum class IfAbsent { fail, start };
+
+    // Throws NoAgent.
+    explicit Control(IfAbsent if_absent = IfAbsent::fail);
+    // False if nothing listens in the run directory, as opposed to its being out of our reach.
+    static bool may_be_running();
+
+    // Throws NoAgent, or the agent's own error.
+    nlohmann::json ask(const nlohmann::json& request, Millis patience = usual_patience);
+    // The halves of ask(), for a command that is answered several times.
+    void send(const nlohmann::json& request);
+    nlohmann::json receive(Millis patience = usual_patience);
+
+    const RunDirectory& directory() const { return directory_; }
+
+private:
+    RunDirectory directory_;
+    AgentLink link_;
+    std::uint64_t last_id_ = 0;
+};
+
+// Why the run directory cannot be used, and the way out. `cause` is the errno of RunDirectory::open().
+std::string run_directory_problem(const RunDirectory& directory, int cause);
+
+} // namespace sacache

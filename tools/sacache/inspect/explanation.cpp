@@ -1,0 +1,70 @@
+#include "inspect/explanation.hpp"
+
+#include "agent/config/words.hpp"
+#include "output.hpp"
+#include "tables.hpp"
+
+#include <fmt/core.h>
+
+namespace sacache {
+namespace {
+
+// Needs a key that is not cacheable.
+const char* why_not_cacheable(const QueryKey& key, const PortState& port)
+{
+    const PathView path = key.path();
+    if ((key.mask & path_mask::dgid) && !port.on_subnet(path.dgid()))
+        return path.dgid().is_multicast() ? "the destination is a multicast group"
+                                          : "the destination is on another subnet";
+    if ((key.mask & path_mask::dlid) && !is_unicast(path.dlid()))
+        return "the destination is not a unicast LID";
+    return "only paths from the local port are cached";
+}
+
+} // namespace
+
+Explanation explain(const Cache& cache, const QueryKey& key, const Caller& caller, Mode mode, Millis now)
+{
+    using enum Explanation::Outcome;
+    const Settings& settings = cache.settings();
+    const Decision decision = CallerPolicy(settings.policy, caller).decide(key);
+    std::optional<RecordWords> record;
+    const auto verdict = [&](Explanation::Outcome outcome, std::string reason) {
+        return Explanation{outcome, std::move(reason), decision, record};
+    };
+
+    if (mode == Mode::off)
+        return verdict(passed, "SACACHE_MODE is off");
+    if (!settings.port.active)
+        return verdict(passed, "the port is not active");
+    if (!key.is_cacheable(settings.port))
+        return verdict(passed, why_not_cacheable(key, settings.port));
+
+    Answer answer;
+    const bool fresh = cache.find(key, now - decision.max_age, answer);
+    if (fresh || cache.find(key, -forever, answer))
+        if (const auto records = records_of(cache, answer); !records.empty())
+            record = records[0];
+
+    if (!cache.is_live(now))
+        return verdict(miss, "no agent keeps the cache alive, so the query starts one, or else goes to the wire");
+    if (decision.mode == Mode::off)
+        return verdict(passed, "the rule turns the cache off");
+    if (!decision.shared)
+        return verdict(passed, "the rule gives each asker an answer of its own");
+    if (decision.mode == Mode::refresh || mode == Mode::refresh)
+        return verdict(miss, fmt::format("{} has the SA asked every time",
+                                         decision.mode == Mode::refresh ? "the rule" : "SACACHE_MODE=refresh"));
+    if (!record)
+        return verdict(miss, "no answer to this query is cached, so the agent asks the SA");
+    const std::string age = age_text(now - answer.asked_at);
+    if (!fresh)
+        return verdict(miss, fmt::format("the cached answer is {} old, and the limit is {}{}", age,
+                                         duration_text(decision.max_age),
+                                         decision.max_age == settings.policy.age_limit ? " without notices" : ""));
+    if (now >= cache.audit_due())
+        return verdict(miss, "the host has been idle, so the agent checks a sample with the SA before it answers");
+    return verdict(hit, fmt::format("the SA gave this answer {} ago", age));
+}
+
+} // namespace sacache

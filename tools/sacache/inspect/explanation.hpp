@@ -1,0 +1,23 @@
+// What becomes of a path query, and why. It follows the steps of Client::look_up(), in their order.
+#pragma once
+
+#include "table/cache.hpp"
+
+#include <string>
+
+namespace sacache {
+
+struct Explanation {
+    enum class Outcome { hit, miss, passed };
+
+    Outcome outcome = Outcome::miss;
+    std::string reason;
+    Decision decision;
+    // The first record of the cached answer, even if that is not served.
+    std::optional<RecordWords> record;
+};
+
+// `mode` is the caller's own SACACHE_MODE.
+Explanation explain(const Cache& cache, const QueryKey& key, const Caller& caller, Mode mode, Millis now);
+
+} // namespace sacache

@@ -1,0 +1,113 @@
+#include "tables.hpp"
+
+#include "agent/config/words.hpp"
+#include "control.hpp"
+#include "output.hpp"
+#include "table/files.hpp"
+
+#include <filesystem>
+#include <fmt/format.h>
+
+namespace sacache {
+namespace {
+
+std::string table_problem(const std::string& path, int cause)
+{
+    if (cause == EBADMSG || cause == EINVAL)
+        return fmt::format(
+            "cannot read {}: it is damaged, or of another version of sacache (the next agent replaces it)", path);
+    return fmt::format("cannot read {}: {} (a table is open to those who may use the port's umad device)", path,
+                       std::strerror(cause));
+}
+
+} // namespace
+
+Tables::Tables(const std::string& port)
+{
+    if (!directory_.open()) {
+        problem_ = run_directory_problem(directory_, errno);
+        if (!port.empty())
+            require_any();
+        return;
+    }
+    std::vector<std::string> problems;
+    for (const auto& file : std::filesystem::directory_iterator(directory_.path()))
+        if (const auto guid = port_of_table(file.path().filename().c_str());
+            guid && !caches_.emplace_back().open(directory_.path(), *guid)) {
+            problems.push_back(table_problem(file.path(), errno));
+            caches_.pop_back();
+        }
+    caches_.sort(
+        [](const Cache& a, const Cache& b) { return port_label(a.settings().port) < port_label(b.settings().port); });
+
+    problem_ = fmt::format("{} holds no cache (one is made by the first query under `sacache run`, or by "
+                           "`sacache agent`)",
+                           directory_.path());
+    if (caches_.empty() && !problems.empty()) {
+        problem_ = problems.back();
+        problems.pop_back();
+    }
+    std::ranges::for_each(problems, print_notice);
+    if (port.empty())
+        return;
+
+    require_any();
+    std::vector<std::string> labels;
+    for (const Cache& cache : caches_)
+        labels.push_back(port_label(cache.settings().port));
+    caches_.remove_if([&](const Cache& cache) { return !names_port(port, cache.settings().port); });
+    if (caches_.empty())
+        throw std::runtime_error(fmt::format("port {} has no cache (these have: {})", port, fmt::join(labels, ", ")));
+}
+
+void Tables::require_any() const
+{
+    if (caches_.empty())
+        throw std::runtime_error(problem_);
+}
+
+bool Tables::is_any_live() const
+{
+    return std::ranges::any_of(caches_, [](const Cache& cache) { return cache.is_live(coarse_now()); });
+}
+
+std::vector<RecordWords> records_of(const Cache& cache, const Answer& answer)
+{
+    const std::size_t count = (answer.framing.records_size + sizeof(RecordWords) - 1) / sizeof(RecordWords);
+    std::vector<RecordWords> records(std::max<std::size_t>(count, 1));
+    if (!cache.copy_records(answer, reinterpret_cast<std::uint8_t*>(records.data())))
+        records.clear();
+    return records;
+}
+
+std::vector<PathEntry> path_entries(const Cache& cache)
+{
+    std::vector<PathEntry> entries;
+    const auto add = [&](const QueryKey& key, const Answer& answer, bool replicated) {
+        if (auto records = records_of(cache, answer); key.is_path() && !records.empty())
+            entries.push_back({key, answer.asked_at, replicated, std::move(records)});
+    };
+    cache.for_each_answer([&](const QueryKey& key, const Answer& answer) { add(key, answer, false); });
+    cache.for_each_replicated([&](const QueryKey& key, const Answer& answer) { add(key, answer, true); });
+
+    const auto order = [](const PathEntry& entry) {
+        return std::tuple(PathView(entry.records[0]).dgid(), entry.key.mask, entry.key.envelope, entry.key.fields,
+                          entry.replicated);
+    };
+    std::sort(entries.begin(), entries.end(), [&](const auto& a, const auto& b) { return order(a) < order(b); });
+    return entries;
+}
+
+std::string port_label(const PortState& port)
+{
+    return fmt::format("{}/{}", std::string_view(port.device, strnlen(port.device, sizeof port.device)), port.number);
+}
+
+void port_option(CommandLine& line, std::string& port)
+{
+    const auto accept = [&port](const std::string& text) { return is_port_name(port = text); };
+    line.custom("-P,--port", "PORT", "a port GUID in hex, a device, or a device and a number as in mlx5_0/1", accept,
+                "Only this local port: mlx5_0, mlx5_0/1 or a GUID");
+}
+
+} // namespace sacache

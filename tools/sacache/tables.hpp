@@ -1,0 +1,51 @@
+// The tables in the run directory, read as clients read them. It needs no agent.
+#pragma once
+
+#include "ipc/run_directory.hpp"
+#include "parser/command_line.hpp"
+#include "table/cache.hpp"
+
+#include <list>
+
+namespace sacache {
+
+// One cached answer to a path query.
+struct PathEntry {
+    QueryKey key;
+    Millis asked_at = 0;
+    bool replicated = false;
+    std::vector<RecordWords> records;
+};
+
+class Tables {
+public:
+    // Those of the ports that `port` names: all if it is empty. Throws if a named port has none.
+    explicit Tables(const std::string& port);
+    Tables(const Tables&) = delete;
+    Tables& operator=(const Tables&) = delete;
+
+    // In the order of the ports' names.
+    const std::list<Cache>& caches() const { return caches_; }
+    // Throws if there is no table, saying why.
+    void require_any() const;
+    bool is_any_live() const;
+    const RunDirectory& directory() const { return directory_; }
+
+private:
+    RunDirectory directory_;
+    std::list<Cache> caches_;
+    std::string problem_;
+};
+
+// In pieces of 64 bytes, the last one padded with zeros. Empty if they have been overwritten.
+std::vector<RecordWords> records_of(const Cache& cache, const Answer& answer);
+
+// Sorted by destination.
+std::vector<PathEntry> path_entries(const Cache& cache);
+
+// As in "mlx5_0/1".
+std::string port_label(const PortState& port);
+
+void port_option(CommandLine& line, std::string& port);
+
+} // namespace sacache
