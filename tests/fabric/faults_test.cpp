@@ -2,6 +2,7 @@
 #include "fabric/scene.hpp"
 
 #include "support/skip.hpp"
+#include "table/layout.hpp"
 
 #include <filesystem>
 #include <fstream>
@@ -19,7 +20,10 @@ void check_unharmed(Scene& scene, Client client)
 
 std::string table_file(const Host& host)
 {
-    return host.run_directory() + "/table";
+    for (const auto& entry : std::filesystem::directory_iterator(host.run_directory()))
+        if (entry.path().filename().string().starts_with("table-"))
+            return entry.path();
+    throw std::runtime_error("there is no table in " + host.run_directory());
 }
 
 // In place, so that those who have mapped the file see it.
@@ -165,15 +169,14 @@ TEST_CASE("a run directory that others can write to is not used")
 
 TEST_CASE("a program is unharmed when the table fills with garbage under it")
 {
-    // Once with the header intact, so that readers do get as far as the slots.
-    for (const size_t intact : {size_t{0}, size_t{64 * 1024}}) {
+    // Also with the header intact, and the index too, so that readers do get as far as the slots.
+    for (const size_t intact : {size_t{0}, sizeof(TableHeader), Geometry{.capacity = 1024}.slots_offset()}) {
         CAPTURE(intact);
         Scene scene({}, small_table);
         auto client = scene.host.cached_client();
         for (const int destination : {1, 2, 3})
             scene.make_cached(client, scene.path_to(destination));
         const auto size = std::filesystem::file_size(table_file(scene.host));
-        REQUIRE(size > 2 * intact);
         overwrite(table_file(scene.host), intact, garbage(size - intact));
 
         check_unharmed(scene, std::move(client));
@@ -188,7 +191,6 @@ TEST_CASE("a program is unharmed by an empty, short or garbage table that a dead
         CAPTURE(size);
         scene.host.start_agent();
         scene.host.kill_agent();
-        std::filesystem::remove(table_file(scene.host));
         write_file(table_file(scene.host), garbage(size));
         check_unharmed(scene, scene.host.cached_client());
         if (scene.host.agent_pid() != 0)
@@ -203,8 +205,7 @@ TEST_CASE("a table of another version is not read")
     auto first = scene.host.cached_client();
     scene.make_cached(first, scene.path_to(1));
     agent.signal(SIGSTOP); // Or it would answer in the table's place.
-    constexpr size_t version_offset = 8;
-    overwrite(table_file(scene.host), version_offset, "\x7f");
+    overwrite(table_file(scene.host), offsetof(Geometry, layout), "\x7f");
 
     auto client = scene.host.cached_client();
     CHECK_FALSE(scene.is_hit(client, scene.path_to(1)));
