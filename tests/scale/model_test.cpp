@@ -12,12 +12,7 @@ class Twins {
 public:
     static constexpr int hosts = small_partition_hosts + 20;
 
-    Twins() : fabric_(with_channel(hosts)), channel_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0))
-    {
-        const auto address = socket_address(channel_path(fabric_));
-        or_throw(connect(channel_, reinterpret_cast<const sockaddr*>(&address), sizeof address), "connect");
-        learn_subnet();
-    }
+    Twins() : fabric_(with_channel(hosts)), channel_(connect_to_channel(fabric_)) { learn_subnet(); }
     ~Twins() { close(channel_); }
 
     // Returns the status.

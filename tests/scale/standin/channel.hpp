@@ -23,6 +23,14 @@ inline std::string channel_path(const Fabric& fabric)
     return fabric.directory() + "/sa-channel";
 }
 
+inline int connect_to_channel(const Fabric& fabric)
+{
+    const auto address = socket_address(channel_path(fabric));
+    const int channel = or_throw(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket");
+    or_throw(connect(channel, reinterpret_cast<const sockaddr*>(&address), sizeof address), "connect to OpenSM");
+    return channel;
+}
+
 // As host 0.
 inline void write_to_channel(int channel, const umad_sa_packet& mad)
 {

@@ -1,0 +1,1 @@
+/* What the preload is compared with at start-up. */

@@ -1,0 +1,67 @@
+// What makes a hit fast, as facts that do not depend on the machine's speed.
+#include "bench/meter.hpp"
+#include "scale/standin/standin.hpp"
+
+#include <doctest/doctest.h>
+#include <sstream>
+
+namespace sacache::test {
+namespace {
+
+constexpr int peers = 2000;
+
+void check_hits_are_free(Standin& rig)
+{
+    Meter meter(rig.cached());
+    meter("pass", peers);
+    rig.gate().take_traffic();
+    CHECK(meter("allocations", peers) == 0);
+    CHECK(meter.passes_without_system_call(peers));
+    CHECK(rig.gate().traffic().paths() == 0);
+}
+
+} // namespace
+
+TEST_CASE("a hit on an exact answer makes no system call and no allocation")
+{
+    Standin rig;
+    rig.configure("audit_interval = \"1h\"\nwarm_after = \"never\"\n");
+    rig.start_agent();
+    check_hits_are_free(rig);
+}
+
+TEST_CASE("a hit on a replica makes no system call and no allocation")
+{
+    Standin rig;
+    REQUIRE(rig.sacache({"warm"}).status == 0);
+    check_hits_are_free(rig);
+}
+
+TEST_CASE("the meter notices the system calls and allocations of a miss")
+{
+    Standin rig;
+    rig.start_agent();
+    Meter meter(rig.cached().with("SACACHE_MODE", "refresh"));
+    CHECK(meter("allocations", 10) > 0);
+    meter.begin("sealed", 10);
+    CHECK(meter.process().wait() == 128 + SIGSYS);
+}
+
+TEST_CASE("a client cannot write to what it shares with other clients")
+{
+    Standin rig;
+    REQUIRE(rig.sacache({"warm"}).status == 0);
+    Meter meter(rig.cached());
+    meter("pass", peers);
+    std::istringstream mappings(read_file("/proc/" + std::to_string(meter.process().pid()) + "/maps"));
+    int shared = 0;
+    for (std::string line; std::getline(mappings, line);) {
+        CAPTURE(line);
+        shared += contains(line, rig.run_directory());
+        // The memfd holds this client's own counters.
+        CHECK((!contains(line, " rw-s ") || contains(line, "/memfd:")));
+    }
+    CHECK(shared > 0);
+}
+
+} // namespace sacache::test
