@@ -24,6 +24,7 @@ dl = cpp.find_library('dl')
 
 subdir('lib')
 subdir('tools/sacache')
+subdir('packaging')
 
 if get_option('tests').allowed() and cpp.has_header('doctest/doctest.h', required: get_option('tests'))
   subdir('tests')
