@@ -9,9 +9,7 @@ namespace sacache {
 
 bool Bell::open()
 {
-    if (socket_.still_ours())
-        return true;
-    ringing_ = false;
+    close();
 
     // Connected to itself, the socket hears nobody else.
     Fd fd(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
@@ -30,12 +28,13 @@ void Bell::close()
     ringing_ = false;
 }
 
-void Bell::ring()
+bool Bell::ring()
 {
     if (ringing_)
-        return;
+        return true;
     const Unobtrusive unobtrusive;
     ringing_ = socket_.still_ours() && send(socket_.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+    return ringing_;
 }
 
 void Bell::silence()

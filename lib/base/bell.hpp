@@ -8,11 +8,14 @@ namespace sacache {
 // It is a socket, because all eventfds share one inode and ours could not be told from the program's.
 class Bell {
 public:
-    // Makes the descriptor, or makes it anew if the program has closed it. False if there is none to be had.
+    // False if there is no descriptor to be had.
     bool open();
+    // Makes a system call to see that the program has not closed it.
+    bool is_open() { return socket_.still_ours(); }
     void close();
 
-    void ring();
+    // False if it is not open.
+    bool ring();
     void silence();
     bool ringing() const { return ringing_; }
     int fd() const { return socket_.get(); }

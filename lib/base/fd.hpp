@@ -61,6 +61,12 @@ struct FileId {
     bool operator==(const FileId&) const = default;
 };
 
+// ibsim's umad descriptors are numbers from 1024 up that the kernel does not know.
+inline bool is_simulated_descriptor(int fd)
+{
+    return fd >= 1024 && fcntl(fd, F_GETFD) < 0;
+}
+
 // A descriptor kept inside somebody else's program, which may close it and reuse the number at any time.
 class GuardedFd {
 public:

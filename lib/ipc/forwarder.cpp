@@ -10,6 +10,7 @@ namespace {
 constexpr Millis longest_quiet = 50;
 constexpr Millis ping_patience = 250;
 constexpr Millis busy_agent_patience = 3'000;
+constexpr Millis grace_after_budget = 2'000;
 constexpr Millis connect_interval = 2;
 constexpr Millis pause_after_refusal = 2'000;
 
@@ -18,6 +19,9 @@ constexpr Millis pause_after_refusal = 2'000;
 bool Forwarder::submit(Forwarded& request)
 {
     const Unobtrusive unobtrusive;
+    // The agent stops reading from a client that leaves its answers unread.
+    if (by_id_.size() % 64 == 63)
+        pump();
     if (stalled_ && !agent_is_back())
         return false;
     const AgentLink::Reach reach = client_.reach_agent(true);
@@ -32,12 +36,11 @@ bool Forwarder::submit(Forwarded& request)
     }
     timeout_ = std::min(timeout_, request.submission.timeout);
     request.id = next_id_++;
-    request.submitted_at = now;
-    request.deadline = now + request.submission.budget;
+    request.deadline = now + request.submission.budget + grace_after_budget;
     by_id_.push_back(request);
     by_deadline_.insert(request);
     if (reach == AgentLink::Reach::connected)
-        send_unsent(now);
+        send_unsent();
     return true;
 }
 
@@ -59,7 +62,7 @@ void Forwarder::pump()
     if (has_unsent()) {
         const AgentLink::Reach reach = client_.reach_agent(true);
         if (reach == AgentLink::Reach::connected)
-            send_unsent(now);
+            send_unsent();
         else if (reach == AgentLink::Reach::unavailable)
             abandon_unsent();
     }
@@ -85,7 +88,7 @@ void Forwarder::abandon_unsent()
 
 void Forwarder::after_fork_in_child()
 {
-    stalled_ = was_refused_ = false;
+    has_spoken_ = stalled_ = was_refused_ = false;
     first_unsent_ = next_id_;
 }
 
@@ -104,13 +107,11 @@ bool Forwarder::agent_is_back()
     return !stalled_;
 }
 
-void Forwarder::send_unsent(Millis now)
+void Forwarder::send_unsent()
 {
     for (auto request = by_id_.lower_bound(first_unsent_); request != by_id_.end(); ++request) {
-        Submission submission = request->submission;
-        submission.budget = std::max<Millis>(request->deadline - now, 1);
         // A broken link shows at the next pump, which calls the next agent for what is still unsent.
-        if (client_.link().send({request->type, request->id, bytes_of(submission)}) != Transfer::done)
+        if (client_.link().send({request->type, request->id, bytes_of(request->submission)}) != Transfer::done)
             return;
         first_unsent_ = request->id + 1;
     }
@@ -125,7 +126,8 @@ void Forwarder::receive(Millis now, bool until_empty)
             lose_connection();
         if (result != Transfer::done)
             return;
-        quiet_since_ = last_heard_ = now;
+        quiet_since_ = now;
+        has_spoken_ = true;
         pinged_at_ = 0;
         stalled_ = false;
         dispatch(message);
@@ -142,7 +144,7 @@ void Forwarder::dispatch(const Message& message)
     }
     // The table may have appeared meanwhile.
     client_.retry_now();
-    if (message.type == MessageType::ping || message.type == MessageType::timed_out)
+    if (message.type == MessageType::ping)
         return;
     if (message.id == 0)
         return listener_.told(message);
@@ -154,6 +156,8 @@ void Forwarder::dispatch(const Message& message)
     withdraw(request);
     if (message.type == MessageType::declined)
         listener_.abandoned(request, false);
+    else if (message.type == MessageType::timed_out)
+        listener_.timed_out(request);
     else
         listener_.answered(request, message);
 }
@@ -162,10 +166,9 @@ void Forwarder::lose_connection()
 {
     // An agent that took requests and hung up without a word has failed to start, or speaks another version.
     const bool took_requests = !is_idle() && by_id_.begin()->id < first_unsent_;
-    const bool was_mute = took_requests && last_heard_ == 0 && !client_.cache();
+    const bool was_mute = took_requests && !has_spoken_ && !client_.cache();
     client_.hang_up(std::exchange(was_refused_, false) || was_mute ? pause_after_refusal : 0);
-    last_heard_ = 0;
-    stalled_ = false;
+    has_spoken_ = stalled_ = false;
     abandon_from(0, first_unsent_);
 }
 
@@ -196,17 +199,13 @@ void Forwarder::watch_agent(Millis now)
     abandon_from(0, next_id_);
 }
 
+// Timeouts are the agent's to report. This is for one that answers pings but has lost a request.
 void Forwarder::expire(Millis now)
 {
     while (!is_idle() && by_deadline_.begin()->deadline <= now) {
         Forwarded& request = *by_deadline_.begin();
         withdraw(request);
-        // A program that slept through its timeout has not pinged. Only a living agent makes it the SA's fault.
-        const bool sent = request.id < first_unsent_;
-        if (sent && last_heard_ >= request.submitted_at)
-            listener_.timed_out(request);
-        else
-            listener_.abandoned(request, sent);
+        listener_.abandoned(request, request.id < first_unsent_);
     }
 }
 

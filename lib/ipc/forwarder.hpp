@@ -17,7 +17,6 @@ struct Forwarded {
     // The forwarder's.
     std::uint64_t id = 0;
     Millis deadline = 0;
-    Millis submitted_at = 0;
     Hook id_link;
     Hook deadline_link;
 };
@@ -76,7 +75,7 @@ private:
     bool has_unsent() const { return !by_id_.empty() && by_id_.rbegin()->id >= first_unsent_; }
     Millis ping_due() const;
     bool agent_is_back();
-    void send_unsent(Millis now);
+    void send_unsent();
     void receive(Millis now, bool until_empty);
     void dispatch(const Message& message);
     void lose_connection();
@@ -94,12 +93,12 @@ private:
     // The shortest timeout among the requests since we were last idle.
     Millis timeout_ = forever;
     Millis quiet_since_ = 0;
-    Millis last_heard_ = 0;
     // Zero while no ping is out.
     Millis pinged_at_ = 0;
     Millis verdict_due_ = 0;
     // The agent stood still, and has not spoken since.
     bool stalled_ = false;
+    bool has_spoken_ = false;
     bool was_refused_ = false;
 };
 

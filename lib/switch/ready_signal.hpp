@@ -1,0 +1,34 @@
+#pragma once
+
+#include "base/bell.hpp"
+
+namespace sacache {
+
+// Shows a waiting thread, or the program's own event loop, that the inbox is not empty. The port's lock covers it.
+class ReadySignal {
+public:
+    // What a waiting thread polls beside the wire. Negative if there is no descriptor to be had.
+    int bell_fd();
+
+    // What umad_get_fd returns: an epoll set of the bell and `wire`, unless that is negative. Negative on failure.
+    int watch(int wire);
+    bool is_watched() const { return static_cast<bool>(set_); }
+
+    bool is_raised() const { return bell_.ringing(); }
+    void raise();
+    void lower() { bell_.silence(); }
+
+    void close();
+    // The child gets a set and a bell of its own, under the number that the program knows.
+    void after_fork_in_child();
+
+private:
+    bool set_is_ours();
+    Fd make_set();
+
+    Bell bell_;
+    Fd set_;
+    int wire_ = -1;
+};
+
+} // namespace sacache

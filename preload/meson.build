@@ -1,0 +1,24 @@
+# One file under two names, so that a process that loads both has one switch.
+version_script = meson.current_source_dir() / 'libsacache.map'
+library_link_args = ['-Wl,--version-script=' + version_script, '-Wl,--gc-sections', '-Wl,-z,nodelete']
+library_sources = files('umad_exports.cpp')
+if not sanitized
+  library_link_args += ['-static-libstdc++', '-static-libgcc']
+  library_sources += files('allocation.cpp')
+endif
+
+sacache_library = shared_library('sacache', library_sources,
+  cpp_args: client_args,
+  gnu_symbol_visibility: 'inlineshidden',
+  dependencies: switch,
+  link_args: library_link_args,
+  link_depends: version_script,
+  version: meson.project_version(),
+  install: true)
+
+sacache_preload = custom_target('libsacache-preload.so',
+  input: sacache_library,
+  output: 'libsacache-preload.so',
+  command: ['ln', '-sf', '@PLAINNAME@', '@OUTPUT@'],
+  build_by_default: true)
+install_symlink('libsacache-preload.so', pointing_to: 'libsacache.so.0', install_dir: get_option('libdir'))

@@ -1,0 +1,107 @@
+// The functions of libibumad that we stand in for. Each only forwards.
+#include "plugins/built_in.hpp"
+#include "switch/ports.hpp"
+#include "switch/real_umad.hpp"
+
+using namespace sacache;
+
+namespace {
+
+// The first 64 bits of a mask of longs.
+std::uint64_t first_methods(const long* mask)
+{
+    if (!mask)
+        return 0;
+    const std::uint64_t first = static_cast<unsigned long>(mask[0]);
+    return sizeof(long) == 8 ? first : first | std::uint64_t{static_cast<unsigned long>(mask[1])} << 32;
+}
+
+// `call` takes the real port id, and returns the new agent's id or a negative number.
+template <class Call>
+int register_through_switch(int port_id, const Registration& registration, Call call)
+{
+    Port* port = Ports::find(port_id);
+    if (!port)
+        return call(port_id);
+    port->registering(registration);
+    const int agent = call(port->id());
+    port->registered(agent, registration);
+    return agent;
+}
+
+} // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+int umad_open_port(const char* ca_name, int portnum)
+{
+    return Ports::open(ca_name, portnum, attach_plugins);
+}
+
+int umad_close_port(int portid)
+{
+    return Ports::close(portid);
+}
+
+int umad_register(int portid, int mgmt_class, int mgmt_version, uint8_t rmpp_version,
+                  long method_mask[16 / sizeof(long)])
+{
+    return register_through_switch(portid, {mgmt_class, first_methods(method_mask), rmpp_version != 0}, [&](int id) {
+        return real().register_agent(id, mgmt_class, mgmt_version, rmpp_version, method_mask);
+    });
+}
+
+int umad_register_oui(int portid, int mgmt_class, uint8_t rmpp_version, uint8_t oui[3],
+                      long method_mask[16 / sizeof(long)])
+{
+    return register_through_switch(portid, {mgmt_class, first_methods(method_mask), rmpp_version != 0}, [&](int id) {
+        return real().register_oui(id, mgmt_class, rmpp_version, oui, method_mask);
+    });
+}
+
+int umad_register2(int port_fd, umad_reg_attr* attr, uint32_t* agent_id)
+{
+    if (!attr || !agent_id)
+        return real().register2(port_fd, attr, agent_id);
+    const bool whole_tables = attr->rmpp_version != 0 && !(attr->flags & UMAD_USER_RMPP);
+    int error = 0;
+    register_through_switch(port_fd, {attr->mgmt_class, attr->method_mask[0], whole_tables}, [&](int id) {
+        error = real().register2(id, attr, agent_id);
+        return error == 0 ? static_cast<int>(*agent_id) : -1;
+    });
+    return error;
+}
+
+int umad_unregister(int portid, int agentid)
+{
+    Port* port = Ports::find(portid);
+    return port ? port->unregister(agentid) : real().unregister(portid, agentid);
+}
+
+int umad_send(int portid, int agentid, void* umad, int length, int timeout_ms, int retries)
+{
+    Port* port = Ports::find(portid);
+    return port ? port->send(agentid, umad, length, timeout_ms, retries)
+                : real().send(portid, agentid, umad, length, timeout_ms, retries);
+}
+
+int umad_recv(int portid, void* umad, int* length, int timeout_ms)
+{
+    Port* port = Ports::find(portid);
+    return port ? port->receive(umad, length, timeout_ms) : real().recv(portid, umad, length, timeout_ms);
+}
+
+int umad_poll(int portid, int timeout_ms)
+{
+    Port* port = Ports::find(portid);
+    return port ? port->poll(timeout_ms) : real().poll(portid, timeout_ms);
+}
+
+int umad_get_fd(int portid)
+{
+    return Ports::watch_fd(portid);
+}
+
+} // extern "C"
+#pragma GCC visibility pop
