@@ -23,6 +23,7 @@ threads = dependency('threads')
 dl = cpp.find_library('dl')
 
 subdir('lib')
+subdir('preload')
 subdir('tools/sacache')
 subdir('packaging')
 

@@ -29,6 +29,8 @@ common_sources = files(
   'ipc/installation.cpp',
   'ipc/run_directory.cpp',
   'mad/framing.cpp',
+  'mad/local_smp.cpp',
+  'mad/notice.cpp',
   'mad/port_state.cpp',
   'mad/query_key.cpp',
   'mad/sa_mad.cpp',
@@ -43,6 +45,24 @@ common = declare_dependency(
   include_directories: project_includes,
   dependencies: [threads, dl])
 
+switch_sources = files(
+  'plugins/built_in.cpp',
+  'plugins/query_plugin.cpp',
+  'switch/helper_thread.cpp',
+  'switch/inbox.cpp',
+  'switch/plugin.cpp',
+  'switch/port.cpp',
+  'switch/port_answers.cpp',
+  'switch/port_waiting.cpp',
+  'switch/ports.cpp',
+  'switch/ready_signal.cpp',
+  'switch/real_umad.cpp',
+  'switch/report_claim.cpp',
+)
+switch = declare_dependency(
+  link_with: static_library('switch', switch_sources, kwargs: client_options),
+  dependencies: common)
+
 table_writer = declare_dependency(
   link_with: static_library('table_writer',
     'table/published_file.cpp', 'table/replica_writer.cpp', 'table/table_writer.cpp', dependencies: common),
@@ -51,4 +71,4 @@ table_writer = declare_dependency(
 fmt = dependency('fmt')
 json = dependency('nlohmann_json')
 
-subdir('agent/config')
+subdir('agent')

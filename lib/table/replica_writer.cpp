@@ -53,7 +53,7 @@ ReplicaWriter::ReplicaWriter(const Shelf& shelf, Guid port, const ReplicaContent
 
 ReplicaWriter::ReplicaWriter(const Shelf& shelf, Guid port, const ReplicaContents& contents,
                              const ReplicaHeader& header)
-    : file_(shelf, replica_name(port, header.id), header.file_size())
+    : file_(shelf, replica_name(port, header.id), header.file_size()), oldest_(header.start)
 {
     Mapping mapping = file_.map();
     *mapping.at<ReplicaHeader>() = header;
@@ -117,7 +117,8 @@ void ReplicaWriter::for_each(const std::function<void(const Answer&)>& visit) co
 std::size_t ReplicaWriter::erase_if(const std::function<bool(const Answer&)>& doomed)
 {
     std::size_t erased = 0;
-    std::size_t kept = 0;
+    size_ = 0;
+    oldest_ = forever;
     Answer answer{};
     for (std::size_t number = 0; number < header().cells(); ++number) {
         if (!replica_.read_entry(number, answer))
@@ -126,10 +127,10 @@ std::size_t ReplicaWriter::erase_if(const std::function<bool(const Answer&)>& do
             replica_.drop_entry(number);
             ++erased;
         } else {
-            ++kept;
+            ++size_;
+            oldest_ = std::min(oldest_, answer.asked_at);
         }
     }
-    size_ = kept;
     return erased;
 }
 

@@ -38,6 +38,8 @@ public:
 
     const ReplicaHeader& header() const { return replica_.header(); }
     std::size_t size() const { return size_; }
+    // No path was asked for before this.
+    Millis oldest() const { return oldest_; }
     ReplicaContents contents() const;
 
     void for_each(const std::function<void(const Answer&)>& visit) const;
@@ -53,6 +55,7 @@ private:
     PublishedFile file_;
     Replica replica_;
     std::size_t size_ = 0;
+    Millis oldest_;
     bool keep_file_ = false;
 };
 

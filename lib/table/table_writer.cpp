@@ -97,6 +97,7 @@ bool TableWriter::put(const QueryKey& key, const Framing& framing, Bytes records
     entry.subject = subject;
     entry.asked_at = asked_at;
     by_age_.push_back(entry);
+    group_answers_ += !key.is_path();
     if (answer.is_spilled()) {
         entry.ring_offset = answer.ring_offset();
         in_ring_.push_back(entry);
@@ -225,6 +226,7 @@ void TableWriter::remove(Entry& entry)
     if (entry.ring_link.is_linked())
         in_ring_.erase(in_ring_.iterator_to(entry));
     by_age_.erase(by_age_.iterator_to(entry));
+    group_answers_ -= !entry.key.is_path();
     free_.push_front(entry);
 }
 

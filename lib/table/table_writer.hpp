@@ -43,6 +43,8 @@ public:
     // Oldest first.
     void for_each(const std::function<void(const QueryKey&, const Subject&)>& visit) const;
     std::size_t size() const { return by_age_.size(); }
+    // Of those, how many are about a multicast group.
+    std::size_t group_answers() const { return group_answers_; }
     std::uint32_t capacity() const { return geometry_.capacity; }
 
     // False once somebody has removed, cut or overwritten the file.
@@ -87,6 +89,7 @@ private:
     List<&Entry::link> free_;
     List<&Entry::ring_link> in_ring_;
     std::uint32_t ring_head_ = 0;
+    std::size_t group_answers_ = 0;
 };
 
 } // namespace sacache

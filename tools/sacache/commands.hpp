@@ -7,6 +7,7 @@
 namespace sacache {
 
 int run_command(CommandLine& line);
+int agent_command(CommandLine& line);
 int stop_command(CommandLine& line);
 int status_command(CommandLine& line);
 int paths_command(CommandLine& line);

@@ -17,6 +17,7 @@ struct Subcommand {
 
 constexpr Subcommand subcommands[] = {
     {"run", "Run a program with its SA queries served from the cache", run_command},
+    {"agent", "Run the agent in the foreground", agent_command},
     {"stop", "Stop the agent", stop_command},
     {"status", "Show the agent, and the hits, misses and entries of each port", status_command},
     {"paths", "List the cached paths", paths_command},

@@ -1,0 +1,176 @@
+#include "agent/core/connection.hpp"
+
+#include "table/shared_words.hpp"
+
+#include <nlohmann/json.hpp>
+#include <sys/epoll.h>
+
+namespace sacache {
+namespace {
+
+// Past the first two the agent stops reading from the client, and past the last it hangs up.
+constexpr std::size_t most_unread_for_connection = 256 << 10;
+constexpr std::size_t most_unread_for_user = 64 << 20;
+constexpr std::size_t unread_that_ends_connection = 2 * most_unread_for_user;
+
+constexpr std::size_t longest_message = 2 << 20;
+constexpr std::size_t longest_privileged_message = 64 << 20;
+constexpr int messages_in_a_turn = 32;
+
+std::uint64_t next_connection_id()
+{
+    static std::uint64_t last = 0;
+    return ++last;
+}
+
+} // namespace
+
+Tally& Tally::operator+=(const Tally& other)
+{
+    hits += other.hits;
+    misses += other.misses;
+    merged += other.merged;
+    passed += other.passed;
+    return *this;
+}
+
+Connection::Connection(EventLoop& loop, Handler& handler, Fd socket, Peer peer, std::shared_ptr<Account> account)
+    : handler_(handler), id_(next_connection_id()), socket_(std::move(socket)), peer_(std::move(peer)),
+      account_(std::move(account)), reader_(peer_.is_privileged() ? longest_privileged_message : longest_message),
+      ending_(loop, [this] { handler_.ended(*this); })
+{
+    watch_.emplace(loop, fd(), EPOLLIN, [this](std::uint32_t) {
+        write();
+        read();
+    });
+    ++account_->connections;
+}
+
+Connection::~Connection()
+{
+    drop_unsent();
+    --account_->connections;
+}
+
+void Connection::introduce(ServedPort& port, const Hello& hello, const Fd& counters)
+{
+    port_ = &port;
+    copy_text(caller_.program, hello.program);
+    caller_.user = peer_.user;
+    caller_.origin = hello.origin;
+
+    // Unless it is sealed, the client could cut the file under our mapping.
+    const int seals = counters ? fcntl(counters.get(), F_GET_SEALS) : -1;
+    struct stat file;
+    if (seals > 0 && (seals & F_SEAL_SHRINK) && fstat(counters.get(), &file) == 0 && file.st_size == sizeof(Counters))
+        counters_ = Mapping(counters.get(), sizeof(Counters), PROT_READ);
+}
+
+Tally Connection::total() const
+{
+    Tally total = tally_;
+    if (counters_)
+        total += {.hits = peek(counters_.at<Counters>()->hits), .passed = peek(counters_.at<Counters>()->passed)};
+    return total;
+}
+
+void Connection::send(MessageType type, std::uint64_t id, Bytes body)
+{
+    if (deaf_ || !watch_)
+        return;
+    Message message{type, id, body};
+    const Transfer result = unsent_.empty() ? send_message(fd(), message) : Transfer::would_block;
+    deaf_ = result == Transfer::broken;
+    if (result != Transfer::would_block)
+        return;
+
+    const Unsent& unsent = unsent_.emplace_back(Unsent{type, id, {message.body.begin(), message.body.end()}});
+    unsent_bytes_ += unsent.cost();
+    account_->unread_bytes += unsent.cost();
+    if (account_->unread_bytes > unread_that_ends_connection)
+        return hang_up();
+    update_events();
+}
+
+void Connection::send_json(std::uint64_t id, const nlohmann::json& reply)
+{
+    const std::string text = reply.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+    send(MessageType::control, id, {reinterpret_cast<const std::uint8_t*>(text.data()), text.size()});
+}
+
+void Connection::send_answer(std::uint64_t id, Arrival arrival, Bytes mad)
+{
+    if (mad.size() > mad_size && account_->unread_bytes + mad.size() > most_unread_for_user)
+        return send(MessageType::declined, id);
+    std::vector<std::uint8_t> body(sizeof arrival + mad.size());
+    store(body.data(), arrival);
+    std::memcpy(body.data() + sizeof arrival, mad.data(), mad.size());
+    send(MessageType::answer, id, body);
+}
+
+void Connection::refuse(std::string_view reason)
+{
+    send(MessageType::refused, 0, {reinterpret_cast<const std::uint8_t*>(reason.data()), reason.size()});
+    hang_up();
+}
+
+void Connection::hang_up()
+{
+    watch_.reset();
+    drop_unsent();
+    ending_.start_in(0);
+}
+
+void Connection::read()
+{
+    for (int i = 0; i < messages_in_a_turn && watch_ && !is_backed_up(); ++i) {
+        Message message;
+        Fd attached;
+        const Transfer result = reader_.read(fd(), message, port_ ? nullptr : &attached);
+        if (result == Transfer::broken)
+            hang_up();
+        if (result != Transfer::done)
+            return;
+        handler_.received(*this, message, std::move(attached));
+    }
+}
+
+void Connection::write()
+{
+    while (!unsent_.empty()) {
+        Unsent& unsent = unsent_.front();
+        Message rest{unsent.type, unsent.id, Bytes(unsent.body).subspan(unsent.sent)};
+        const Transfer result = send_message(fd(), rest);
+        unsent.sent = unsent.body.size() - rest.body.size();
+        if (result == Transfer::would_block)
+            break;
+        if (result == Transfer::broken) {
+            deaf_ = true;
+            drop_unsent();
+            break;
+        }
+        unsent_bytes_ -= unsent.cost();
+        account_->unread_bytes -= unsent.cost();
+        unsent_.pop_front();
+    }
+    update_events();
+}
+
+void Connection::drop_unsent()
+{
+    account_->unread_bytes -= std::exchange(unsent_bytes_, 0);
+    unsent_.clear();
+}
+
+bool Connection::is_backed_up() const
+{
+    return unsent_bytes_ > (account_->unread_bytes > most_unread_for_user ? 0 : most_unread_for_connection);
+}
+
+void Connection::update_events()
+{
+    if (watch_)
+        watch_->set_events((is_backed_up() ? 0U : EPOLLIN) | (unsent_.empty() ? 0U : EPOLLOUT));
+}
+
+} // namespace sacache

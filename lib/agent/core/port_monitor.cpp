@@ -1,0 +1,100 @@
+#include "agent/core/port_monitor.hpp"
+
+#include "mad/local_smp.hpp"
+
+#include <infiniband/verbs.h>
+#include <sys/epoll.h>
+
+namespace sacache {
+namespace {
+
+constexpr Millis polling_interval = 1'000;
+// With events, looking is only a safeguard.
+constexpr Millis safeguard_interval = 10'000;
+// One change raises several events, and sysfs follows them a little later.
+constexpr Millis event_settling_time = 20;
+
+} // namespace
+
+PortMonitor::PortMonitor(EventLoop& loop, Device& device, const PortState& state, Changed changed)
+    : loop_(loop), device_(device), state_(state), changed_(std::move(changed)), verbs_(nullptr, ibv_close_device),
+      timer_(loop, [this] { look(); })
+{
+    if (device_.is_simulated()) {
+        smp_agent_ = device_.register_agent(UMAD_CLASS_SUBN_DIRECTED_ROUTE, 1, false);
+        device_.on_response(UMAD_CLASS_SUBN_DIRECTED_ROUTE, [this](const ib_user_mad_t& header, MadView mad) {
+            if (PortState seen = state_; header.status == 0 && update_from_smp(seen, mad))
+                take(seen, false);
+        });
+    } else {
+        open_verbs();
+    }
+    timer_.start_in(polling_interval);
+}
+
+void PortMonitor::open_verbs()
+{
+    ibv_device** devices = ibv_get_device_list(nullptr);
+    if (!devices)
+        return;
+    for (ibv_device** device = devices; *device && !verbs_; ++device)
+        if (std::strcmp(ibv_get_device_name(*device), state_.device) == 0)
+            verbs_.reset(ibv_open_device(*device));
+    ibv_free_device_list(devices);
+    if (verbs_ && fcntl(verbs_->async_fd, F_SETFL, O_NONBLOCK) == 0)
+        events_.emplace(loop_, verbs_->async_fd, EPOLLIN, [this](std::uint32_t) { read_events(); });
+}
+
+void PortMonitor::read_events()
+{
+    ibv_async_event event{};
+    if (ibv_get_async_event(verbs_.get(), &event) != 0) {
+        if (errno != EAGAIN && errno != EINTR) {
+            events_.reset();
+            verbs_.reset();
+            timer_.start_in(0);
+        }
+        return;
+    }
+    // A port that went down and came back looks the same afterwards, but has lost its groups.
+    const ibv_event_type type = event.event_type;
+    if ((type == IBV_EVENT_CLIENT_REREGISTER || type == IBV_EVENT_PORT_ERR || type == IBV_EVENT_PORT_ACTIVE ||
+         type == IBV_EVENT_SM_CHANGE) &&
+        event.element.port_num == state_.number)
+        reregister_asked_ = true;
+    ibv_ack_async_event(&event);
+    timer_.start_in(event_settling_time);
+}
+
+void PortMonitor::look()
+{
+    timer_.start_in(has_events() ? safeguard_interval : polling_interval);
+    if (smp_agent_ >= 0) {
+        for (const umad_smp& smp :
+             {make_local_smp(UMAD_SM_ATTR_PORT_INFO, state_.number), make_local_smp(UMAD_SM_ATTR_PKEY_TABLE, 0)})
+            device_.send(smp_agent_, local_smp_address(), bytes_of(smp), polling_interval);
+        return;
+    }
+    auto seen = read_local_port(state_.device, state_.number);
+    if (!seen || seen->guid != state_.guid) {
+        seen = state_;
+        seen->active = 0;
+    }
+    take(*seen, std::exchange(reregister_asked_, false));
+}
+
+void PortMonitor::take(const PortState& state, bool reregister)
+{
+    const char* cause = state.active != state_.active   ? (state.active ? "the port came up" : "the port went down")
+                        : state.lid != state_.lid       ? "the port has a new LID"
+                        : state.sm_lid != state_.sm_lid ? "there is a new SM"
+                        : state.pkeys != state_.pkeys   ? "the port's P_Keys changed"
+                        : state != state_               ? "the port's settings changed"
+                        : reregister                    ? "the SM asked its clients to register again"
+                                                        : nullptr;
+    state_ = state;
+    if (cause)
+        changed_(state_, cause);
+}
+
+} // namespace sacache

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "agent/core/device.hpp"
+
+struct ibv_context;
+
+namespace sacache {
+
+// Follows a local port's state: by verbs events where there is a verbs device, and otherwise by looking every second.
+class PortMonitor {
+public:
+    // The state has changed, or the SM has asked its clients to register again.
+    using Changed = std::function<void(const PortState& state, const char* cause)>;
+
+    PortMonitor(EventLoop& loop, Device& device, const PortState& state, Changed changed);
+
+    // Only then is an SM's restart at the same LID announced.
+    bool has_events() const { return events_.has_value(); }
+
+private:
+    void open_verbs();
+    void read_events();
+    void look();
+    void take(const PortState& state, bool reregister);
+
+    EventLoop& loop_;
+    Device& device_;
+    PortState state_;
+    Changed changed_;
+    // ibsim's sysfs is a copy made at the start, so there the port itself is asked.
+    int smp_agent_ = -1;
+    bool reregister_asked_ = false;
+    std::unique_ptr<ibv_context, int (*)(ibv_context*)> verbs_;
+    std::optional<Watch> events_;
+    Timer timer_;
+};
+
+} // namespace sacache

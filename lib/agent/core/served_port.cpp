@@ -1,0 +1,188 @@
+#include "agent/core/served_port.hpp"
+
+#include "agent/core/report.hpp"
+#include "mad/text.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace sacache {
+namespace {
+
+nlohmann::json tally_json(const Tally& tally)
+{
+    return {{"hits", tally.hits}, {"misses", tally.misses}, {"merged", tally.merged}, {"passed", tally.passed}};
+}
+
+} // namespace
+
+ServedPort::ServedPort(const Surroundings& surroundings, const PortState& state)
+    : surroundings_(surroundings), state_(state), device_(loop(), state), shelf_(shelf_for_device()),
+      sa_(loop(), device_, state_, config().max_outstanding),
+      store_(loop(), surroundings.directory_path, {shelf_, config().capacity}, state, current_policy()),
+      monitor_(loop(), device_, state, [this](const PortState& changed, const char* cause) {
+          state_ = changed;
+          reset(cause);
+      })
+{
+}
+
+ServedPort::~ServedPort()
+{
+    while (!services_.empty())
+        services_.pop_back();
+}
+
+Shelf ServedPort::shelf_for_device() const
+{
+    Shelf shelf{surroundings_.directory};
+    struct stat device;
+    if (stat(device_.path().c_str(), &device) != 0)
+        return shelf;
+    shelf.group = device.st_gid;
+    if ((device.st_mode & S_IRGRP) && (device.st_mode & S_IWGRP))
+        shelf.mode |= S_IRGRP;
+    if ((device.st_mode & S_IROTH) && (device.st_mode & S_IWOTH))
+        shelf.mode |= S_IROTH;
+    return shelf;
+}
+
+bool ServedPort::may_be_used_by(const Peer& peer) const
+{
+    struct stat device;
+    return peer.is_privileged() || (stat(device_.path().c_str(), &device) == 0 && peer.may_read_and_write(device));
+}
+
+Policy ServedPort::current_policy() const
+{
+    Policy policy = config().policy_for(state_);
+    policy.age_limit = age_limit_;
+    return policy;
+}
+
+Decision ServedPort::decide(const Caller& caller, const QueryKey& key) const
+{
+    return CallerPolicy(store_.policy(), caller).decide(key);
+}
+
+void ServedPort::notice(const Notice& notice)
+{
+    store_.drop(notice.gid);
+    for (const auto& service : services_)
+        service->noticed(notice);
+}
+
+void ServedPort::reset(const char* cause)
+{
+    report("{}: {}; flushing", name(), cause);
+    ++resets_;
+    store_.flush();
+    store_.publish(state_, current_policy());
+    for (const auto& service : services_)
+        service->port_was_reset();
+}
+
+void ServedPort::limit_age(Millis limit)
+{
+    if (std::exchange(age_limit_, limit) != limit)
+        store_.publish(state_, current_policy());
+}
+
+void ServedPort::attach(Connection& connection)
+{
+    connections_.insert(&connection);
+}
+
+void ServedPort::detach(Connection& connection)
+{
+    connections_.erase(&connection);
+    for (const auto& service : services_)
+        service->disconnected(connection);
+    past_[raw(connection.caller().origin)] += connection.total();
+}
+
+std::array<Tally, origin_names.size()> ServedPort::tallies() const
+{
+    auto by_origin = past_;
+    for (const Connection* connection : connections_)
+        by_origin[raw(connection->caller().origin)] += connection->total();
+    return by_origin;
+}
+
+std::uint64_t ServedPort::lookups() const
+{
+    std::uint64_t count = 0;
+    for (const Tally& tally : tallies())
+        count += tally.hits + tally.misses + tally.merged;
+    return count;
+}
+
+void ServedPort::reconfigure()
+{
+    sa_.set_max_outstanding(config().max_outstanding);
+    store_.publish(state_, current_policy());
+    for (const auto& service : services_)
+        service->reconfigured();
+}
+
+void ServedPort::tick()
+{
+    shelf_ = shelf_for_device();
+    store_.maintain({shelf_, config().capacity});
+    for (const auto& service : services_)
+        service->tick();
+}
+
+bool ServedPort::has_duties() const
+{
+    return std::ranges::any_of(services_, &Service::has_duties);
+}
+
+nlohmann::json ServedPort::describe(const Peer& asker) const
+{
+    Tally total;
+    auto origins = nlohmann::json::object();
+    const auto by_origin = tallies();
+    for (std::size_t origin = 0; origin < by_origin.size(); ++origin) {
+        total += by_origin[origin];
+        origins[origin_names[origin]] = tally_json(by_origin[origin]);
+    }
+
+    auto clients = nlohmann::json::array();
+    for (const Connection* connection : connections_) {
+        const Caller& caller = connection->caller();
+        if (!asker.is_privileged() && asker.user != caller.user)
+            continue;
+        clients.push_back(tally_json(connection->total()));
+        clients.back().update({{"pid", connection->peer().pid},
+                               {"user", caller.user},
+                               {"program", caller.program},
+                               {"origin", origin_names[raw(caller.origin)]}});
+    }
+
+    const LatencyHistogram& latency = sa_.latency();
+    nlohmann::json port = tally_json(total);
+    port.update({
+        {"guid", to_string(state_.guid)},
+        {"gid", to_string(state_.gid())},
+        {"device", state_.device},
+        {"port", state_.number},
+        {"lid", raw(state_.lid)},
+        {"sm_lid", raw(state_.sm_lid)},
+        {"active", state_.active != 0},
+        {"entries", store_.entries()},
+        {"capacity", store_.table().capacity()},
+        {"replicas", store_.replicas().size()},
+        {"max_age_s", static_cast<double>(std::min(store_.policy().max_age, age_limit_)) / 1000},
+        {"resets", resets_},
+        {"sa_queries", sa_.mads_sent()},
+        {"latency", {{"bounds_s", latency.bounds_s}, {"counts", latency.counts}, {"sum_s", latency.sum_s}}},
+        {"signals", {{"port_events", has_port_events() ? "verbs" : "polling"}}},
+        {"origins", origins},
+        {"clients", clients},
+    });
+    for (const auto& service : services_)
+        service->describe(port);
+    return port;
+}
+
+} // namespace sacache

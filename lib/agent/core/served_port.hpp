@@ -1,0 +1,93 @@
+#pragma once
+
+#include "agent/config/config.hpp"
+#include "agent/core/port_monitor.hpp"
+#include "agent/core/sa_client.hpp"
+#include "agent/core/service.hpp"
+#include "agent/core/store.hpp"
+
+namespace sacache {
+
+// What all ports share. It outlives them.
+struct Surroundings {
+    EventLoop& loop;
+    // Replaced in place by a reload.
+    const Config& config;
+    // The run directory. If it is removed and made again, the descriptor keeps its number.
+    int directory;
+    const char* directory_path;
+};
+
+// One port of the host, with the parts that its services work with.
+class ServedPort {
+public:
+    // Throws std::runtime_error.
+    ServedPort(const Surroundings& surroundings, const PortState& state);
+    ServedPort(const ServedPort&) = delete;
+    ServedPort& operator=(const ServedPort&) = delete;
+    ~ServedPort();
+
+    // Makes a T(*this, arguments...). A service may refer to those added before it.
+    template <class T, class... Arguments>
+    T& add(Arguments&&... arguments)
+    {
+        return static_cast<T&>(
+            *services_.emplace_back(std::make_unique<T>(*this, std::forward<Arguments>(arguments)...)));
+    }
+    const std::vector<std::unique_ptr<Service>>& services() const { return services_; }
+
+    EventLoop& loop() const { return surroundings_.loop; }
+    const Config& config() const { return surroundings_.config; }
+    const PortState& state() const { return state_; }
+    std::string name() const { return name_of(state_); }
+    Device& device() { return device_; }
+    SaClient& sa() { return sa_; }
+    Store& store() { return store_; }
+    bool has_port_events() const { return monitor_.has_events(); }
+    // The run directory, and the access to it that matches the umad device's.
+    const Shelf& shelf() const { return shelf_; }
+
+    // Whoever may open the port's umad device.
+    bool may_be_used_by(const Peer& peer) const;
+    // What the policy says of this caller's query.
+    Decision decide(const Caller& caller, const QueryKey& key) const;
+
+    // For whichever service learns of it. Each drops from the store, and then tells all services.
+    void notice(const Notice& notice);
+    void reset(const char* cause);
+    // Bounds the age of all that is served.
+    void limit_age(Millis limit);
+
+    void attach(Connection& connection);
+    void detach(Connection& connection);
+    const std::set<Connection*>& connections() const { return connections_; }
+    // Changes whenever a client has used the cache.
+    std::uint64_t lookups() const;
+
+    void reconfigure();
+    // Once a second. Throws std::system_error if the table cannot be kept.
+    void tick();
+    bool has_duties() const;
+    nlohmann::json describe(const Peer& asker) const;
+
+private:
+    Shelf shelf_for_device() const;
+    Policy current_policy() const;
+    std::array<Tally, origin_names.size()> tallies() const;
+
+    Surroundings surroundings_;
+    PortState state_;
+    Millis age_limit_ = forever;
+    Device device_;
+    Shelf shelf_;
+    SaClient sa_;
+    Store store_;
+    PortMonitor monitor_;
+    std::set<Connection*> connections_;
+    // Of the connections that have ended, by origin.
+    std::array<Tally, origin_names.size()> past_{};
+    std::uint64_t resets_ = 0;
+    std::vector<std::unique_ptr<Service>> services_;
+};
+
+} // namespace sacache

@@ -1,0 +1,93 @@
+#pragma once
+
+#include "agent/core/event_loop.hpp"
+#include "agent/core/invalidations.hpp"
+#include "table/cache.hpp"
+#include "table/replica_writer.hpp"
+#include "table/table_writer.hpp"
+
+#include <list>
+#include <set>
+
+namespace sacache {
+
+// What the agent has cached for one port: the table and the replicas, kept in agreement.
+class Store {
+public:
+    using Epoch = Invalidations::Epoch;
+
+    struct Layout {
+        Shelf shelf;
+        std::uint32_t capacity = 0;
+
+        bool operator==(const Layout&) const = default;
+    };
+
+    // `directory` is the shelf's path, and must outlive the store. Throws std::system_error.
+    Store(EventLoop& loop, const char* directory, const Layout& layout, const PortState& port, const Policy& policy);
+    Store(const Store&) = delete;
+    Store& operator=(const Store&) = delete;
+    ~Store();
+
+    void publish(const PortState& port, const Policy& policy);
+    const Policy& policy() const { return table_->settings().policy; }
+    void beat();
+    void set_audit_due(Millis due);
+
+    // Every second: drops what has expired, and starts afresh if the layout has changed or a file has been damaged.
+    // Throws std::system_error, after which the store is only good for destroying.
+    void maintain(const Layout& layout);
+
+    // What clients see. Null if it cannot be read back.
+    const Cache* cache();
+    // The answer to `request`, which has that key, if the SA gave it after `oldest`. Empty if there is none.
+    std::vector<std::uint8_t> render(const QueryKey& key, MadView request, Millis oldest, Answer& answer);
+    // False if the cache holds an answer to `key` and the SA's `response` is another. BUSY contradicts nothing.
+    bool agrees_with(const QueryKey& key, MadView response);
+
+    // Note the epoch before asking the SA, and pass it with the answer.
+    Epoch epoch() const { return invalidations_.epoch(); }
+    const Invalidations& invalidations() const { return invalidations_; }
+
+    // Stores a response to key.request(), if it is one that may be stored, and drops what it contradicts.
+    void learn(const QueryKey& key, MadView response, const ib_mad_addr_t& from, Millis asked_at, Epoch asked_in);
+
+    // Replaces the class's replica, or with `merge` adds to it. Beyond `most` replicas the oldest go.
+    // Returns how many paths the replica has. Throws std::system_error.
+    std::size_t install(ReplicaContents contents, Epoch asked_in, bool merge, std::size_t most);
+    // Oldest first.
+    const std::list<ReplicaWriter>& replicas() const { return replicas_; }
+    const ReplicaWriter* replica_of(const PathClass& path_class) const;
+    const TableWriter& table() const { return *table_; }
+
+    // Drops all that is about a port or a group, within a few milliseconds: a storm of these costs one pass.
+    void drop(const Gid& gid);
+    // The same, before returning.
+    void drop_now(const Gid& gid);
+    void drop_answers(const std::function<bool(const QueryKey&, const Subject&)>& doomed);
+    void flush();
+
+    std::size_t entries() const;
+    // The highest unicast LID that an answer has named.
+    Lid highest_lid() const { return highest_lid_; }
+
+private:
+    void build(const Settings& settings);
+    void drop_doomed();
+    void publish_replicas();
+    void remove_replicas_if(const std::function<bool(const ReplicaWriter&)>& doomed);
+
+    const char* directory_;
+    Layout layout_;
+    std::unique_ptr<TableWriter> table_;
+    std::list<ReplicaWriter> replicas_;
+    Cache cache_;
+    Invalidations invalidations_;
+    std::set<Gid> doomed_;
+    Timer dropping_;
+    Millis last_beat_ = 0;
+    Millis audit_due_ = forever;
+    Lid highest_lid_{};
+};
+
+} // namespace sacache

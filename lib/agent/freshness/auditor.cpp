@@ -1,0 +1,146 @@
+#include "agent/freshness/auditor.hpp"
+
+#include "agent/core/report.hpp"
+#include "agent/freshness/audit_sample.hpp"
+#include "base/random.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace sacache {
+namespace {
+
+// No fewer than there can be replicas. What falls outside is dropped: asking again on use costs no more than an audit.
+constexpr std::size_t most_audited_classes = 32;
+static_assert(most_audited_classes >= max_replicas);
+
+constexpr Millis audit_timeout = 500;
+constexpr Millis audit_budget = 2'000;
+
+} // namespace
+
+Auditor::Auditor(ServedPort& port, Subscriptions& subscriptions)
+    : port_(port), subscriptions_(subscriptions), timer_(port.loop(), [this] { interval_ended(); })
+{
+    schedule();
+}
+
+bool Auditor::must_audit_first(std::function<void()> then)
+{
+    was_asked_ = true;
+    if (coarse_now() < audited_at_ + port_.config().audit_interval)
+        return false;
+    if (checks_.empty())
+        start();
+    if (checks_.empty())
+        return false;
+    waiting_.push_back(std::move(then));
+    return true;
+}
+
+void Auditor::port_was_reset()
+{
+    for (const SaClient::Ticket ticket : std::exchange(checks_, {}))
+        port_.sa().cancel(ticket);
+    started_at_ = coarse_now();
+    finish();
+}
+
+void Auditor::reconfigured()
+{
+    schedule();
+}
+
+void Auditor::interval_ended()
+{
+    const bool in_use = was_asked_ || port_.lookups() != lookups_then_;
+    if (in_use && checks_.empty())
+        start();
+}
+
+void Auditor::start()
+{
+    Store& store = port_.store();
+    started_at_ = coarse_now();
+    lookups_then_ = port_.lookups();
+    was_asked_ = false;
+
+    AuditSample sample(audited_at_, random_word(), most_audited_classes);
+    // An answer about the whole fabric is too dear to ask for again.
+    const auto is_auditable = [](const QueryKey& key) { return !key.is_path() || (key.mask & path_mask::destination); };
+    if (const Cache* cache = store.cache()) {
+        const auto offer = [&](const QueryKey& key, const Answer& answer) {
+            if (is_auditable(key))
+                sample.offer(key, answer.asked_at);
+        };
+        cache->for_each_replicated(offer);
+        if (store.table().size() > 0)
+            cache->for_each_answer(offer);
+    }
+    store.drop_answers([&](const QueryKey& key, const Subject&) { return !is_auditable(key) || !sample.covers(key); });
+
+    // Where no event announces an SM's restart, it shows in our subscriptions being gone.
+    if (!port_.has_port_events() && subscriptions_.is_subscribed())
+        check({make_subscriptions_query(port_.state().gid()), port_.state().default_route()},
+              [this](const SaReply& reply) {
+                  if (reply.succeeded() && reply.mad.record_count() == 0 && subscriptions_.is_subscribed())
+                      port_.reset("the SM has restarted");
+              });
+
+    for (const QueryKey& key : sample.keys()) {
+        subscriptions_.need(key.is_path() ? Topic::ports : Topic::groups);
+        check({key.request(), key.route()}, [this, key](const SaReply& reply) {
+            if (port_.device().garbles(reply.mad) && reply.mad.status() == 0)
+                return port_.store().drop_answers([&](const QueryKey& each, const Subject&) { return each == key; });
+            if (port_.store().agrees_with(key, reply.mad))
+                return;
+            ++mismatches_;
+            report("{}: the SA has changed an answer without notice; flushing", port_.name());
+            port_.store().flush();
+        });
+    }
+    if (checks_.empty())
+        finish();
+    else
+        ++audits_;
+}
+
+// A silent SA proves nothing, so entries go on being served through a failover.
+void Auditor::check(const SaRequest& request, const std::function<void(const SaReply&)>& judge)
+{
+    SaRequest timed = request;
+    timed.timeout = audit_timeout;
+    timed.budget = audit_budget;
+    checks_.insert(port_.sa().ask(timed, [this, judge](const SaReply& reply) {
+        if (reply.is_answered())
+            judge(reply);
+        // A reset has ended the audit already.
+        if (checks_.erase(reply.ticket) > 0 && checks_.empty())
+            finish();
+    }));
+}
+
+void Auditor::finish()
+{
+    audited_at_ = started_at_;
+    schedule();
+    for (const auto& then : std::exchange(waiting_, {}))
+        then();
+}
+
+void Auditor::schedule()
+{
+    const Millis interval = port_.config().audit_interval;
+    port_.store().set_audit_due(audited_at_ + interval);
+    // Early enough for a busy host's clients never to see the audit overdue.
+    timer_.start_at(audited_at_ + port_.loop().jitter(interval * 8 / 10, interval * 19 / 20));
+}
+
+void Auditor::describe(nlohmann::json& port) const
+{
+    const bool is_current = coarse_now() < audited_at_ + port_.config().audit_interval;
+    port["signals"]["audit"] = is_current || !checks_.empty() ? "live" : "idle";
+    port["audits"] = audits_;
+    port["audit_mismatches"] = mismatches_;
+}
+
+} // namespace sacache

@@ -1,0 +1,262 @@
+#include "agent/freshness/subscriptions.hpp"
+
+#include "agent/core/report.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace sacache {
+namespace {
+
+constexpr std::array all_topics{Topic::ports, Topic::groups};
+// So that a flush or a lull does not end a subscription that is about to be needed again.
+constexpr Millis subscription_linger = 5'000;
+constexpr Millis subscription_retry = 20'000;
+// A program or an exit is waiting.
+constexpr Millis unsubscription_budget = 600;
+
+} // namespace
+
+Subscriptions::Subscriptions(ServedPort& port)
+    : port_(port), subscriptions_{{{{UMAD_SM_GID_IN_SERVICE_TRAP, UMAD_SM_GID_OUT_OF_SERVICE_TRAP}},
+                                   {{UMAD_SM_MGID_CREATED_TRAP, UMAD_SM_MGID_DESTROYED_TRAP}}}}
+{
+    port_.device().on_request(UMAD_CLASS_SUBN_ADM,
+                              [this](const ib_user_mad_t& header, MadView mad) { received(header, mad); });
+    settle();
+}
+
+void Subscriptions::need(Topic topic)
+{
+    Subscription& subscription = of(topic);
+    const Millis now = port_.loop().now();
+    subscription.needed_at = now;
+    if (relayed_)
+        return;
+    if (subscription.state == State::unsubscribing)
+        subscription.resume = subscription.has_gap = true;
+    else if (!is_allowed())
+        subscription.has_gap = true;
+    else if (subscription.state == State::none || (subscription.state == State::failed && now >= subscription.retry_at))
+        subscribe(topic);
+    settle();
+}
+
+bool Subscriptions::is_subscribed() const
+{
+    return std::ranges::any_of(all_topics, [this](Topic topic) { return is_live(topic); });
+}
+
+void Subscriptions::set_relayed(bool relayed)
+{
+    if (std::exchange(relayed_, relayed) == relayed)
+        return;
+    for (Subscription& subscription : subscriptions_)
+        subscription.has_gap = !relayed;
+    tick();
+}
+
+bool Subscriptions::handle(Connection& connection, const Message& message)
+{
+    if (message.type != MessageType::yield_reports)
+        return false;
+    if (claimants_.insert(connection.id()).second)
+        unanswered_claims_.emplace_back(connection.weak_from_this(), message.id);
+    tick();
+    return true;
+}
+
+void Subscriptions::disconnected(Connection& connection)
+{
+    if (claimants_.erase(connection.id()) > 0)
+        settle();
+}
+
+void Subscriptions::port_was_reset()
+{
+    for (Subscription& subscription : subscriptions_) {
+        abort(subscription);
+        subscription.has_gap = false;
+    }
+    settle();
+}
+
+void Subscriptions::tick()
+{
+    for (const Topic topic : all_topics) {
+        Subscription& subscription = of(topic);
+        const bool has_use = has_use_for(topic);
+        if (has_use)
+            subscription.needed_at = port_.loop().now();
+        const bool lingered = port_.loop().now() - subscription.needed_at >= subscription_linger;
+
+        if (!is_allowed() || lingered) {
+            subscription.has_gap = has_use && !relayed_;
+            unsubscribe(topic);
+        } else if (has_use && port_.state().active) {
+            // After a failure, only a lookup or a service's wish is worth another try: an idle host asks nothing.
+            const auto wishes = [&](const auto& service) { return service->wants_notices(topic); };
+            if (subscription.state == State::none || std::ranges::any_of(port_.services(), wishes))
+                need(topic);
+        }
+    }
+    settle();
+}
+
+void Subscriptions::stopping()
+{
+    stopping_ = true;
+    tick();
+}
+
+bool Subscriptions::has_use_for(Topic topic) const
+{
+    const Store& store = port_.store();
+    const std::size_t groups = store.table().group_answers();
+    return (topic == Topic::groups ? groups : store.entries() - groups) > 0 ||
+           std::ranges::any_of(port_.services(), [&](const auto& service) { return service->wants_notices(topic); });
+}
+
+bool Subscriptions::take_reports()
+{
+    if (report_agent_ < 0)
+        report_agent_ = port_.device().register_agent(UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, true,
+                                                      std::uint64_t{1} << UMAD_METHOD_REPORT);
+    return report_agent_ >= 0;
+}
+
+void Subscriptions::let_go_of_reports()
+{
+    // ibsim cannot unregister, and would run out of agents.
+    if (report_agent_ >= 0 && !port_.device().is_simulated())
+        port_.device().unregister_agent(std::exchange(report_agent_, -1));
+    for (const auto& [claimant, id] : std::exchange(unanswered_claims_, {}))
+        if (const auto connection = claimant.lock())
+            connection->send(MessageType::yield_reports, id);
+}
+
+void Subscriptions::subscribe(Topic topic)
+{
+    Subscription& subscription = of(topic);
+    if (!take_reports())
+        return fail(subscription, "another program has the port's Reports");
+    subscription.state = State::subscribing;
+    subscription.may_exist = true;
+    ask(subscription, true, [this, &subscription](bool succeeded) {
+        if (!succeeded)
+            return fail(subscription, "the SA did not accept the subscription");
+        subscription.state = State::live;
+        // What was cached in the meantime may have missed its notice, and is about to lose the short age limit.
+        if (std::exchange(subscription.has_gap, false))
+            port_.store().flush();
+    });
+}
+
+void Subscriptions::unsubscribe(Topic topic)
+{
+    Subscription& subscription = of(topic);
+    if (subscription.state == State::unsubscribing)
+        return;
+    abort(subscription);
+    if (!std::exchange(subscription.may_exist, false))
+        return;
+    subscription.state = State::unsubscribing;
+    ask(subscription, false, [this, topic](bool /*succeeded*/) {
+        of(topic).state = State::none;
+        if (std::exchange(of(topic).resume, false))
+            need(topic);
+    });
+}
+
+void Subscriptions::ask(Subscription& subscription, bool subscribing, const std::function<void(bool)>& done)
+{
+    struct Progress {
+        std::size_t left;
+        bool succeeded = true;
+    };
+    const auto progress = std::make_shared<Progress>(Progress{subscription.traps.size()});
+    subscription.tickets.clear();
+    for (const std::uint16_t trap : subscription.traps) {
+        SaRequest request{make_subscription(trap, subscribing), port_.state().default_route()};
+        if (!subscribing) {
+            request.timeout = unsubscription_budget / 3;
+            request.budget = unsubscription_budget;
+        }
+        subscription.tickets.push_back(port_.sa().ask(request, [this, progress, done](const SaReply& reply) {
+            progress->succeeded = progress->succeeded && reply.succeeded();
+            if (--progress->left > 0)
+                return;
+            done(progress->succeeded);
+            settle();
+        }));
+    }
+}
+
+void Subscriptions::abort(Subscription& subscription)
+{
+    for (const SaClient::Ticket ticket : std::exchange(subscription.tickets, {}))
+        port_.sa().cancel(ticket);
+    subscription.state = State::none;
+    subscription.resume = false;
+}
+
+void Subscriptions::fail(Subscription& subscription, const char* cause)
+{
+    if (std::exchange(failure_, cause) != cause)
+        report("{}: no notices, since {}; answers are kept for {} s at most", port_.name(), cause,
+               age_limit_without_notices / 1000);
+    subscription.state = State::failed;
+    subscription.has_gap = true;
+    subscription.retry_at = port_.loop().now() + port_.loop().jitter(subscription_retry, 2 * subscription_retry);
+}
+
+void Subscriptions::settle()
+{
+    const bool has_gap = std::ranges::any_of(subscriptions_, &Subscription::has_gap);
+    port_.limit_age(!relayed_ && (has_gap || !is_allowed()) ? age_limit_without_notices : forever);
+    if (std::ranges::all_of(subscriptions_, [](const Subscription& each) { return each.state == State::none; }))
+        let_go_of_reports();
+}
+
+void Subscriptions::received(const ib_user_mad_t& header, MadView mad)
+{
+    if (mad.method() != UMAD_METHOD_REPORT)
+        return;
+    if (Lid{be16toh(header.addr.lid)} != port_.state().sm_lid) {
+        ++ignored_reports_;
+        return;
+    }
+    ib_mad_addr_t to = header.addr;
+    to.qkey = htobe32(UMAD_QKEY);
+    // ibsim leaves the index unset.
+    if (port_.device().is_simulated())
+        to.pkey_index = 0;
+    port_.device().send(static_cast<int>(header.agent_id), to, bytes_of(make_report_response(mad)), 0);
+
+    if (const auto notice = Notice::in(mad)) {
+        ++notices_;
+        port_.notice(*notice);
+    }
+}
+
+void Subscriptions::describe(nlohmann::json& port) const
+{
+    const auto any_is = [this](State state) {
+        return std::ranges::any_of(subscriptions_, [&](const Subscription& each) { return each.state == state; });
+    };
+    const char* cause = !port_.config().notices ? "the configuration turns them off"
+                        : !claimants_.empty()   ? "a program has asked for the port's Reports"
+                        : any_is(State::failed) ? failure_
+                                                : nullptr;
+    port["signals"]["notices"] = relayed_                     ? "relayed"
+                                 : cause                      ? "off"
+                                 : any_is(State::subscribing) ? "subscribing"
+                                 : any_is(State::live)        ? "live"
+                                                              : "idle";
+    if (cause && !relayed_)
+        port["signals"]["warning"] =
+            fmt::format("no notices, since {}: max_age is capped at {} s", cause, age_limit_without_notices / 1000);
+    port["notices"] = notices_;
+    port["ignored_reports"] = ignored_reports_;
+}
+
+} // namespace sacache

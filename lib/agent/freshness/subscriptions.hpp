@@ -1,0 +1,74 @@
+#pragma once
+
+#include "agent/core/served_port.hpp"
+
+namespace sacache {
+
+// Keeps the port subscribed to the traps that it has a use for, and hands the notices to the port.
+// Where notices cannot be had, it shortens the age of all that is served.
+class Subscriptions final : public Service {
+public:
+    static constexpr Millis age_limit_without_notices = 30'000;
+
+    explicit Subscriptions(ServedPort& port);
+
+    // Call before asking the SA for something that will be cached, and with each audit.
+    void need(Topic topic);
+    bool is_subscribed() const;
+
+    // While true, the notices come some other way, and the SA is not asked for them.
+    void set_relayed(bool relayed);
+    bool is_live(Topic topic) const { return of(topic).state == State::live; }
+
+    bool handle(Connection& connection, const Message& message) override;
+    void disconnected(Connection& connection) override;
+    void port_was_reset() override;
+    void reconfigured() override { tick(); }
+    void tick() override;
+    void stopping() override;
+    void describe(nlohmann::json& port) const override;
+
+private:
+    enum class State { none, subscribing, live, failed, unsubscribing };
+    struct Subscription {
+        std::array<std::uint16_t, 2> traps;
+        State state = State::none;
+        // The SA may have it, whatever our state says.
+        bool may_exist = false;
+        // Something was cached while it was not in force.
+        bool has_gap = false;
+        // It was needed while it was being ended.
+        bool resume = false;
+        Millis needed_at = 0;
+        Millis retry_at = 0;
+        std::vector<SaClient::Ticket> tickets;
+    };
+
+    Subscription& of(Topic topic) { return subscriptions_[raw(topic)]; }
+    const Subscription& of(Topic topic) const { return subscriptions_[raw(topic)]; }
+    bool is_allowed() const { return port_.config().notices && claimants_.empty() && !relayed_ && !stopping_; }
+    bool has_use_for(Topic topic) const;
+    bool take_reports();
+    void let_go_of_reports();
+    void subscribe(Topic topic);
+    void unsubscribe(Topic topic);
+    void ask(Subscription& subscription, bool subscribing, const std::function<void(bool succeeded)>& done);
+    void abort(Subscription& subscription);
+    void fail(Subscription& subscription, const char* cause);
+    void settle();
+    void received(const ib_user_mad_t& header, MadView mad);
+
+    ServedPort& port_;
+    std::array<Subscription, 2> subscriptions_;
+    int report_agent_ = -1;
+    // Connections of programs that have the Report registration, and those of them still waiting for us to let go.
+    std::set<std::uint64_t> claimants_;
+    std::vector<std::pair<std::weak_ptr<Connection>, std::uint64_t>> unanswered_claims_;
+    bool relayed_ = false;
+    bool stopping_ = false;
+    const char* failure_ = "";
+    std::uint64_t notices_ = 0;
+    std::uint64_t ignored_reports_ = 0;
+};
+
+} // namespace sacache

@@ -1,0 +1,236 @@
+#include "agent/host.hpp"
+
+#include "agent/core/report.hpp"
+#include "agent/services.hpp"
+#include "mad/text.hpp"
+
+#include <csignal>
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+
+namespace sacache {
+namespace {
+
+constexpr Millis tick_interval = 1'000;
+constexpr Millis scan_interval = 30'000;
+constexpr Millis longest_farewell = 1'000;
+
+// Before any thread starts, so that all of them have these blocked.
+Fd take_signals()
+{
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP})
+        sigaddset(&wanted, signal);
+    pthread_sigmask(SIG_BLOCK, &wanted, nullptr);
+    return Fd(signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK));
+}
+
+} // namespace
+
+Host::Host(const AgentOptions& options, Residence& residence)
+    : options_(options), residence_(residence), config_(load_config(options.config_path)), signals_(take_signals()),
+      signal_watch_(loop_, signals_.get(), EPOLLIN, [this](std::uint32_t) { read_signal(); }),
+      server_(loop_, config_, *this), tick_(loop_, [this] { tick(); }), started_at_(loop_.now()),
+      last_used_(loop_.now())
+{
+    open_new_ports();
+    if (ports_.empty())
+        throw std::runtime_error(port_failures_.empty()
+                                     ? "this host has no InfiniBand port (is the ib_umad module loaded?)"
+                                     : "none of this host's ports can be served");
+}
+
+Host::~Host()
+{
+    while (!ports_.empty())
+        close_port(ports_.begin()->first);
+    server_.stop_listening();
+    residence_.stop_listening();
+}
+
+void Host::run()
+{
+    server_.listen(residence_.listening_socket());
+    residence_.announce_ready();
+    tick_.start_in(tick_interval);
+    loop_.run_until([this] { return stopping_; });
+
+    tick_.cancel();
+    server_.stop_listening();
+    residence_.stop_listening();
+    for (const auto& [guid, port] : ports_) {
+        server_.disconnect_from(*port);
+        for (const auto& service : port->services())
+            service->stopping();
+    }
+    bool is_late = false;
+    Timer farewell(loop_, [&] { is_late = true; });
+    farewell.start_in(longest_farewell);
+    loop_.run_until([&] {
+        return is_late || std::ranges::all_of(ports_, [](const auto& entry) { return entry.second->sa().is_idle(); });
+    });
+}
+
+void Host::open_new_ports()
+{
+    scanned_at_ = loop_.now();
+    for (const PortState& state : find_local_ports()) {
+        // A port has no GUID until its device has come up.
+        if (state.guid == Guid{} || ports_.contains(state.guid))
+            continue;
+        try {
+            auto port = std::make_unique<ServedPort>(
+                Surroundings{loop_, config_, residence_.directory(), residence_.path()}, state);
+            add_services(*port);
+            report("serving {} ({}) in {}", port->name(), to_string(state.gid()), residence_.path());
+            ports_.emplace(state.guid, std::move(port));
+            port_failures_.erase(state.guid);
+        } catch (const std::runtime_error& error) {
+            if (std::exchange(port_failures_[state.guid], error.what()) != error.what())
+                report("{}", error.what());
+        }
+    }
+}
+
+ServedPort* Host::find_port(Guid guid)
+{
+    if (!ports_.contains(guid) && loop_.now() - scanned_at_ >= tick_interval)
+        open_new_ports();
+    const auto found = ports_.find(guid);
+    return found == ports_.end() ? nullptr : found->second.get();
+}
+
+void Host::close_port(Guid guid)
+{
+    server_.disconnect_from(*ports_.at(guid));
+    ports_.erase(guid);
+}
+
+void Host::tick()
+{
+    tick_.start_in(tick_interval);
+    keep_residence();
+    if (stopping_)
+        return;
+
+    std::uint64_t lookups = 0;
+    for (auto next = ports_.begin(); next != ports_.end();) {
+        ServedPort& port = *next++->second;
+        try {
+            if (port.device().has_failed()) {
+                port.store().flush();
+                throw std::runtime_error("the device has failed or is gone");
+            }
+            port.tick();
+            lookups += port.lookups();
+        } catch (const std::runtime_error& error) {
+            report("{}: {}; closing the port", port.name(), error.what());
+            // ibsim lets a process attach only once.
+            if (port.device().is_simulated())
+                stop("the simulated port cannot be opened again");
+            close_port(port.state().guid);
+        }
+    }
+    if (!stopping_ && loop_.now() - scanned_at_ >= scan_interval)
+        open_new_ports();
+
+    if (std::exchange(lookups_, lookups) != lookups || has_duties())
+        last_used_ = loop_.now();
+    if (options_.self_started && ports_.empty())
+        stop("no port is left");
+    else if (options_.self_started && loop_.now() - last_used_ >= config_.idle_exit)
+        stop("it has been idle");
+}
+
+void Host::keep_residence()
+{
+    if (residence_.is_intact())
+        return;
+    if (options_.self_started && !has_duties())
+        return stop("its run directory was removed");
+    try {
+        server_.stop_listening();
+        residence_.restore();
+        server_.listen(residence_.listening_socket());
+        report("{} was removed or damaged, and has been made again", residence_.path());
+    } catch (const std::runtime_error& error) {
+        stop(error.what());
+    }
+}
+
+bool Host::has_duties() const
+{
+    return std::ranges::any_of(ports_, [](const auto& entry) { return entry.second->has_duties(); });
+}
+
+void Host::read_signal()
+{
+    signalfd_siginfo signal{};
+    if (read(signals_.get(), &signal, sizeof signal) != sizeof signal)
+        return;
+    if (signal.ssi_signo != SIGHUP)
+        return stop(strsignal(static_cast<int>(signal.ssi_signo)));
+    try {
+        reload();
+    } catch (const ConfigError& error) {
+        report("{}; the old configuration stays in force", error.what());
+    }
+}
+
+void Host::reload()
+{
+    config_ = load_config(options_.config_path);
+    for (const auto& [guid, port] : ports_)
+        port->reconfigure();
+    // That is where a new capacity takes effect.
+    if (!stopping_)
+        tick_.start_in(0);
+    report("the configuration has been reloaded");
+}
+
+void Host::stop(const std::string& cause)
+{
+    if (!std::exchange(stopping_, true))
+        report("stopping: {}", cause);
+}
+
+void Host::received(Connection& connection, const Message& message, Fd attached)
+{
+    ServedPort* port = connection.port();
+    if (message.type == MessageType::ping)
+        return connection.send(MessageType::ping, message.id);
+    if (message.type == MessageType::control)
+        return control(connection, message);
+    if (!port)
+        return greet(connection, message, attached);
+
+    last_used_ = loop_.now();
+    port->store().beat();
+    for (const auto& service : port->services())
+        if (service->handle(connection, message))
+            return;
+    connection.refuse(fmt::format("a message of the unknown type {}", raw(message.type)));
+}
+
+void Host::greet(Connection& connection, const Message& message, const Fd& counters)
+{
+    Hello hello;
+    if (message.type != MessageType::hello || !decode(message.body, hello) || raw(hello.origin) >= origin_names.size())
+        return connection.refuse("the first message must be a hello");
+    ServedPort* port = stopping_ ? nullptr : find_port(hello.port);
+    if (!port || !port->may_be_used_by(connection.peer()))
+        return connection.refuse(
+            fmt::format("there is no port {} whose umad device you may open", to_string(hello.port)));
+    connection.introduce(*port, hello, counters);
+    port->attach(connection);
+    port->store().beat();
+}
+
+void Host::ended(Connection& connection)
+{
+    if (connection.port())
+        connection.port()->detach(connection);
+}
+
+} // namespace sacache

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "agent/agent.hpp"
+#include "agent/core/served_port.hpp"
+#include "agent/residence.hpp"
+#include "agent/server.hpp"
+
+namespace sacache {
+
+// The running agent: it opens and closes the host's ports, and leads each message to its port.
+// host_control.cpp has the part that answers the command.
+class Host final : Connection::Handler {
+public:
+    // Throws std::runtime_error if the configuration is bad or no port can be served.
+    Host(const AgentOptions& options, Residence& residence);
+    Host(const Host&) = delete;
+    Host& operator=(const Host&) = delete;
+    ~Host();
+
+    void run();
+
+private:
+    void open_new_ports();
+    ServedPort* find_port(Guid guid);
+    void close_port(Guid guid);
+    void tick();
+    void keep_residence();
+    bool has_duties() const;
+    void read_signal();
+    void reload();
+    void stop(const std::string& cause);
+
+    void received(Connection& connection, const Message& message, Fd attached) override;
+    void ended(Connection& connection) override;
+    void greet(Connection& connection, const Message& message, const Fd& counters);
+
+    void control(Connection& connection, const Message& message);
+    void run_command(Connection& connection, std::uint64_t id, const nlohmann::json& request);
+    std::vector<ServedPort*> ports_for(const Peer& peer, const nlohmann::json& request);
+    nlohmann::json describe() const;
+
+    AgentOptions options_;
+    Residence& residence_;
+    Config config_;
+    EventLoop loop_;
+    Fd signals_;
+    Watch signal_watch_;
+    Server server_;
+    std::map<Guid, std::unique_ptr<ServedPort>> ports_;
+    // So that each is reported once.
+    std::map<Guid, std::string> port_failures_;
+    Timer tick_;
+    Millis started_at_;
+    Millis scanned_at_ = 0;
+    Millis last_used_;
+    std::uint64_t lookups_ = 0;
+    bool stopping_ = false;
+};
+
+} // namespace sacache

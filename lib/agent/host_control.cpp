@@ -1,0 +1,107 @@
+// The part of Host that answers the command's requests, which are JSON objects with a "command".
+#include "agent/host.hpp"
+
+#include "agent/config/words.hpp"
+#include "agent/core/report.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace sacache {
+namespace {
+
+// Parsing needs no recursion, but copying and printing a value do.
+nlohmann::json parse_request(Bytes text)
+{
+    constexpr int deepest = 16;
+    return nlohmann::json::parse(text.begin(), text.end(),
+                                 [](int depth, nlohmann::json::parse_event_t, nlohmann::json&) {
+                                     if (depth > deepest)
+                                         throw std::runtime_error("the request is nested too deeply");
+                                     return true;
+                                 });
+}
+
+} // namespace
+
+void Host::control(Connection& connection, const Message& message)
+{
+    try {
+        run_command(connection, message.id, parse_request(message.body));
+    } catch (const std::exception& error) {
+        connection.send_json(message.id, {{"error", error.what()}});
+    }
+}
+
+void Host::run_command(Connection& connection, std::uint64_t id, const nlohmann::json& request)
+{
+    const Peer& peer = connection.peer();
+    const auto command = request.at("command").get<std::string>();
+    if ((command == "stop" || command == "flush" || command == "reload") && !peer.is_privileged())
+        throw std::runtime_error(fmt::format("only root and the agent's owner may {} it", command));
+
+    if (command == "stop") {
+        stop("it was asked to");
+        // This copy closes with the process, which is how the command learns that the agent is gone.
+        fcntl(connection.fd(), F_DUPFD_CLOEXEC, 0);
+        return connection.send_json(id, {{"stopped", true}, {"pid", getpid()}});
+    }
+    if (command == "reload") {
+        reload();
+        return connection.send_json(id, {{"reloaded", true}, {"config", config_file_name(options_.config_path)}});
+    }
+
+    const std::vector<ServedPort*> ports = ports_for(peer, request);
+    if (command == "status") {
+        auto described = nlohmann::json::array();
+        for (const ServedPort* port : ports)
+            described.push_back(port->describe(peer));
+        return connection.send_json(id, {{"agent", describe()}, {"ports", described}});
+    }
+    if (command == "flush") {
+        std::size_t entries = 0;
+        for (ServedPort* port : ports) {
+            entries += port->store().entries();
+            port->store().flush();
+        }
+        return connection.send_json(id, {{"flushed", entries}});
+    }
+
+    // A service's command goes to one port: the one that it names, or else the first that is up.
+    if (ports.empty() || stopping_)
+        throw std::runtime_error("the agent serves no port");
+    const auto active = std::ranges::find_if(ports, [](const ServedPort* port) { return port->state().active; });
+    last_used_ = loop_.now();
+    for (const auto& service : (active == ports.end() ? ports.front() : *active)->services())
+        if (service->control(connection, id, request))
+            return;
+    throw std::runtime_error(fmt::format("the agent knows no command \"{}\" (is it of an older version?)", command));
+}
+
+// In libibumad's order, so that the first active one is the port that programs get by default.
+std::vector<ServedPort*> Host::ports_for(const Peer& peer, const nlohmann::json& request)
+{
+    const auto wanted = request.value("port", std::string());
+    std::vector<ServedPort*> ports;
+    for (const auto& [guid, port] : ports_)
+        if (port->may_be_used_by(peer) && (wanted.empty() || names_port(wanted, port->state())))
+            ports.push_back(port.get());
+    if (ports.empty() && !wanted.empty())
+        throw std::runtime_error(fmt::format("the agent has no port \"{}\" that you may use", wanted));
+    if (ports.empty() && !peer.is_privileged())
+        throw std::runtime_error("you may open the umad device of none of the agent's ports");
+    std::ranges::sort(ports, {}, &ServedPort::name);
+    return ports;
+}
+
+nlohmann::json Host::describe() const
+{
+    return {{"running", true},
+            {"pid", getpid()},
+            {"version", SACACHE_VERSION},
+            {"uptime_s", (loop_.now() - started_at_) / 1000},
+            {"directory", residence_.path()},
+            {"config", config_file_name(options_.config_path)},
+            {"self_started", options_.self_started}};
+}
+
+} // namespace sacache

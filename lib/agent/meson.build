@@ -1,0 +1,36 @@
+subdir('config')
+
+agent_core = declare_dependency(
+  link_with: static_library('agent_core',
+    'core/connection.cpp',
+    'core/device.cpp',
+    'core/event_loop.cpp',
+    'core/peer.cpp',
+    'core/port_monitor.cpp',
+    'core/report.cpp',
+    'core/sa_client.cpp',
+    'core/served_port.cpp',
+    'core/store.cpp',
+    'freshness/audit_sample.cpp',
+    'freshness/auditor.cpp',
+    'freshness/subscriptions.cpp',
+    'paths/queries.cpp',
+    'paths/replica_contents.cpp',
+    'paths/replicator.cpp',
+    dependencies: [table_writer, agent_config, fmt, json, ibumad, ibverbs]),
+  dependencies: [table_writer, agent_config, fmt, json, ibumad, ibverbs])
+
+# Each further service is a folder and a library of its own, and adds itself to this list.
+agent_services = []
+
+agent = declare_dependency(
+  link_with: static_library('agent',
+    'host.cpp',
+    'host_control.cpp',
+    'process.cpp',
+    'residence.cpp',
+    'server.cpp',
+    'services.cpp',
+    cpp_args: '-DSACACHE_VERSION="@0@"'.format(meson.project_version()),
+    dependencies: [agent_services, agent_core]),
+  dependencies: [agent_services, agent_core])

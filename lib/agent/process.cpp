@@ -1,0 +1,99 @@
+// Turns this process into the agent's.
+#include "agent/agent.hpp"
+
+#include "agent/core/report.hpp"
+#include "agent/host.hpp"
+#include "ipc/agent_launcher.hpp"
+
+#include <csignal>
+#include <filesystem>
+#include <sched.h>
+#include <sys/resource.h>
+
+namespace sacache {
+namespace {
+
+void close_inherited_descriptors()
+{
+    if (syscall(SYS_close_range, inherited_lock_fd + 1, ~0U, 0) == 0)
+        return;
+    std::vector<int> open;
+    std::error_code ignored;
+    for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored))
+        open.push_back(std::stoi(entry.path().filename()));
+    for (const int fd : open)
+        if (fd > inherited_lock_fd)
+            Fd(fd).reset();
+}
+
+// A rank is often bound to one core, which the agent must not share with it.
+void use_all_processors()
+{
+    cpu_set_t all;
+    std::memset(&all, 0xff, sizeof all);
+    sched_setaffinity(0, sizeof all, &all);
+    const sched_param ordinary{};
+    sched_setscheduler(0, SCHED_OTHER, &ordinary);
+}
+
+void raise_limit(int resource)
+{
+    rlimit limit{};
+    if (getrlimit(resource, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(resource, &limit);
+    }
+}
+
+// Before the first umad call, since ibsim ties a process to the directory that it is in then.
+void move_into(const Residence& residence)
+{
+    constexpr off_t longest_log = 1 << 20;
+    if (fchdir(residence.directory()) != 0)
+        throw std::system_error(errno, std::generic_category(), std::string("cannot enter ") + residence.path());
+    const Fd log(
+        openat(residence.directory(), "agent.log", O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK, 0600));
+    if (log && (lseek(log.get(), 0, SEEK_END) < longest_log || ftruncate(log.get(), 0) == 0))
+        dup2(log.get(), STDERR_FILENO);
+}
+
+} // namespace
+
+int run_agent(const AgentOptions& options)
+{
+    // The agent may itself run under the preload, and must not be its own client.
+    setenv("SACACHE_MODE", "off", 1);
+    std::signal(SIGPIPE, SIG_IGN);
+    std::signal(SIGXFSZ, SIG_IGN);
+    umask(022);
+    raise_limit(RLIMIT_NOFILE);
+    raise_limit(RLIMIT_FSIZE);
+
+    int status = EXIT_SUCCESS;
+    try {
+        if (options.self_started) {
+            close_inherited_descriptors();
+            use_all_processors();
+        }
+        AgentOptions settled = options;
+        const char* from_environment = std::getenv("SACACHE_CONFIG");
+        if (settled.config_path.empty() && from_environment)
+            settled.config_path = from_environment;
+        if (!settled.config_path.empty())
+            settled.config_path = std::filesystem::absolute(settled.config_path);
+
+        Residence residence(options.self_started);
+        if (options.self_started)
+            move_into(residence);
+        Host(settled, residence).run();
+    } catch (const std::exception& error) {
+        report("{}", error.what());
+        status = EXIT_FAILURE;
+    }
+    // ibsim's exit handler can deadlock on a MAD that arrives just then.
+    constexpr unsigned seconds_to_exit = 5;
+    alarm(seconds_to_exit);
+    return status;
+}
+
+} // namespace sacache

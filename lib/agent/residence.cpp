@@ -1,0 +1,119 @@
+#include "agent/residence.hpp"
+
+#include "ipc/agent_launcher.hpp"
+
+#include <cstdlib>
+#include <cstring>
+#include <fmt/core.h>
+#include <stdexcept>
+#include <sys/socket.h>
+
+namespace sacache {
+namespace {
+
+bool was_activated_by_systemd()
+{
+    const char* pid = std::getenv("LISTEN_PID");
+    const char* count = std::getenv("LISTEN_FDS");
+    return pid && count && std::strtol(pid, nullptr, 10) == getpid() && std::strtol(count, nullptr, 10) >= 1;
+}
+
+Fd adopt_socket()
+{
+    int type = 0;
+    socklen_t size = sizeof type;
+    if (getsockopt(inherited_socket_fd, SOL_SOCKET, SO_TYPE, &type, &size) != 0 || type != SOCK_SEQPACKET)
+        throw std::runtime_error("descriptor 3 is not a SOCK_SEQPACKET socket (a socket unit needs "
+                                 "ListenSequentialPacket=; by hand, run plain `sacache agent`)");
+    fcntl(inherited_socket_fd, F_SETFD, FD_CLOEXEC);
+    fcntl(inherited_socket_fd, F_SETFL, O_NONBLOCK);
+    return Fd(inherited_socket_fd);
+}
+
+} // namespace
+
+Residence::Residence(bool self_started) : activated_(!self_started && was_activated_by_systemd())
+{
+    if (self_started || activated_)
+        socket_ = adopt_socket();
+    if (self_started)
+        lock_.reset(inherited_lock_fd);
+    open_directory();
+    if (!lock_)
+        take_lock();
+    if (!socket_)
+        listen();
+    socket_file_ = id_of(RunDirectory::socket_name);
+}
+
+void Residence::announce_ready() const
+{
+    RunDirectory::clear_start_mark(lock_.get());
+}
+
+bool Residence::is_intact() const
+{
+    return id_of(RunDirectory::lock_name) == FileId::of(lock_.get()) &&
+           id_of(RunDirectory::socket_name) == socket_file_;
+}
+
+void Residence::restore()
+{
+    open_directory();
+    if (id_of(RunDirectory::lock_name) != FileId::of(lock_.get()))
+        take_lock();
+    listen();
+    socket_file_ = id_of(RunDirectory::socket_name);
+    activated_ = false;
+    announce_ready();
+}
+
+void Residence::stop_listening()
+{
+    if (socket_ && !activated_ && is_intact())
+        unlinkat(directory(), RunDirectory::socket_name, 0);
+    socket_.reset();
+}
+
+void Residence::open_directory()
+{
+    Fd opened = run_directory_.create();
+    if (!opened && errno == EPERM)
+        throw std::runtime_error(fmt::format(
+            "cannot use the run directory {}: it must belong to you or to root, and be writable by nobody else",
+            path()));
+    if (!opened)
+        throw std::runtime_error(fmt::format("cannot create the run directory {}: {} (set SACACHE_DIR to another)",
+                                             path(), std::strerror(errno)));
+    if (directory_)
+        dup3(opened.get(), directory(), O_CLOEXEC);
+    else
+        directory_ = std::move(opened);
+}
+
+void Residence::take_lock()
+{
+    Fd lock = RunDirectory::lock(directory());
+    if (!lock && errno == EWOULDBLOCK)
+        throw std::runtime_error(fmt::format("an agent is already running in {} (`sacache stop` ends it)", path()));
+    if (!lock)
+        throw std::runtime_error(fmt::format("cannot lock {}: {} (run as its owner, or set SACACHE_DIR to another)",
+                                             path(), std::strerror(errno)));
+    lock_ = std::move(lock);
+}
+
+void Residence::listen()
+{
+    socket_ = run_directory_.listen(directory());
+    if (!socket_)
+        throw std::runtime_error(
+            fmt::format("cannot listen on {}/{}: {}", path(), RunDirectory::socket_name, std::strerror(errno)));
+}
+
+// By path, since that is how clients find it.
+FileId Residence::id_of(const char* name) const
+{
+    return FileId::of(AT_FDCWD, fmt::format("{}/{}", path(), name).c_str());
+}
+
+} // namespace sacache

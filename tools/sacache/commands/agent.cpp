@@ -1,0 +1,97 @@
+#include "agent/agent.hpp"
+#include "agent/config/config.hpp"
+#include "agent/config/words.hpp"
+#include "commands.hpp"
+#include "mad/text.hpp"
+#include "output.hpp"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+namespace sacache {
+namespace {
+
+nlohmann::json rule_conditions(const PortRule& entry)
+{
+    const Rule& rule = entry.rule;
+    nlohmann::json conditions = nlohmann::json::object();
+    if (!entry.port.empty())
+        conditions["port"] = entry.port;
+    if (rule.conditions & Rule::on_program)
+        conditions["program"] = std::string(rule.program);
+    if (rule.conditions & Rule::on_user)
+        conditions["user"] = rule.user;
+    if (rule.conditions & Rule::on_origin)
+        conditions["origin"] = origin_names.at(raw(rule.origin));
+    if (rule.conditions & Rule::on_pkey)
+        conditions["pkey"] = to_string(rule.pkey);
+    if (rule.conditions & Rule::on_service_id)
+        conditions["service_id"] =
+            to_hex(rule.first_service_id, 1) +
+            (rule.last_service_id == rule.first_service_id ? "" : '-' + to_hex(rule.last_service_id, 1));
+    if (rule.conditions & Rule::on_qos_class)
+        conditions["qos_class"] = rule.qos_class;
+    return conditions;
+}
+
+void check_config(const std::string& path, bool json)
+{
+    const Config config = load_config(path);
+    const std::string file = config_file_name(path);
+    const bool exists = access(file.c_str(), F_OK) == 0;
+
+    TextTable table({"RULE", "MODE", ">MAX AGE", "SHARED", "CONDITIONS"});
+    nlohmann::json rules = nlohmann::json::array();
+    for (const PortRule& entry : config.rules) {
+        const Rule& rule = entry.rule;
+        const Millis max_age = rule.max_age ? rule.max_age : config.max_age;
+        const nlohmann::json conditions = rule_conditions(entry);
+        std::string listed;
+        for (const auto& condition : conditions.items())
+            listed += fmt::format("{}{}={}", listed.empty() ? "" : " ", condition.key(), plain_text(condition.value()));
+        table.add_row(
+            {rule.name, mode_names.at(raw(rule.mode)), duration_text(max_age), rule.shared ? "yes" : "no", listed});
+        rules.push_back({{"name", std::string(rule.name)},
+                         {"mode", mode_names.at(raw(rule.mode))},
+                         {"max_age_s", static_cast<double>(max_age) / 1000},
+                         {"shared", rule.shared != 0},
+                         {"conditions", conditions}});
+    }
+    table.add_row({"otherwise", "cached", duration_text(config.max_age), "yes"});
+
+    if (json)
+        print_json({{"config", file},
+                    {"exists", exists},
+                    {"max_age_s", static_cast<double>(config.max_age) / 1000},
+                    {"rules", rules}});
+    else
+        fmt::print("{} {}\n\n{}", printable(file), exists ? "is valid." : "does not exist, so the defaults apply.",
+                   table.text());
+}
+
+} // namespace
+
+int agent_command(CommandLine& line)
+{
+    AgentOptions options{};
+    bool check = false;
+    bool json = false;
+    line.text("-c,--config", "FILE", options.config_path, "Instead of $SACACHE_CONFIG or /etc/sacache/sacache.toml");
+    line.flag("--check", check, "Only validate the config file, and list its rules");
+    line.flag("--json", json, "With --check: print JSON");
+    line.flag("--self-started", options.self_started, nullptr);
+    line.footer("SIGHUP has it read the config file again. SIGTERM and SIGINT stop it.");
+    line.parse();
+    if (json && !check)
+        throw UsageError("--json needs --check");
+
+    if (check) {
+        check_config(options.config_path, json);
+        return 0;
+    }
+    // Under the preload the agent would otherwise be its own client.
+    setenv("SACACHE_MODE", "off", 1);
+    return run_agent(options);
+}
+
+} // namespace sacache
