@@ -24,4 +24,4 @@ void operator delete(void* memory, std::size_t /*size*/) noexcept
     std::free(memory);
 }
 
-[[gnu::weak]] const std::nothrow_t std::nothrow{};
+const std::nothrow_t std::nothrow{};

@@ -10,7 +10,6 @@
 #include <memory>
 #include <sched.h>
 #include <spawn.h>
-#include <string_view>
 #include <sys/auxv.h>
 #include <sys/wait.h>
 
@@ -33,6 +32,12 @@ Malloced<T> allocate_zeroed(std::size_t count)
     return Malloced<T>(static_cast<T*>(std::calloc(count, sizeof(T))));
 }
 
+// Not string_view's, which can throw and so would link the C++ runtime in.
+bool starts_with(const char* text, const char* start)
+{
+    return std::strncmp(text, start, std::strlen(start)) == 0;
+}
+
 // The program's environment, with our run directory in it and our library out of its LD_PRELOAD.
 class AgentEnvironment {
 public:
@@ -50,8 +55,7 @@ public:
 
         char** next = variables_.get();
         for (std::size_t i = 0; i < count; ++i)
-            if (const std::string_view variable = environ[i];
-                !variable.starts_with("LD_PRELOAD=") && !variable.starts_with("SACACHE_DIR="))
+            if (!starts_with(environ[i], "LD_PRELOAD=") && !starts_with(environ[i], "SACACHE_DIR="))
                 *next++ = environ[i];
         *next++ = text_.get();
         std::snprintf(text_.get(), directory_size, "SACACHE_DIR=%s", directory);
@@ -68,9 +72,9 @@ private:
     {
         for (const char* start = to; *(list += std::strspn(list, ": "));) {
             const std::size_t length = std::strcspn(list, ": ");
-            std::string_view name(list, length);
-            name.remove_prefix(name.rfind('/') + 1);
-            if (!name.starts_with("libsacache.so") && !name.starts_with("libsacache-preload.so")) {
+            const auto* slash = static_cast<const char*>(memrchr(list, '/', length));
+            const char* name = slash ? slash + 1 : list;
+            if (!starts_with(name, "libsacache.so") && !starts_with(name, "libsacache-preload.so")) {
                 if (to != start)
                     *to++ = ':';
                 to = static_cast<char*>(mempcpy(to, list, length));
