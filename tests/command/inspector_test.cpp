@@ -18,7 +18,7 @@ Json status_after(int hits, const std::string& text)
     Json& port = status["ports"][0];
     port["hits"] = port["clients"][1]["hits"] = hits;
     port["device"] = port["clients"][1]["program"] = status["agent"]["config"] = text;
-    port["signals"][text] = true;
+    port["signals"][text] = "off";
     return status;
 }
 

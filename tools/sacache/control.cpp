@@ -73,6 +73,16 @@ nlohmann::json Control::receive(Millis patience)
     return reply;
 }
 
+bool Control::wait_for_hang_up(Millis patience)
+{
+    const Millis deadline = precise_now() + patience;
+    Message message;
+    Transfer result = Transfer::done;
+    while (result == Transfer::done)
+        result = link_.receive_until(message, deadline);
+    return result == Transfer::broken;
+}
+
 nlohmann::json Control::ask(const nlohmann::json& request, Millis patience)
 {
     send(request);

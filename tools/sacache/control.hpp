@@ -28,6 +28,8 @@ public:
     // The halves of ask(), for a command that is answered several times.
     void send(const nlohmann::json& request);
     nlohmann::json receive(Millis patience = usual_patience);
+    // False if the connection is still open after that long.
+    bool wait_for_hang_up(Millis patience);
 
     const RunDirectory& directory() const { return directory_; }
 

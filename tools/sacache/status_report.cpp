@@ -38,11 +38,6 @@ std::string port_label(const nlohmann::json& port)
     return plain_text(field(port, "device")) + '/' + plain_text(field(port, "port"));
 }
 
-bool is_live_signal(const nlohmann::json& state)
-{
-    return state == true || plain_text(state).starts_with("live");
-}
-
 std::string hit_rate_text(double hits, double misses)
 {
     // Rounded down, so that 100% means no miss at all.

@@ -16,7 +16,6 @@ double figure(const nlohmann::json& object, const char* name);
 // One line: its version, its process and its age.
 std::string agent_summary(const nlohmann::json& status);
 std::string port_label(const nlohmann::json& port);
-bool is_live_signal(const nlohmann::json& state);
 // Empty if there was no lookup.
 std::string hit_rate_text(double hits, double misses);
 

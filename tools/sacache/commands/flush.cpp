@@ -1,6 +1,7 @@
 #include "commands.hpp"
 #include "control.hpp"
 #include "output.hpp"
+#include "tables.hpp"
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -9,13 +10,15 @@ namespace sacache {
 
 int flush_command(CommandLine& line)
 {
+    std::string port;
     bool json = false;
+    port_option(line, port);
     line.json_flag(json);
     line.footer("Multicast groups stay joined.");
     line.parse();
 
-    const nlohmann::json reply = Control().ask({{"command", "flush"}});
-    json ? print_json(reply) : fmt::print("Emptied the cache.\n");
+    const nlohmann::json reply = Control().ask({{"command", "flush"}, {"port", port}});
+    json ? print_json(reply) : fmt::print("Dropped {}.\n", counted(reply.value("flushed", 0U), "entry", "entries"));
     return 0;
 }
 

@@ -140,6 +140,10 @@ void add_port_metrics(Metrics& metrics, const nlohmann::json& port)
         {"merged", "sacache_merged_total", "Requests that shared the SA query of another."},
         {"passed", "sacache_passed_total", "SA requests that went to the wire untouched."},
         {"sa_queries", "sacache_sa_queries_total", "Requests that the agent sent to the SA."},
+        {"notices", "sacache_notices_total", "Notices received from the SM."},
+ {"audits", "sacache_audits_total", "Comparisons of a sample with the SA."},
+ {"audit_mismatches", "sacache_audit_mismatches_total", "Audits that found the cache out of date."},
+ {"resets", "sacache_resets_total", "Times that the port or its SM changed, so that the cache was emptied."},
     };
     for (const auto& [key, name, help] : counters)
         metrics.counter(name, help, labels, figure(port, key));
@@ -152,11 +156,13 @@ void add_port_metrics(Metrics& metrics, const nlohmann::json& port)
                             with_label(with_label(labels, "origin", origin.key()), "result", result),
                             figure(origin.value(), key));
 
+    metrics.gauge("sacache_capacity", "Exact answers that the table can hold.", labels, figure(port, "capacity"));
+    metrics.gauge("sacache_max_age_seconds", "The age limit where no rule applies.", labels, figure(port, "max_age_s"));
     metrics.gauge("sacache_clients", "Connections of programs to the agent.", labels,
                   static_cast<double>(field(port, "clients").size()));
     for (const auto& signal : field(port, "signals").items())
-        metrics.gauge("sacache_signal_live", "Whether the agent learns of changes in this way.",
-                      with_label(labels, "signal", signal.key()), is_live_signal(signal.value()));
+        if (signal.key() != "warning")
+ metrics.gauge("sacache_signal_off", "Whether the agent has lost this way to learn of changes.", with_label(labels, "signal", signal.key()), signal.value() == "off");
     if (const Latency latency = Latency::of(port); !latency.counts.empty())
         metrics.histogram("sacache_sa_latency_seconds", "Time that the SA took to answer the agent.", labels, latency);
 }

@@ -1,3 +1,4 @@
+#include "agent/config/words.hpp"
 #include "commands.hpp"
 #include "control.hpp"
 #include "output.hpp"
@@ -15,7 +16,7 @@ int reload_command(CommandLine& line)
     line.parse();
 
     const nlohmann::json reply = Control().ask({{"command", "reload"}});
-    json ? print_json(reply) : fmt::print("The agent has applied its config file.\n");
+    json ? print_json(reply) : fmt::print("The agent has applied {}.\n", printable(reply.value("config", "its config file")));
     return 0;
 }
 

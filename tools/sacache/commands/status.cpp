@@ -30,11 +30,8 @@ void print_status(const nlohmann::json& status)
                        hit_rate_text(figure(port, "hits"), figure(port, "misses")), cell("sa_queries")});
         if (!field(port, "signals").empty())
             signals += fmt::format("\nSignals of {}\n", printable(port_label(port)));
-        for (const auto& signal : field(port, "signals").items()) {
-            const nlohmann::json& state = signal.value();
-            signals += fmt::format("  {:<14}{}\n", printable(signal.key()),
-                                   printable(state.is_boolean() ? (state ? "live" : "off") : plain_text(state)));
-        }
+        for (const auto& signal : field(port, "signals").items())
+ signals += fmt::format("  {:<13}{}\n", printable(signal.key()), printable(plain_text(signal.value())));
     }
     fmt::print("\n{}{}", table.text(), signals);
 }

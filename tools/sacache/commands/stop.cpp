@@ -1,51 +1,11 @@
 #include "commands.hpp"
 #include "control.hpp"
 #include "output.hpp"
-#include "status_report.hpp"
 
 #include <fmt/core.h>
-#include <fstream>
-#include <thread>
+#include <nlohmann/json.hpp>
 
 namespace sacache {
-namespace {
-
-// It leaves the SA's subscriptions first.
-constexpr Millis stop_patience = 30'000;
-
-// False for a zombie, and for whatever has that number here if the agent is in another pid namespace.
-bool is_living_agent(pid_t pid)
-{
-    std::ifstream command_line(fmt::format("/proc/{}/cmdline", pid));
-    std::string program;
-    std::string subcommand;
-    return std::getline(command_line, program, '\0') && std::getline(command_line, subcommand, '\0') &&
-           subcommand == "agent";
-}
-
-bool is_locked(const RunDirectory& directory)
-{
-    const Fd opened = directory.open();
-    return opened && !RunDirectory::lock(opened.get()) && errno == EWOULDBLOCK;
-}
-
-void stop_agent()
-{
-    Control control;
-    const auto pid = static_cast<pid_t>(figure(field(control.ask({{"command", "status"}}), "agent"), "pid"));
-    const bool visible = is_living_agent(pid);
-    control.ask({{"command", "stop"}}, stop_patience);
-
-    // The lock is second best, since a busy program starts the next agent as soon as it is free.
-    const Millis deadline = precise_now() + stop_patience;
-    while (visible ? is_living_agent(pid) : is_locked(control.directory())) {
-        if (precise_now() > deadline)
-            throw std::runtime_error(fmt::format("the agent, pid {}, has not ended (kill it)", pid));
-        std::this_thread::sleep_for(std::chrono::milliseconds(2));
-    }
-}
-
-} // namespace
 
 int stop_command(CommandLine& line)
 {
@@ -54,15 +14,18 @@ int stop_command(CommandLine& line)
     line.footer("Returns once the agent is gone. It is no error if none was running.");
     line.parse();
 
-    const bool running = Control::may_be_running();
-    if (running)
-        stop_agent();
-    if (json)
-        print_json({{"stopped", running}});
-    else if (running)
-        fmt::print("Stopped the agent.\n");
-    else
-        print_notice(fmt::format("no agent is running in {}", RunDirectory().path()));
+    if (!Control::may_be_running()) {
+        json ? print_json({{"stopped", false}})
+             : print_notice(fmt::format("no agent is running in {}", RunDirectory().path()));
+        return 0;
+    }
+    Control control;
+    const nlohmann::json reply = control.ask({{"command", "stop"}});
+    // It ends its subscriptions at the SA first, and keeps this connection open to its last moment.
+    constexpr Millis patience = 30'000;
+    if (!control.wait_for_hang_up(patience))
+        throw std::runtime_error(fmt::format("the agent, pid {}, has not ended (kill it)", reply.value("pid", 0)));
+    json ? print_json(reply) : fmt::print("Stopped the agent.\n");
     return 0;
 }
 

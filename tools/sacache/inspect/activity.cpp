@@ -73,8 +73,8 @@ std::vector<PortActivity> activity_between(const nlohmann::json& before, const n
 {
     const nlohmann::json& agent = field(after, "agent");
     const bool same_agent = !before.is_null() && field(field(before, "agent"), "pid") == field(agent, "pid");
-    constexpr double shortest_span = 0.001;
-    const double span = std::max(same_agent ? seconds : figure(agent, "uptime_s"), shortest_span);
+    // The uptime comes in whole seconds.
+    const double span = same_agent ? seconds : std::max(figure(agent, "uptime_s"), 1.0);
 
     const nlohmann::json nothing;
     std::vector<PortActivity> ports;
