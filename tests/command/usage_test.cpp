@@ -70,4 +70,16 @@ TEST_CASE("output that cannot be written is an error")
     check_failure(run(command), 1, "No space left");
 }
 
+TEST_CASE("agent --check lists the rules of a good file, and names the line of a bad one")
+{
+    const Workplace place;
+    write_file(place.directory / "good.toml", "max_age = 90\n[[rule]]\nservice_id = '1-0x10'\nshared = false\n");
+    check_prints(place.sacache({"agent", "--check", "--config", "good.toml"}), "90s  no      service_id=0x1-0x10\n");
+    CHECK(place.json({"agent", "--check", "-c", "good.toml"})["rules"][1]["conditions"]["program"] == "srp_daemon");
+    write_file(place.directory / "bad.toml", "\ncapacty = 1");
+    check_failure(run(place.command({"agent", "--check"}).with("SACACHE_CONFIG", "bad.toml")), 1,
+                  "bad.toml:2: capacty");
+    check_failure(place.sacache({"agent", "--check", "-c", "none.toml"}), 1, "cannot read none.toml");
+}
+
 } // namespace sacache::test

@@ -38,7 +38,7 @@ Tables::Tables(const std::string& port)
             caches_.pop_back();
         }
     caches_.sort(
-        [](const Cache& a, const Cache& b) { return port_label(a.settings().port) < port_label(b.settings().port); });
+        [](const Cache& a, const Cache& b) { return name_of(a.settings().port) < name_of(b.settings().port); });
 
     problem_ = fmt::format("{} holds no cache (one is made by the first query under `sacache run`, or by "
                            "`sacache agent`)",
@@ -54,7 +54,7 @@ Tables::Tables(const std::string& port)
     require_any();
     std::vector<std::string> labels;
     for (const Cache& cache : caches_)
-        labels.push_back(port_label(cache.settings().port));
+        labels.push_back(name_of(cache.settings().port));
     caches_.remove_if([&](const Cache& cache) { return !names_port(port, cache.settings().port); });
     if (caches_.empty())
         throw std::runtime_error(fmt::format("port {} has no cache (these have: {})", port, fmt::join(labels, ", ")));
@@ -96,11 +96,6 @@ std::vector<PathEntry> path_entries(const Cache& cache)
     };
     std::sort(entries.begin(), entries.end(), [&](const auto& a, const auto& b) { return order(a) < order(b); });
     return entries;
-}
-
-std::string port_label(const PortState& port)
-{
-    return fmt::format("{}/{}", std::string_view(port.device, strnlen(port.device, sizeof port.device)), port.number);
 }
 
 void port_option(CommandLine& line, std::string& port)

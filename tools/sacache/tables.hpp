@@ -1,6 +1,7 @@
 // The tables in the run directory, read as clients read them. It needs no agent.
 #pragma once
 
+#include "agent/core/device.hpp"
 #include "ipc/run_directory.hpp"
 #include "parser/command_line.hpp"
 #include "table/cache.hpp"
@@ -42,9 +43,6 @@ std::vector<RecordWords> records_of(const Cache& cache, const Answer& answer);
 
 // Sorted by destination.
 std::vector<PathEntry> path_entries(const Cache& cache);
-
-// As in "mlx5_0/1".
-std::string port_label(const PortState& port);
 
 void port_option(CommandLine& line, std::string& port);
 

@@ -156,7 +156,7 @@ int explain_command(CommandLine& line)
     if (json) {
         print_json({{"outcome", outcome},
                     {"reason", found.reason},
-                    {"port", port_label(settings.port)},
+                    {"port", name_of(settings.port)},
                     {"query", query_json(key)},
                     {"origin", origin_names.at(raw(caller.origin))},
                     {"rule", rule.empty() ? nlohmann::json() : nlohmann::json(rule)},
@@ -171,8 +171,8 @@ int explain_command(CommandLine& line)
         fmt::print("  {:<8}{}\n", label, printable(text));
     };
     fmt::print("{}: {}\n", outcome, found.reason);
-    detail("query", fmt::format("{} (mask {:#x}) on {}, origin {}", query_text(key), key.mask,
-                                port_label(settings.port), origin_names.at(raw(caller.origin))));
+    detail("query", fmt::format("{} (mask {:#x}) on {}, origin {}", query_text(key), key.mask, name_of(settings.port),
+                                origin_names.at(raw(caller.origin))));
     detail("rule", fmt::format("{}: mode {}, max_age {}{}", rule.empty() ? "none applies" : '"' + rule + '"',
                                mode_names.at(raw(decision.mode)), duration_text(decision.max_age),
                                decision.shared ? "" : ", not shared"));

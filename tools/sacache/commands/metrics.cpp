@@ -107,7 +107,7 @@ private:
 void add_table_metrics(Metrics& metrics, const Cache& cache)
 {
     const PortState& port = cache.settings().port;
-    const Labels labels{{"port", port_label(port)}, {"guid", to_string(port.guid)}};
+    const Labels labels{{"port", name_of(port)}, {"guid", to_string(port.guid)}};
     const Millis now = coarse_now();
     Millis oldest = now;
     const auto count_in = [&](double& count) {
@@ -141,9 +141,9 @@ void add_port_metrics(Metrics& metrics, const nlohmann::json& port)
         {"passed", "sacache_passed_total", "SA requests that went to the wire untouched."},
         {"sa_queries", "sacache_sa_queries_total", "Requests that the agent sent to the SA."},
         {"notices", "sacache_notices_total", "Notices received from the SM."},
- {"audits", "sacache_audits_total", "Comparisons of a sample with the SA."},
- {"audit_mismatches", "sacache_audit_mismatches_total", "Audits that found the cache out of date."},
- {"resets", "sacache_resets_total", "Times that the port or its SM changed, so that the cache was emptied."},
+        {"audits", "sacache_audits_total", "Comparisons of a sample with the SA."},
+        {"audit_mismatches", "sacache_audit_mismatches_total", "Audits that found the cache out of date."},
+        {"resets", "sacache_resets_total", "Times that the port or its SM changed, so that the cache was emptied."},
     };
     for (const auto& [key, name, help] : counters)
         metrics.counter(name, help, labels, figure(port, key));
@@ -162,7 +162,8 @@ void add_port_metrics(Metrics& metrics, const nlohmann::json& port)
                   static_cast<double>(field(port, "clients").size()));
     for (const auto& signal : field(port, "signals").items())
         if (signal.key() != "warning")
- metrics.gauge("sacache_signal_off", "Whether the agent has lost this way to learn of changes.", with_label(labels, "signal", signal.key()), signal.value() == "off");
+            metrics.gauge("sacache_signal_off", "Whether the agent has lost this way to learn of changes.",
+                          with_label(labels, "signal", signal.key()), signal.value() == "off");
     if (const Latency latency = Latency::of(port); !latency.counts.empty())
         metrics.histogram("sacache_sa_latency_seconds", "Time that the SA took to answer the agent.", labels, latency);
 }

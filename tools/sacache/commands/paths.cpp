@@ -53,7 +53,7 @@ struct PathFilter {
 nlohmann::json listed_path_json(const ListedPath& listed)
 {
     nlohmann::json fields = path_json(listed.record);
-    fields["port"] = port_label(listed.cache.settings().port);
+    fields["port"] = name_of(listed.cache.settings().port);
     fields["name"] = listed.name.empty() ? nlohmann::json() : nlohmann::json(listed.name);
     fields["age_s"] = static_cast<double>(listed.age) / 1000;
     fields["expired"] = listed.is_expired();
@@ -65,7 +65,7 @@ nlohmann::json listed_path_json(const ListedPath& listed)
 std::vector<std::string> listed_path_row(const ListedPath& listed)
 {
     const PathView path = listed.path();
-    return {port_label(listed.cache.settings().port),
+    return {name_of(listed.cache.settings().port),
             to_string(path.dgid()),
             listed.name,
             std::to_string(raw(path.dlid())),

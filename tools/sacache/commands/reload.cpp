@@ -16,7 +16,8 @@ int reload_command(CommandLine& line)
     line.parse();
 
     const nlohmann::json reply = Control().ask({{"command", "reload"}});
-    json ? print_json(reply) : fmt::print("The agent has applied {}.\n", printable(reply.value("config", "its config file")));
+    json ? print_json(reply)
+         : fmt::print("The agent has applied {}.\n", printable(reply.value("config", "its config file")));
     return 0;
 }
 

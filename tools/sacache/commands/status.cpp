@@ -31,7 +31,7 @@ void print_status(const nlohmann::json& status)
         if (!field(port, "signals").empty())
             signals += fmt::format("\nSignals of {}\n", printable(port_label(port)));
         for (const auto& signal : field(port, "signals").items())
- signals += fmt::format("  {:<13}{}\n", printable(signal.key()), printable(plain_text(signal.value())));
+            signals += fmt::format("  {:<13}{}\n", printable(signal.key()), printable(plain_text(signal.value())));
     }
     fmt::print("\n{}{}", table.text(), signals);
 }

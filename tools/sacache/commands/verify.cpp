@@ -183,12 +183,12 @@ private:
     {
         const bool is_path = claim.key.is_path();
         const std::string destination = to_string(is_path ? PathView(claim.records[0]).dgid() : claim.key.mgid());
-        differences_.push_back({{"port", port_label(port)},
+        differences_.push_back({{"port", name_of(port)},
                                 {"destination", destination},
                                 {"query", is_path ? query_json(claim.key) : nlohmann::json{{"mgid", destination}}},
                                 {"changes", changes}});
         for (const nlohmann::json& change : changes)
-            table_.add_row({port_label(port), destination, plain_text(change["field"]), plain_text(change["cached"]),
+            table_.add_row({name_of(port), destination, plain_text(change["field"]), plain_text(change["cached"]),
                             plain_text(change["sa"]), is_path ? query_text(claim.key) : "group by MGID"});
     }
 

@@ -1,7 +1,7 @@
 #include "inspect/direct_sa.hpp"
 
+#include "agent/core/device.hpp"
 #include "mad/text.hpp"
-#include "tables.hpp"
 
 #include <fmt/core.h>
 #include <thread>
@@ -12,22 +12,12 @@ namespace {
 // By GUID, because a container may know the device by another name than the agent does.
 PortState find_local_port(Guid guid)
 {
-    char devices[UMAD_MAX_DEVICES][UMAD_CA_NAME_LEN];
-    const int count = umad_init() == 0 ? umad_get_cas_names(devices, UMAD_MAX_DEVICES) : 0;
-    std::optional<PortState> found;
-    for (int i = 0; i < count && !found; ++i) {
-        umad_ca_t device{};
-        if (umad_get_ca(devices[i], &device) != 0)
-            continue;
-        for (const umad_port_t* port : device.ports)
-            if (port && Guid{be64toh(port->port_guid)} == guid)
-                found = PortState::from(*port);
-        umad_release_ca(&device);
-    }
-    if (!found)
+    const std::vector<PortState> ports = find_local_ports();
+    const auto found = std::ranges::find(ports, guid, &PortState::guid);
+    if (found == ports.end())
         throw std::runtime_error(fmt::format("this host has no InfiniBand port {} (see `ibstat`)", to_string(guid)));
     if (!found->active)
-        throw std::runtime_error(fmt::format("port {} is not active, so the SA cannot be asked", port_label(*found)));
+        throw std::runtime_error(fmt::format("port {} is not active, so the SA cannot be asked", name_of(*found)));
     return *found;
 }
 
@@ -37,17 +27,18 @@ DirectSa::DirectSa(Guid port)
 {
     // The command may itself be running under the preload.
     setenv("SACACHE_MODE", "off", 1);
+    umad_init();
     port_ = find_local_port(port);
     fd_ = umad_open_port(port_.device, port_.number);
     if (fd_ < 0)
         throw std::runtime_error(
-            fmt::format("cannot open port {}: {} (this needs access to its umad device: try as root)",
-                        port_label(port_), std::strerror(errno ? errno : -fd_)));
+            fmt::format("cannot open port {}: {} (this needs access to its umad device: try as root)", name_of(port_),
+                        std::strerror(errno ? errno : -fd_)));
     agent_ = umad_register(fd_, UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, UMAD_RMPP_VERSION, nullptr);
     if (agent_ < 0) {
         umad_close_port(fd_);
         throw std::runtime_error(
-            fmt::format("cannot register with port {}: {}", port_label(port_), std::strerror(-agent_)));
+            fmt::format("cannot register with port {}: {}", name_of(port_), std::strerror(-agent_)));
     }
 }
 
@@ -68,7 +59,7 @@ std::vector<std::uint8_t> DirectSa::ask(const QueryKey& key, Millis timeout)
         store(buffer.data(), header);
         store(buffer.data() + sizeof header, request);
         if (const int result = umad_send(fd_, agent_, buffer.data(), sizeof request, static_cast<int>(timeout), 0))
-            throw std::runtime_error(fmt::format("cannot send on {}: {}", port_label(port_), std::strerror(-result)));
+            throw std::runtime_error(fmt::format("cannot send on {}: {}", name_of(port_), std::strerror(-result)));
 
         const Millis deadline = precise_now() + timeout;
         if (auto response = receive(deadline); !response.empty() && !MadView(response).is_busy())
