@@ -148,8 +148,9 @@ TEST_CASE("a port is given only the rules that name it")
 
 TEST_CASE("a file with a BOM, CRLF, stray spaces and capitals reads like a clean one")
 {
-    const Config config = parsed("\xef\xbb\xbf# site\r\n\r\n  notices\t=  FALSE # no\r\non_exit = \" Keep \"\r\n"
-                                 "[[ rule ]]\r\npkey = 0X80Ab  \r\nservice_id = 0xFFFFFFFFFFFFFFFF\r\nmode = 'OFF'");
+    const Config config =
+        parsed("\xef\xbb\xbf# site\r\n\r\n  notices\t=  FALSE # no\r\non_exit = \" Keep \"\r\n"
+               "[[ rule ]]\r\npkey\xc2\xa0= 0X80Ab  \r\nservice_id = 0xFFFFFFFFFFFFFFFF\r\nmode = 'OFF'");
     CHECK_FALSE(config.notices);
     CHECK(config.on_exit == Config::OnExit::keep);
     CHECK(config.rules[0].rule.pkey == PKey{0x80ab});

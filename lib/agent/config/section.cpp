@@ -29,9 +29,12 @@ std::string_view key_of_line(std::string_view line)
     return bare && line.find('=') != std::string_view::npos ? key : std::string_view{};
 }
 
-// TOML refuses 0X, TRUE, and hex with the top bit set, as a GUID or a ServiceID may have. None is ambiguous.
-std::string in_strict_toml(const std::string& line)
+// TOML refuses 0X, TRUE, hex with the top bit set as in a GUID or a ServiceID, and the no-break spaces of text that was
+// pasted from a web page. None is ambiguous.
+std::string in_strict_toml(std::string line)
 {
+    for (std::size_t at = 0; (at = line.find("\xc2\xa0")) < line.find_first_of("\"'");)
+        line.replace(at, 2, " ");
     if (key_of_line(line).empty())
         return line;
     const std::size_t start = line.find('=') + 1;
