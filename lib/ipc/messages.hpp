@@ -30,6 +30,11 @@ enum class MessageType : std::uint16_t {
     declined = 12,
     // Empty. The SA did not answer within the budget.
     timed_out = 13,
+
+    // ipc/warm_messages.hpp has these: a WarmRequest, answered by any number of WarmProgress and one WarmResult.
+    warm = 30,
+    warm_progress = 31,
+    warm_result = 32,
 };
 
 struct MessageHeader {
