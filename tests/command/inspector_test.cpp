@@ -45,6 +45,7 @@ TEST_CASE("paths decodes the table of a dead agent")
     check_prints(listing, "mlx5_0/1  fe80::2:c903:0:7  -        7  0xffff   3  4096  100G  2m");
     check_prints(listing, "(expired)  Get by GID, service_id=0x1234\n");
     CHECK(contains(listing.err, "no agent"));
+    check_failure(place.sacache({"paths", "node7"}), 1, "node names come from a running agent");
     const Json json = place.json({"paths"});
     CHECK(json["live"] == false);
     CHECK(json["paths"][0]["mtu"] == 4096);

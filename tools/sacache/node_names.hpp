@@ -15,6 +15,7 @@ public:
     // Empty if no agent answers.
     explicit NodeNames(Guid local_port);
 
+    bool empty() const { return names_.empty(); }
     // Empty if it is not known.
     std::string of(Guid port) const;
     // The ports whose description fits.

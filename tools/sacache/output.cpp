@@ -74,8 +74,8 @@ void print_notice(const std::string& message)
 std::string age_text(Millis age)
 {
     const Millis seconds = age / 1'000;
-    if (seconds < 1)
-        return fmt::format("{}ms", std::max<Millis>(age, 0));
+    if (age > 0 && seconds < 1)
+        return fmt::format("{}ms", age);
     if (seconds < 60)
         return fmt::format("{}s", seconds);
     if (seconds < 3'600)

@@ -80,12 +80,18 @@ struct QueryOptions {
     }
 };
 
-// The port that libibumad gives a program that names none.
-const Cache& first_active_cache(const Tables& tables)
+// That of the port which libibumad gives to a program that names none.
+const Cache& default_cache(const Tables& tables)
 {
     const auto& caches = tables.caches();
-    const auto active = std::ranges::find_if(caches, [](const Cache& cache) { return cache.settings().port.active; });
-    return active == caches.end() ? caches.front() : *active;
+    if (caches.size() == 1)
+        return caches.front();
+    setenv("SACACHE_MODE", "off", 1);
+    const auto usual = read_local_port(nullptr, 0);
+    return *std::ranges::max_element(caches, {}, [&](const Cache& cache) {
+        const PortState& port = cache.settings().port;
+        return std::pair(usual && usual->guid == port.guid, port.active);
+    });
 }
 
 // A miss is often a cached destination that is asked for in other words.
@@ -140,13 +146,14 @@ int explain_command(CommandLine& line)
         throw UsageError("name one destination: a GID, a GUID, a LID or a node name");
     copy_text(caller.program, program.substr(program.rfind('/') + 1).c_str());
     caller.origin = Origin(origin.value_or(0));
+    const Mode asker_mode = mode ? Mode(*mode) : mode_from_environment();
 
     const Tables tables(port);
     tables.require_any();
-    const Cache& cache = first_active_cache(tables);
+    const Cache& cache = default_cache(tables);
     const Settings& settings = cache.settings();
     const QueryKey key = query.key_on(settings.port);
-    const Explanation found = explain(cache, key, caller, mode ? Mode(*mode) : mode_from_environment(), coarse_now());
+    const Explanation found = explain(cache, key, caller, asker_mode, coarse_now());
     const Decision& decision = found.decision;
     const std::string rule = rule_name(settings.policy, decision);
     const auto others =

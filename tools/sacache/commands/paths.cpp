@@ -39,6 +39,12 @@ struct PathFilter {
         return NodeNames::fits(wanted, listed.name);
     }
 
+    bool needs_names() const
+    {
+        return std::ranges::any_of(destinations,
+                                   [](const auto& text) { return !parse_gid(text) && !parse_number(text); });
+    }
+
     bool admits(const ListedPath& listed) const
     {
         const QueryKey& key = listed.entry.key;
@@ -109,6 +115,9 @@ int paths_command(CommandLine& line)
         const Millis now = coarse_now();
         const bool named = live && !numeric && !entries.empty();
         const NodeNames names = named ? NodeNames(cache.settings().port.guid) : NodeNames();
+        if (names.empty() && !entries.empty() && filter.needs_names())
+            throw std::runtime_error(
+                "node names come from a running agent, and none are at hand (give a GID, a GUID or a LID)");
         for (const PathEntry& entry : entries)
             for (const RecordWords& record : entry.records) {
                 const ListedPath listed{cache, entry, record, names.of(PathView(record).dgid().guid()),
