@@ -71,4 +71,5 @@ table_writer = declare_dependency(
 fmt = dependency('fmt')
 json = dependency('nlohmann_json')
 
+subdir('api')
 subdir('agent')

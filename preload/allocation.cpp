@@ -24,4 +24,9 @@ void operator delete(void* memory, std::size_t /*size*/) noexcept
     std::free(memory);
 }
 
+void operator delete(void* memory, std::size_t /*size*/, std::align_val_t /*alignment*/) noexcept
+{
+    std::free(memory);
+}
+
 const std::nothrow_t std::nothrow{};

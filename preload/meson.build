@@ -11,10 +11,19 @@ sacache_library = shared_library('sacache', library_sources,
   cpp_args: client_args,
   gnu_symbol_visibility: 'inlineshidden',
   dependencies: switch,
+  link_whole: api_library,
   link_args: library_link_args,
   link_depends: version_script,
   version: meson.project_version(),
   install: true)
+
+# For programs of this build that use the C API.
+sacache_api = declare_dependency(link_with: sacache_library, include_directories: project_includes)
+
+import('pkgconfig').generate(
+  name: 'sacache',
+  description: 'InfiniBand paths and multicast groups from the cache of this host',
+  libraries: ['-L${libdir}', '-lsacache'])
 
 sacache_preload = custom_target('libsacache-preload.so',
   input: sacache_library,

@@ -13,17 +13,6 @@ constinit Lock registry_lock;
 constinit bool registry_locked_for_fork = false;
 constinit std::atomic<bool> exit_handler_is_set{false};
 
-std::optional<PortState> read_port_state(const char* device, int number)
-{
-    umad_port_t port{};
-    // The header of the old ABI has no P_Key index.
-    if (real().size() != sizeof(ib_user_mad_t) || real().get_port(device, number, &port) != 0)
-        return {};
-    const auto state = PortState::from(port);
-    real().release_port(&port);
-    return state;
-}
-
 } // namespace
 
 int Ports::open(const char* device, int number, Port::AttachPlugins attach_plugins)
@@ -44,7 +33,8 @@ int Ports::open(const char* device, int number, Port::AttachPlugins attach_plugi
     const Mode mode = mode_from_environment();
     if (mode == Mode::off)
         return id;
-    if (const auto state = read_port_state(device, number))
+    // The header of the old ABI has no P_Key index.
+    if (const auto state = real().size() == sizeof(ib_user_mad_t) ? read_port_state(device, number) : std::nullopt)
         if (Entry* entry = take_entry()) {
             entry->port->open(id, *state, mode, attach_plugins);
             entry->id.store(id, std::memory_order_release);

@@ -91,4 +91,14 @@ const RealUmad& real()
     return real_functions;
 }
 
+std::optional<PortState> read_port_state(const char* device, int number)
+{
+    umad_port_t port{};
+    if (real().get_port(device, number, &port) != 0)
+        return {};
+    const auto state = PortState::from(port);
+    real().release_port(&port);
+    return state;
+}
+
 } // namespace sacache

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "mad/port_state.hpp"
+
 #include <infiniband/umad.h>
 
 namespace sacache {
@@ -23,5 +25,8 @@ struct RealUmad {
 
 // Looks them up on first use. A function that cannot be found fails with ENOSYS.
 const RealUmad& real();
+
+// The arguments are those of umad_open_port. Empty unless that port is InfiniBand.
+std::optional<PortState> read_port_state(const char* device, int number);
 
 } // namespace sacache

@@ -1,0 +1,195 @@
+// Resolving paths.
+#include "api/path_lookup.hpp"
+#include "base/guest.hpp"
+
+#include <climits>
+#include <new>
+
+namespace sacache {
+namespace {
+
+// Counts a blocked call's requests as they end.
+class Countdown {
+public:
+    Countdown() { sem_init(&ended_, 0, 0); }
+    Countdown(const Countdown&) = delete;
+    Countdown& operator=(const Countdown&) = delete;
+    ~Countdown() { sem_destroy(&ended_); }
+
+    void add() { ++unfinished_; }
+    void finish_one() { sem_post(&ended_); }
+    void wait_until_at_most(std::size_t count)
+    {
+        while (unfinished_ > count)
+            unfinished_ -= sem_wait(&ended_) == 0;
+    }
+
+private:
+    sem_t ended_;
+    std::size_t unfinished_ = 0;
+};
+
+// Where an outcome goes: to a blocked caller, or into an event.
+struct Recipient {
+    ibv_path_record* path;
+    int* result;
+    Countdown* countdown = nullptr;
+    Event* event = nullptr;
+};
+
+struct PathRequest : Request {
+    Recipient recipient;
+};
+
+void end_path_request(Request& request, Session& session, const Reply& reply)
+{
+    auto* ended = static_cast<PathRequest*>(&request);
+    const Recipient recipient = ended->recipient;
+    delete ended;
+
+    *recipient.result = reply.outcome();
+    if (*recipient.result == SACACHE_FETCHED)
+        *recipient.path = reply.response.record<ibv_path_record>();
+    if (recipient.event)
+        session.events().push(*recipient.event);
+    else
+        recipient.countdown->finish_one();
+}
+
+// Needs the lock. Zero if the recipient will hear.
+int fetch_path(Session& session, const sacache_query& query, const PathMiss& miss, Millis due,
+               const Recipient& recipient)
+{
+    auto* request = new (std::nothrow) PathRequest;
+    if (!request)
+        return -ENOMEM;
+    const bool refresh = query.mode == SACACHE_REFRESH || session.client().mode() == Mode::refresh;
+    request->submission = {.mad = miss.key.request(),
+                           .flags = refresh ? std::uint32_t{Submission::refresh} : 0,
+                           .max_age = max_age_of(query)};
+    request->end = end_path_request;
+    request->due = due;
+    request->recipient = recipient;
+    const int error = session.start(*request, miss.way);
+    if (error)
+        delete request;
+    return error;
+}
+
+[[gnu::always_inline]] inline int try_cache(Session& session, const sacache_query& query, ibv_path_record& path,
+                                            PathMiss& miss)
+{
+    const Held held(session.lock());
+    return held ? look_up_path(session, query, path, miss) : -EDEADLK;
+}
+
+// The misses of one blocking call.
+class Fetches {
+public:
+    explicit Fetches(Session& session) : visit_(session), session_(session) {}
+    Fetches(const Fetches&) = delete;
+    Fetches& operator=(const Fetches&) = delete;
+    ~Fetches() { countdown_.wait_until_at_most(0); }
+
+    void add(const sacache_query& query, const PathMiss& miss, ibv_path_record& path, int& result)
+    {
+        // Bounds the memory of a long batch, whose later queries may well be hits by the time they are looked up.
+        constexpr std::size_t most_unfinished = 256;
+        countdown_.wait_until_at_most(most_unfinished);
+        const Held held(session_.lock());
+        if (const int error =
+                fetch_path(session_, query, miss, due_after(query.timeout_ms, began_), {&path, &result, &countdown_}))
+            result = error;
+        else
+            countdown_.add();
+    }
+
+private:
+    Unobtrusive unobtrusive_;
+    Session::Visit visit_;
+    Session& session_;
+    Millis began_ = precise_now();
+    Countdown countdown_;
+};
+
+[[gnu::noinline]] int wait_for_path(Session& session, const sacache_query& query, const PathMiss& miss,
+                                    ibv_path_record& path)
+{
+    int result = 0;
+    Fetches(session).add(query, miss, path, result);
+    return result;
+}
+
+[[gnu::noinline]] int submit_for_event(Session& session, const sacache_query& query, void* context,
+                                       const PathMiss* miss, const ibv_path_record& hit)
+{
+    const Unobtrusive unobtrusive;
+    auto* event = new (std::nothrow) Event;
+    if (!event)
+        return -ENOMEM;
+    sacache_event& body = event->body;
+    body.type = SACACHE_EVENT_RESOLVED;
+    body.context = context;
+
+    const Held held(session.lock());
+    if (!miss) {
+        body.result = SACACHE_HIT;
+        body.path = hit;
+        session.events().push(*event);
+    } else if (const int error = fetch_path(session, query, *miss, due_after(query.timeout_ms),
+                                            {&body.path, &body.result, nullptr, event})) {
+        delete event;
+        return error;
+    }
+    return SACACHE_PENDING;
+}
+
+} // namespace
+} // namespace sacache
+
+using namespace sacache;
+
+int sacache_resolve(sacache_port* port, const sacache_query* query, ibv_path_record* path)
+{
+    if (const int error = port && path ? check_query(query) : -EINVAL) [[unlikely]]
+        return error;
+    PathMiss miss;
+    const int result = try_cache(Session::of(port), *query, *path, miss);
+    return result == SACACHE_PENDING ? wait_for_path(Session::of(port), *query, miss, *path) : result;
+}
+
+int sacache_resolve_batch(sacache_port* port, const sacache_query* queries, size_t count, ibv_path_record* paths,
+                          int* results)
+{
+    if (!port || !paths || !results || count > INT_MAX || !queries)
+        return -EINVAL;
+    if (const int error = count ? check_input(queries) : 0)
+        return error;
+
+    Session& session = Session::of(port);
+    std::optional<Fetches> fetches;
+    PathMiss miss;
+    for (std::size_t i = 0; i < count; ++i) {
+        // The caller's header decides how far apart they are.
+        const auto* query =
+            reinterpret_cast<const sacache_query*>(reinterpret_cast<const char*>(queries) + i * queries->size);
+        const int error = query->size == queries->size ? check_query(query) : -EINVAL;
+        results[i] = error ? error : try_cache(session, *query, paths[i], miss);
+        if (results[i] == SACACHE_PENDING) [[unlikely]]
+            (fetches ? *fetches : fetches.emplace(session)).add(*query, miss, paths[i], results[i]);
+    }
+    fetches.reset();
+    return static_cast<int>(std::count_if(results, results + count, [](int result) { return result >= 0; }));
+}
+
+int sacache_submit(sacache_port* port, const sacache_query* query, void* context, ibv_path_record* path)
+{
+    if (const int error = port ? check_query(query) : -EINVAL) [[unlikely]]
+        return error;
+    ibv_path_record for_event;
+    PathMiss miss;
+    const int result = try_cache(Session::of(port), *query, path ? *path : for_event, miss);
+    if (result < 0 || (result == SACACHE_HIT && path))
+        return result;
+    return submit_for_event(Session::of(port), *query, context, result == SACACHE_HIT ? nullptr : &miss, for_event);
+}

@@ -1,0 +1,67 @@
+// Opening and closing, and events.
+#include "api/arguments.hpp"
+#include "api/session.hpp"
+#include "api/sessions.hpp"
+#include "base/guest.hpp"
+#include "switch/real_umad.hpp"
+
+#include <new>
+
+using namespace sacache;
+
+int sacache_open(const sacache_options* options, sacache_port** port)
+{
+    constexpr std::array origins{Origin::api, Origin::ibacm, Origin::kernel};
+    if (!port)
+        return -EINVAL;
+    *port = nullptr;
+    if (const int error = options ? check_input(options) : 0)
+        return error;
+    const sacache_options chosen = options ? *options : sacache_options{};
+    if (chosen.port_number < 0 || static_cast<std::size_t>(chosen.origin) >= origins.size())
+        return -EINVAL;
+
+    const Unobtrusive unobtrusive;
+    const auto state = read_port_state(chosen.device, chosen.port_number);
+    if (!state)
+        return -ENODEV;
+    auto* session = new (std::nothrow) Session(*state, origins[chosen.origin], mode_from_environment());
+    if (!session)
+        return -ENOMEM;
+    Sessions::add(*session);
+    *port = session->handle();
+    return 0;
+}
+
+int sacache_close(sacache_port* port)
+{
+    if (!port)
+        return -EINVAL;
+    const Unobtrusive unobtrusive;
+    Sessions::remove(Session::of(port));
+    delete &Session::of(port);
+    return 0;
+}
+
+int sacache_get_fd(sacache_port* port)
+{
+    if (!port)
+        return -EINVAL;
+    const Unobtrusive unobtrusive;
+    const Held held(Session::of(port).lock());
+    if (!held)
+        return -EDEADLK;
+    const int fd = Session::of(port).events().fd();
+    return fd >= 0 ? fd : -EMFILE;
+}
+
+int sacache_get_event(sacache_port* port, sacache_event* event)
+{
+    if (!port || check_output(event))
+        return -EINVAL;
+    const Unobtrusive unobtrusive;
+    const Held held(Session::of(port).lock());
+    if (!held)
+        return -EDEADLK;
+    return Session::of(port).events().take(*event) ? 0 : -EAGAIN;
+}

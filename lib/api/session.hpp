@@ -1,0 +1,83 @@
+#pragma once
+
+#include "api/events.hpp"
+#include "api/wire.hpp"
+#include "base/lock.hpp"
+#include "switch/helper_thread.hpp"
+
+namespace sacache {
+
+// What a struct sacache_port is. Hits are read in the caller's thread. Whatever has to be waited for is carried by one
+// helper thread, which starts with the first miss.
+class alignas(64) Session final : Forwarder::Listener, Wire::Listener {
+public:
+    Session(const PortState& port, Origin origin, Mode mode);
+    // Ends every request with ECANCELED, and waits for the visits to end.
+    ~Session();
+
+    static Session& of(sacache_port* port) { return *reinterpret_cast<Session*>(port); }
+    sacache_port* handle() { return reinterpret_cast<sacache_port*>(this); }
+
+    // Keeps the session alive through a call that blocks.
+    class Visit {
+    public:
+        explicit Visit(Session& session) : session_(session) { ++session_.visits_; }
+        Visit(const Visit&) = delete;
+        Visit& operator=(const Visit&) = delete;
+        ~Visit() { --session_.visits_; }
+
+    private:
+        Session& session_;
+    };
+    bool is_closing() const { return closing_; }
+
+    Lock& lock() { return lock_; }
+
+    // The rest needs the lock.
+    Client& client() { return client_; }
+    KeyMaker& keys() { return keys_; }
+    Events& events() { return events_; }
+
+    enum class Way { agent, wire };
+    // Zero if the request is under way, or has ended already. Otherwise a negative errno, and it never ends.
+    int start(Request& request, Way way);
+
+    void after_fork_in_child();
+    void keep_off_simulator() { wire_.keep_off_simulator(); }
+
+private:
+    void answered(Forwarded& request, const Message& reply) override;
+    void abandoned(Forwarded& request, bool sent) override;
+    void timed_out(Forwarded& request) override;
+    void ended(Request& request, const Reply& reply) override;
+
+    void use_wire(Request& request);
+    void forward_waiting();
+    void cancel_all();
+    bool start_helper();
+    void wake_helper();
+    void help();
+
+    Lock lock_;
+    KeyMaker keys_;
+    Client client_;
+    Forwarder forwarder_;
+    Wire wire_;
+    Events events_;
+    RequestsByDue<&Request::session_link> requests_;
+    // For room at the agent.
+    RequestQueue waiting_;
+    std::size_t forwarded_ = 0;
+
+    HelperThread helper_;
+    bool helper_rests_ = false;
+    Bell helper_bell_;
+    std::atomic<bool> closing_{false};
+    std::atomic<unsigned> visits_{0};
+
+    friend class Sessions;
+    Session* next_ = nullptr;
+    bool locked_for_fork_ = false;
+};
+
+} // namespace sacache
