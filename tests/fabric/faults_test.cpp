@@ -225,16 +225,22 @@ TEST_CASE("a malformed or unknown MAD reaches the SA, and gets what it would get
         const auto outcome_for = [&](Client& sender) {
             scene.traffic.reset();
             const int sent = sender.send(request.again());
-            CHECK(eventually([&] { return scene.traffic.total() == 1; }));
+            const auto& header = request.mad.mad_hdr;
+            REQUIRE(eventually([&] { return scene.traffic.count(header.method, be16toh(header.attr_id)) == 1; }, 10s));
             return std::to_string(sent) + " " + sender.receive(1s).content();
         };
         CHECK(outcome_for(client) == outcome_for(scene.witness));
     };
-    check_passes("base version", [](Request& request) { request.mad.mad_hdr.base_version = 9; });
-    check_passes("class version", [](Request& request) { request.mad.mad_hdr.class_version = 9; });
+    check_passes("class version", [](Request& request) { request.mad.mad_hdr.class_version = 1; });
     check_passes("unknown method", [](Request& request) { request.mad.mad_hdr.method = 0x33; });
     check_passes("Set of a path", [](Request& request) { request.mad.mad_hdr.method = UMAD_METHOD_SET; });
     check_passes("unknown attribute", [](Request& request) { request.mad.mad_hdr.attr_id = htobe16(0x77); });
+
+    // ibsim discards this one, so any answer would be invented.
+    auto other_base_version = scene.path_to(1);
+    other_base_version.mad.mad_hdr.base_version = 9;
+    CHECK(client.send(other_base_version) == 0);
+    CHECK(client.receive(1s).result == -ETIMEDOUT);
     check_quiet_exit(client);
 }
 
