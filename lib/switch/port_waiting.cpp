@@ -146,6 +146,10 @@ int Port::watch_fd()
 int Port::read_wire(void* umad, int* length, int timeout_ms)
 {
     const int result = real().recv(id(), umad, length, timeout_ms);
+    // The device is gone. From here on its sends must fail too, not be answered.
+    if (result == -EIO && errno == EIO)
+        if (const Held held(lock_); held)
+            bypassed_ = true;
     if (result < 0 || *length < static_cast<int>(mad_header_size))
         return result;
     const auto& header = *static_cast<const ib_user_mad_t*>(umad);
