@@ -38,11 +38,7 @@ private:
     static std::string notice_in(const Bytes& report)
     {
         auto mad = read_at<umad_sa_packet>(report);
-        mad.mad_hdr.tid = 0;
-        // OpenSM does not initialize these.
-        std::memset(mad.data + offsetof(GidNotice, toggle_and_count), 0, sizeof GidNotice::toggle_and_count);
-        std::memset(mad.data + offsetof(GidNotice, reserved), 0, sizeof GidNotice::reserved);
-        std::memset(mad.data + offsetof(GidNotice, pad), 0, sizeof GidNotice::pad);
+        normalize_report(mad);
         return to_hex(bytes_of(mad));
     }
 

@@ -16,6 +16,7 @@ public:
         if (umad_get_port(device, 0, &attributes) != 0)
             throw std::runtime_error("there is no InfiniBand port");
         self_ = {be64toh(attributes.port_guid), static_cast<uint16_t>(attributes.base_lid)};
+        device_ = attributes.ca_name;
         sm_lid_ = static_cast<int>(attributes.sm_lid);
         umad_release_port(&attributes);
         id_ = umad_open_port(device, 0);
@@ -29,6 +30,7 @@ public:
 
     int id() const { return id_; }
     int agent() const { return agent_; }
+    const std::string& device() const { return device_; }
     const Destination& self() const { return self_; }
 
     int register_agent(uint8_t rmpp_version = 1) const
@@ -71,6 +73,7 @@ public:
     }
 
 private:
+    std::string device_;
     Destination self_;
     int sm_lid_ = 0;
     int id_ = -1;

@@ -77,7 +77,9 @@ public:
         if (response.result >= 0 || response.result == -ENOSPC) {
             auto* header = static_cast<umad_hdr*>(umad_get_mad(shown.data()));
             EXPECT(be64toh(header->tid) >> 32 != own_upper_tid);
-            header->tid = header->method == UMAD_METHOD_REPORT ? 0 : htobe64(response.tid());
+            header->tid = htobe64(response.tid());
+            if (header->method == UMAD_METHOD_REPORT)
+                normalize_report(*reinterpret_cast<umad_sa_packet*>(header));
         }
         std::cout << "  length " << response.length << '\n';
         for (size_t at = 0; at < shown.size(); at += 64)

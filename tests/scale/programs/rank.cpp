@@ -1,6 +1,6 @@
 // job-rank PEERS FIRST [DEVICE]: one process of a job that starts. Prints "ready", waits for the line "gid" or "lid",
 // and asks in that way for the path to each peer, beginning with FIRST. Prints a digest of the answers; exits 1 on one
-// that is missing or is another peer's.
+// that is missing or wrong.
 #include "scale/programs/port.hpp"
 
 #include <iostream>
@@ -16,13 +16,16 @@ int main(int argc, char** argv) // NOLINT(bugprone-exception-escape): an abort i
     std::string how;
     std::getline(std::cin, how);
 
+    // The stand-in's paths are known beforehand; OpenSM's are checked by comparing digests.
+    const bool on_standin = port.device().starts_with("standin");
     // A sum, so that it does not depend on where the rank begins.
     size_t digest = 0;
     for (int step = 0; step < peers; ++step) {
         const auto peer = rig_host((first + step) % peers);
         auto response = port.ask(how == "lid" ? path_by_lid(port.self().lid, peer.lid)
                                               : path_by_gid(port.self().gid(), peer.gid()));
-        if (!response.ok() || be16toh(response.path().dlid) != peer.lid) {
+        if (!response.ok() || be16toh(response.path().dlid) != peer.lid ||
+            (on_standin && bytes_of(response.path()) != bytes_of(path_between(port.self(), peer)))) {
             std::cerr << "LID " << peer.lid << ": " << response.content() << '\n';
             return 1;
         }

@@ -60,6 +60,15 @@ inline void append(Bytes& bytes, const Bytes& more)
     bytes.insert(bytes.end(), more.begin(), more.end());
 }
 
+// Zeroes what differs between two Reports of one event: the TID, and the fields that OpenSM does not initialize.
+inline void normalize_report(umad_sa_packet& report)
+{
+    const auto sent = read_at<GidNotice>(report.data);
+    const GidNotice defined{sent.type_and_producer, sent.trap, sent.issuer_lid, 0, {}, sent.gid, {}, sent.issuer_gid};
+    std::memcpy(report.data, &defined, sizeof defined);
+    report.mad_hdr.tid = 0;
+}
+
 template <typename Record>
 Request request_with(uint8_t method, uint16_t attribute, uint64_t components, const Record& record)
 {
