@@ -73,7 +73,7 @@ TEST_CASE("the man pages format without a warning, and the command's has every s
     if (!is_installed("groff"))
         return skip("groff is not installed");
     const auto formatted = [](const std::string& page) {
-        const Outcome outcome = run({{"groff", "-man", "-ww", "-Tascii", "-P-cbou", page}});
+        Outcome outcome = run({{"groff", "-man", "-ww", "-Tascii", "-P-cbou", page}});
         CHECK(outcome.err == "");
         return outcome;
     };
