@@ -25,6 +25,7 @@ dl = cpp.find_library('dl')
 subdir('lib')
 subdir('preload')
 subdir('tools/sacache')
+subdir('examples')
 subdir('packaging')
 
 if get_option('tests').allowed() and cpp.has_header('doctest/doctest.h', required: get_option('tests'))

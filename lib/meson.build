@@ -47,12 +47,15 @@ common = declare_dependency(
 
 switch_sources = files(
   'plugins/built_in.cpp',
+  'plugins/external_plugin.cpp',
+  'plugins/loader.cpp',
   'plugins/query_plugin.cpp',
   'switch/helper_thread.cpp',
   'switch/inbox.cpp',
   'switch/plugin.cpp',
   'switch/port.cpp',
   'switch/port_answers.cpp',
+  'switch/port_stand_ins.cpp',
   'switch/port_waiting.cpp',
   'switch/ports.cpp',
   'switch/ready_signal.cpp',

@@ -31,3 +31,6 @@ sacache_preload = custom_target('libsacache-preload.so',
   command: ['ln', '-sf', '@PLAINNAME@', '@OUTPUT@'],
   build_by_default: true)
 install_symlink('libsacache-preload.so', pointing_to: 'libsacache.so.0', install_dir: get_option('libdir'))
+
+# A plug-in that is named without a path is NAME.so in here.
+plugin_dir = get_option('libdir') / 'sacache'

@@ -1,5 +1,6 @@
 // The functions of libibumad that we stand in for. Each only forwards.
 #include "plugins/built_in.hpp"
+#include "plugins/loader.hpp"
 #include "switch/ports.hpp"
 #include "switch/real_umad.hpp"
 
@@ -24,7 +25,13 @@ int register_through_switch(int port_id, const Registration& registration, Call 
     if (!port)
         return call(port_id);
     port->registering(registration);
-    const int agent = call(port->id());
+    const auto stood_in = port->stand_in(registration);
+    if (stood_in && *stood_in < 0) {
+        // As libibumad reports a refusal by the kernel.
+        errno = -*stood_in;
+        return -EPERM;
+    }
+    const int agent = stood_in ? *stood_in : port->unless_stood_in(call(port->id()));
     port->registered(agent, registration);
     return agent;
 }
@@ -36,7 +43,10 @@ extern "C" {
 
 int umad_open_port(const char* ca_name, int portnum)
 {
-    return Ports::open(ca_name, portnum, attach_plugins);
+    const int id = Ports::open(ca_name, portnum, attach_plugins);
+    if (Port* port = Ports::find(id))
+        attach_external_plugins(*port);
+    return id;
 }
 
 int umad_close_port(int portid)
@@ -66,11 +76,15 @@ int umad_register2(int port_fd, umad_reg_attr* attr, uint32_t* agent_id)
         return real().register2(port_fd, attr, agent_id);
     const bool whole_tables = attr->rmpp_version != 0 && !(attr->flags & UMAD_USER_RMPP);
     int error = 0;
-    register_through_switch(port_fd, {attr->mgmt_class, attr->method_mask[0], whole_tables}, [&](int id) {
-        error = real().register2(id, attr, agent_id);
-        return error == 0 ? static_cast<int>(*agent_id) : -1;
-    });
-    return error;
+    const int agent =
+        register_through_switch(port_fd, {attr->mgmt_class, attr->method_mask[0], whole_tables}, [&](int id) {
+            error = real().register2(id, attr, agent_id);
+            return error == 0 ? static_cast<int>(*agent_id) : -1;
+        });
+    if (agent < 0)
+        return error ? error : errno;
+    *agent_id = agent;
+    return 0;
 }
 
 int umad_unregister(int portid, int agentid)

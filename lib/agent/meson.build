@@ -17,6 +17,7 @@ agent_core = declare_dependency(
     'paths/queries.cpp',
     'paths/replica_contents.cpp',
     'paths/replicator.cpp',
+    'plugins/plugin_list.cpp',
     dependencies: [table_writer, agent_config, fmt, json, ibumad, ibverbs]),
   dependencies: [table_writer, agent_config, fmt, json, ibumad, ibverbs])
 

@@ -4,6 +4,7 @@
 #include "ipc/forwarder.hpp"
 
 #include <boost/intrusive/slist.hpp>
+#include <optional>
 
 namespace sacache {
 
@@ -57,8 +58,13 @@ public:
     virtual void received(Port& /*port*/, const ib_user_mad_t& /*header*/, MadView /*mad*/) {}
     // The agent has sent a message of its own accord.
     virtual void told(Port& /*port*/, const Message& /*message*/) {}
+    // The program registers for the class. To take the kernel's place return `agent`; to refuse, a negative errno.
+    virtual std::optional<int> stand_in(int /*agent*/, std::uint64_t /*methods*/) { return {}; }
+    virtual void unregistered(int /*agent*/) {}
     // The port is about to close, and the plug-in to be deleted.
     virtual void closing(Port& /*port*/) {}
+    // It has closed. This call alone is made without the lock, and may wait.
+    virtual void closed() {}
     virtual void after_fork_in_child() {}
 
 private:

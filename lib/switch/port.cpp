@@ -32,6 +32,12 @@ void Port::attach(Plugin* plugin)
     claimed_classes_[plugin->management_class()] = true;
 }
 
+void Port::attach_first(Plugin& plugin)
+{
+    plugins_.push_front(plugin);
+    claimed_classes_[plugin.management_class()] = true;
+}
+
 bool Port::close()
 {
     const Unobtrusive unobtrusive;
@@ -50,6 +56,8 @@ bool Port::close()
         ++incarnation_;
         id_ = -1;
     }
+    for (Plugin& plugin : plugins_)
+        plugin.closed();
     stop_helpers();
     report_claim_.release();
 
@@ -62,6 +70,7 @@ bool Port::close()
     forwarder_.reset();
     client_.reset();
     agents_ = {};
+    stood_in_ = 0;
     sleepers_ = 0;
     bypassed_ = listening_ = false;
     return true;
@@ -135,7 +144,12 @@ int Port::unregister(int agent)
         const Unobtrusive unobtrusive;
         forwarder_->abandon_unsent();
         cancel_pending(agent);
+        for (Plugin& plugin : plugins_)
+            if (plugin.management_class() == agents_[agent].management_class)
+                plugin.unregistered(agent);
         agents_[agent] = {};
+        if (stood_in_.fetch_and(~(1U << agent)) >> agent & 1)
+            return 0;
     }
     return real().unregister(id(), agent);
 }

@@ -38,6 +38,10 @@ public:
     // For the program. They mean what libibumad's do.
     int id() const { return id_.load(std::memory_order_relaxed); }
     void registering(const Registration& registration);
+    // The agent's id or a negative errno, if a plug-in answers for the kernel.
+    std::optional<int> stand_in(const Registration& registration);
+    // The result of a registration with the kernel, which is undone if a plug-in has that id already.
+    int unless_stood_in(int agent);
     void registered(int agent, const Registration& registration);
     int unregister(int agent);
     int send(int agent, void* umad, int length, int timeout_ms, int retries);
@@ -49,8 +53,13 @@ public:
 
     // The port owns it from then on. Null is ignored.
     void attach(Plugin* plugin);
+    void attach_first(Plugin& plugin);
     Client& client() { return *client_; }
     bool is_simulated() const { return simulated_.load(std::memory_order_relaxed); }
+    bool is_registered(std::uint32_t agent) const
+    {
+        return agent < agents_.size() && agents_[agent].management_class != 0;
+    }
     bool is_sa_agent(std::uint32_t agent) const { return agents_[agent].management_class == UMAD_CLASS_SUBN_ADM; }
     bool gets_whole_tables(std::uint32_t agent) const { return agents_[agent].gets_whole_tables; }
     // The kernel drops the response to a send with no timeout; ibsim does not.
@@ -162,6 +171,8 @@ private:
     // Carries ibsim's MADs to the inbox, since its descriptors cannot be polled beside others.
     HelperThread relay_;
     ReportClaim report_claim_;
+    // A bit for each agent that the kernel does not know.
+    std::atomic<std::uint32_t> stood_in_{0};
 };
 
 } // namespace sacache

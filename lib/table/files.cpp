@@ -23,6 +23,13 @@ FileName replica_name(Guid port, std::uint64_t id)
     return name;
 }
 
+FileName plugin_list_name(Guid port)
+{
+    FileName name;
+    std::snprintf(name.text, sizeof name.text, "plugins-%016" PRIx64, raw(port));
+    return name;
+}
+
 std::optional<Guid> port_of_table(const char* name)
 {
     const char* dash = std::strchr(name, '-');

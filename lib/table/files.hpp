@@ -14,6 +14,7 @@ struct FileName {
 
 FileName table_name(Guid port);
 FileName replica_name(Guid port, std::uint64_t id);
+FileName plugin_list_name(Guid port);
 
 // Empty unless `name` is that of a table.
 std::optional<Guid> port_of_table(const char* name);

@@ -30,6 +30,11 @@ void read_settings(Section& file, Config& config)
     });
     file.number("replicas", config.replicas, 0, 16);
     file.absolute_path("snapshot", config.snapshot);
+    file.texts("plugins", config.plugins);
+    for (const std::string& plugin : config.plugins)
+        if (plugin.empty() || plugin.find_first_of(plugin.starts_with('/') ? ":" : ":/") != std::string::npos)
+            file.fail("plugins",
+                      fmt::format("\"{}\" is not a name or an absolute path without a colon", printable(plugin)));
 
     file.number("max_connections", config.max_connections, 1, 1 << 20);
     file.number("max_queries", config.max_queries, 1, 1 << 24);

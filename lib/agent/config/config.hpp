@@ -41,6 +41,8 @@ struct Config {
     std::uint32_t replicas = 8;
     // Where the cache is saved at exit and loaded from at start. Empty for nowhere.
     std::string snapshot;
+    // Shared objects for programs to load into the switch: absolute paths, or names of installed ones.
+    std::vector<std::string> plugins;
 
     // For each user.
     std::uint32_t max_connections = 4'096;

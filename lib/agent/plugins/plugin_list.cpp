@@ -1,0 +1,54 @@
+#include "agent/plugins/plugin_list.hpp"
+
+#include "agent/config/words.hpp"
+#include "agent/core/report.hpp"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+namespace sacache {
+
+PluginList::PluginList(ServedPort& port) : port_(port)
+{
+    reconfigured();
+}
+
+void PluginList::reconfigured()
+{
+    for (const std::string& plugin : port_.config().plugins)
+        if (plugin.starts_with('/') && access(plugin.c_str(), R_OK) != 0)
+            report("plug-in {}: {}; programs will skip it", printable(plugin), std::strerror(errno));
+    publish();
+}
+
+void PluginList::tick()
+{
+    if (file_ && (!file_->is_intact() || shelf_ != port_.shelf()))
+        publish();
+}
+
+void PluginList::describe(nlohmann::json& port) const
+{
+    port["plugins"] = port_.config().plugins;
+}
+
+void PluginList::publish()
+{
+    const FileName name = plugin_list_name(port_.state().guid);
+    const std::string list = fmt::format("{}", fmt::join(port_.config().plugins, ":"));
+    shelf_ = port_.shelf();
+    file_.reset();
+    try {
+        if (!list.empty()) {
+            file_.emplace(shelf_, name, list.size());
+            list.copy(file_->map().at<char>(), list.size());
+            return file_->publish();
+        }
+    } catch (const std::system_error& error) {
+        report("{}", error.what());
+        file_.reset();
+    }
+    unlinkat(shelf_.directory, name.text, 0);
+}
+
+} // namespace sacache
