@@ -2,6 +2,7 @@
 
 #include "agent/paths/queries.hpp"
 #include "agent/plugins/plugin_list.hpp"
+#include "agent/warm/warmer.hpp"
 
 namespace sacache {
 
@@ -12,6 +13,8 @@ void add_services(ServedPort& port)
     auto& replicator = port.add<Replicator>(subscriptions, auditor);
     port.add<Queries>(subscriptions, auditor, replicator);
     port.add<PluginList>();
+    auto& directory = port.add<NodeDirectory>();
+    port.add<Warmer>(auditor, replicator, directory);
 }
 
 } // namespace sacache

@@ -25,6 +25,7 @@ constexpr Subcommand subcommands[] = {
     {"explain", "Say why a query is a hit, a miss or passed through", explain_command},
     {"verify", "Compare the cache with the SA", verify_command},
     {"metrics", "Print the counters for Prometheus", metrics_command},
+    {"warm", "Fetch paths before a job asks for them", warm_command},
     {"flush", "Empty the cache", flush_command},
     {"reload", "Have the agent read its config file again", reload_command},
 };

@@ -1,7 +1,7 @@
 #include "agent/config/config.hpp"
 
 #include "agent/config/rules.hpp"
-#include "base/fd.hpp"
+#include "agent/config/whole_file.hpp"
 
 #include <fmt/core.h>
 
@@ -35,6 +35,7 @@ void read_settings(Section& file, Config& config)
         if (plugin.empty() || plugin.find_first_of(plugin.starts_with('/') ? ":" : ":/") != std::string::npos)
             file.fail("plugins",
                       fmt::format("\"{}\" is not a name or an absolute path without a colon", printable(plugin)));
+    file.absolute_path("node_name_map", config.node_name_map);
 
     file.number("max_connections", config.max_connections, 1, 1 << 20);
     file.number("max_queries", config.max_queries, 1, 1 << 24);
@@ -46,24 +47,13 @@ void read_settings(Section& file, Config& config)
 
 std::string read_config_text(const std::string& path)
 {
-    const auto failure = [&](std::string_view cause) {
-        return ConfigError(fmt::format("cannot read {}: {}", printable(path), cause));
-    };
-    const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    if (!file && errno == ENOENT && path == default_config_file)
-        return {};
-    if (!file)
-        throw failure(std::strerror(errno));
-    std::string text;
-    std::array<char, 4'096> block;
-    while (const ssize_t size = read(file.get(), block.data(), block.size())) {
-        if (size < 0 && errno != EINTR)
-            throw failure(std::strerror(errno));
-        text.append(block.data(), std::max<ssize_t>(size, 0));
-        if (text.size() > largest_config_file)
-            throw failure("it is larger than 1 MiB, which no config file is");
+    try {
+        return read_whole_file(path, largest_config_file);
+    } catch (const UnreadableFile& error) {
+        if (error.code == ENOENT && path == default_config_file)
+            return {};
+        throw ConfigError(error.what());
     }
-    return text;
 }
 
 } // namespace

@@ -43,6 +43,8 @@ struct Config {
     std::string snapshot;
     // Shared objects for programs to load into the switch: absolute paths, or names of installed ones.
     std::vector<std::string> plugins;
+    // A file that renames nodes, as for infiniband-diags. Empty for none.
+    std::string node_name_map;
 
     // For each user.
     std::uint32_t max_connections = 4'096;

@@ -19,6 +19,11 @@ constexpr Millis pause_between_fetches = 10'000;
 
 } // namespace
 
+std::uint32_t queries_worth_a_table(Lid highest, unsigned lmc)
+{
+    return std::max(fewest_misses, (std::uint32_t{raw(highest)} >> lmc) / destinations_for_one_miss);
+}
+
 Replicator::Fetch::Fetch(Replicator& replicator, const PathClass& of, Millis time)
     : path_class(of), budget(time), delay(replicator.port_.loop(), [this, &replicator] { replicator.ask(path_class); })
 {
@@ -57,6 +62,13 @@ Replicator::Result Replicator::install(ReplicaContents contents, Store::Epoch be
     }
 }
 
+bool Replicator::has_room_for(const PathClass& path_class) const
+{
+    const Store& store = port_.store();
+    return store.replica_of(path_class) || fetches_.contains(path_class) ||
+           store.replicas().size() + fetches_.size() < port_.config().replicas;
+}
+
 bool Replicator::is_coming_for(const QueryKey& key, std::function<void()> then)
 {
     if (!asks_for_one_path(key, port_.state().lmc))
@@ -90,10 +102,7 @@ bool Replicator::is_worth_fetching(const PathClass& path_class)
     const Millis now = port_.loop().now();
     Demand& demand = demand_.try_emplace(path_class, Demand{.since = now}).first->second;
     // Unasked, it takes no other replica's place.
-    const Store& store = port_.store();
-    const bool has_room =
-        store.replica_of(path_class) || store.replicas().size() + fetches_.size() < port_.config().replicas;
-    if (demand.misses++ < threshold() || now < demand.next_fetch || !has_room)
+    if (demand.misses++ < threshold() || now < demand.next_fetch || !has_room_for(path_class))
         return false;
     demand = {.since = now, .next_fetch = now + pause_between_fetches};
     return true;
@@ -101,8 +110,7 @@ bool Replicator::is_worth_fetching(const PathClass& path_class)
 
 std::uint32_t Replicator::threshold() const
 {
-    const std::uint32_t destinations = raw(port_.store().highest_lid()) >> port_.state().lmc;
-    return port_.config().warm_after.value_or(std::max(fewest_misses, destinations / destinations_for_one_miss));
+    return port_.config().warm_after.value_or(queries_worth_a_table(port_.store().highest_lid(), port_.state().lmc));
 }
 
 void Replicator::ask(const PathClass& path_class)

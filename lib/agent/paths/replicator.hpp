@@ -5,6 +5,9 @@
 
 namespace sacache {
 
+// How many single queries cost the SA as much as a table of a fabric whose LIDs go that high.
+std::uint32_t queries_worth_a_table(Lid highest, unsigned lmc);
+
 // Fetches replicas: when asked to, and when a class's misses have cost the SA about as much as its table would.
 class Replicator final : public Service {
 public:
@@ -31,6 +34,9 @@ public:
     // For a replica put together from single queries. Call begin() before the first of them, and pass on its epoch.
     Store::Epoch begin();
     Result install(ReplicaContents contents, Store::Epoch begun_in, bool merge);
+
+    // A replica of that class would take no other's place.
+    bool has_room_for(const PathClass& path_class) const;
 
     // A miss is about to go to the SA. True if a replica that may answer it is on its way: `then` is called after that.
     bool is_coming_for(const QueryKey& key, std::function<void()> then);

@@ -1,0 +1,163 @@
+#include "agent/warm/host_files.hpp"
+
+#include "agent/config/words.hpp"
+#include "agent/warm/address.hpp"
+
+#include <algorithm>
+#include <fmt/core.h>
+#include <functional>
+#include <set>
+
+namespace sacache {
+namespace {
+
+constexpr auto nowhere = std::string_view::npos;
+
+// Host names are ASCII, so anything else only has to stay foreign.
+std::string narrowed(std::string_view utf16, bool big_endian)
+{
+    constexpr unsigned no_break_space = 0xa0;
+    std::string text;
+    for (std::size_t at = 0; at + 1 < utf16.size(); at += 2) {
+        const unsigned unit = std::uint8_t(utf16[at + big_endian]) | std::uint8_t(utf16[at + !big_endian]) << 8U;
+        text += unit < 0x80 ? static_cast<char>(unit) : unit == no_break_space ? ' ' : '?';
+    }
+    return text;
+}
+
+// With "\n" for each line end, and a plain space for all that looks like one.
+std::string normalized(std::string_view contents)
+{
+    constexpr std::pair<std::string_view, char> stand_ins[] = {
+        {"\r\n", '\n'},    {"\r", '\n'},          {"\t", ' '},           {"\x1a", ' '},
+        {"\xc2\xa0", ' '}, {"\xef\xbb\xbf", ' '}, {"\xe2\x80\x8b", ' '},
+    };
+    const bool big_endian = contents.starts_with("\xfe\xff");
+    const bool is_wide = big_endian || contents.starts_with("\xff\xfe");
+    const std::string narrow = is_wide ? narrowed(contents.substr(2), big_endian) : std::string();
+
+    std::string text;
+    for (std::string_view rest = is_wide ? narrow : contents; !rest.empty();) {
+        const auto* found =
+            std::ranges::find_if(stand_ins, [&](const auto& each) { return rest.starts_with(each.first); });
+        const bool is_replaced = found != std::end(stand_ins);
+        text += is_replaced ? found->second : rest.front();
+        rest.remove_prefix(is_replaced ? found->first.size() : 1);
+    }
+    return text;
+}
+
+// Passes over blank lines and comments, and adds the place to what `read` throws.
+void for_each_line(std::string_view contents, const std::string& file_name,
+                   const std::function<void(std::string_view)>& read)
+{
+    const std::string text = normalized(contents);
+    std::size_t number = 1;
+    for (std::size_t start = 0; start < text.size(); ++number) {
+        const std::size_t end = std::min(text.find('\n', start), text.size());
+        const std::string_view line = trimmed(std::string_view(text).substr(start, end - start));
+        start = end + 1;
+        try {
+            if (line.find('\0') != nowhere)
+                throw BadDestinations(EINVAL, "this is not text (save the file as UTF-8)");
+            if (!line.empty() && line.front() != '#')
+                read(line);
+        } catch (const BadDestinations& error) {
+            throw BadDestinations(error.code, fmt::format("{}:{}: {}", printable(file_name), number, error.what()));
+        }
+    }
+}
+
+// Spaces and commas part words, except within brackets and next to the "=" or ":" of an option.
+std::vector<std::string> words_of(std::string_view line)
+{
+    std::vector<std::string> words;
+    bool in_brackets = false;
+    bool after_gap = true;
+    for (const char next : line) {
+        in_brackets = next == '[' || (in_brackets && next != ']');
+        if (next == '"' || next == '\'' || (in_brackets && next == ' '))
+            continue;
+        if (!in_brackets && (next == ' ' || next == ',' || next == ';')) {
+            after_gap = true;
+            continue;
+        }
+        const auto binds = [](char sign) { return sign == '=' || sign == ':'; };
+        if (words.empty() || (after_gap && !binds(next) && !binds(words.back().back())))
+            words.emplace_back();
+        words.back() += next;
+        after_gap = false;
+    }
+    return words;
+}
+
+// Without the user before it, or MPICH's process count after it.
+std::string bare_host(std::string word)
+{
+    word.erase(0, word.rfind('@') + 1);
+    return parse_address(word) ? word : word.substr(0, word.find(':'));
+}
+
+std::vector<std::string> hosts_on(std::string_view line)
+{
+    const std::vector<std::string> words = words_of(line.substr(0, std::min(line.find('#'), line.find("//"))));
+    if (words.size() > 1 && lower_case(words[0]) == "rank" && words[1].find('=') != nowhere)
+        return {bare_host(words[1].substr(words[1].find('=') + 1))};
+
+    std::vector<std::string> hosts;
+    for (const std::string& word : words) {
+        const bool is_option = word.find('=') != nowhere;
+        if (is_option && hosts.empty())
+            throw BadDestinations(EINVAL, fmt::format("expected a host name before \"{}\"", printable(word)));
+        // Grid Engine and LSF put a bare count after a name.
+        if (is_option || (!hosts.empty() && parse_number(word) && !parse_address(hosts.front())))
+            break;
+        hosts.push_back(bare_host(word));
+    }
+    return hosts;
+}
+
+} // namespace
+
+std::vector<std::string> parse_hostfile(std::string_view contents, const std::string& file_name)
+{
+    std::vector<std::string> hosts;
+    std::set<std::string> seen;
+    std::set<std::string> excluded;
+    Hostlist checked;
+    for_each_line(contents, file_name, [&](std::string_view line) {
+        for (const std::string& host : hosts_on(line)) {
+            if (host.empty())
+                throw BadDestinations(EINVAL, fmt::format("expected a host name in \"{}\"", printable(line)));
+            if (host.front() == '^') {
+                excluded.insert(lower_case(host.substr(1)));
+            } else if (seen.insert(lower_case(host)).second) {
+                checked.add(host);
+                hosts.push_back(host);
+            }
+        }
+    });
+    std::erase_if(hosts, [&](const std::string& host) { return excluded.contains(lower_case(host)); });
+    if (hosts.empty())
+        throw BadDestinations(EINVAL, fmt::format("{} names no host", printable(file_name)));
+    return hosts;
+}
+
+NodeNameMap parse_node_name_map(std::string_view contents, const std::string& file_name)
+{
+    NodeNameMap names;
+    for_each_line(contents, file_name, [&](std::string_view line) {
+        const std::string_view number = line.substr(0, line.find_first_of(" \""));
+        const std::string_view rest = trimmed(line.substr(number.size()));
+        const bool is_quoted = rest.starts_with('"');
+        const std::size_t end = is_quoted ? rest.find('"', 1) : std::min(rest.find('#'), rest.size());
+        const std::string_view name = trimmed(rest.substr(is_quoted, end - is_quoted));
+        const auto address = parse_address(std::string(number));
+        if (!address || !std::holds_alternative<Guid>(*address) || end == nowhere || name.empty())
+            throw BadDestinations(EINVAL, R"(expected a GUID and a name, as in: 0x0002c90300001234 "node1 HCA-1")");
+        names[std::get<Guid>(*address)] = name;
+    });
+    return names;
+}
+
+} // namespace sacache

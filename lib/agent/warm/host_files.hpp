@@ -1,0 +1,20 @@
+// The files in which people name hosts, as they really save them: in UTF-8 or UTF-16, with any line ends.
+#pragma once
+
+#include "agent/warm/hostlist.hpp"
+#include "mad/types.hpp"
+
+#include <map>
+
+namespace sacache {
+
+// The hosts of an Open MPI hostfile or rankfile, an MPICH machinefile or a plain list, each once.
+// Throws BadDestinations, which names the file and the line.
+std::vector<std::string> parse_hostfile(std::string_view contents, const std::string& file_name);
+
+// The node-name-map of infiniband-diags: on each line a node's GUID, and its name in quotes.
+using NodeNameMap = std::map<Guid, std::string>;
+// Throws BadDestinations too.
+NodeNameMap parse_node_name_map(std::string_view contents, const std::string& file_name);
+
+} // namespace sacache

@@ -1,0 +1,127 @@
+#include "agent/warm/node_directory.hpp"
+
+#include "agent/config/whole_file.hpp"
+#include "agent/core/report.hpp"
+#include "mad/text.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace sacache {
+namespace {
+
+constexpr Millis node_table_timeout = 4'000;
+constexpr std::size_t largest_name_map = 64 << 20;
+
+} // namespace
+
+NodeDirectory::NodeDirectory(ServedPort& port)
+    : port_(port), starting_(port.loop(), [this] { index_ ? tell(std::shared_ptr(index_), "") : fetch(); }),
+      queries_(port, 0)
+{
+}
+
+void NodeDirectory::get(Millis max_age, Done done)
+{
+    if (port_.loop().now() - fetched_at_ > max_age)
+        index_.reset();
+    if (waiting_.empty())
+        starting_.start_in(0);
+    waiting_.push_back(std::move(done));
+}
+
+bool NodeDirectory::control(Connection& connection, std::uint64_t id, const nlohmann::json& request)
+{
+    if (request.at("command") != "names")
+        return false;
+    if (!asking_connections_.insert(connection.id()).second)
+        throw std::runtime_error("this connection has asked for the names already");
+    get(lifetime, [weak = connection.weak_from_this(), id](const auto& index, const std::string& error) {
+        const auto asker = weak.lock();
+        if (!asker)
+            return;
+        if (!index)
+            return asker->send_json(id, {{"error", error}});
+        auto names = nlohmann::json::object();
+        for (const NodeRecord& node : index->nodes())
+            names[to_string(node.port)] = node.description;
+        asker->send_json(id, {{"names", std::move(names)}});
+    });
+    return true;
+}
+
+void NodeDirectory::noticed(const Notice& notice)
+{
+    if (!notice.gid.is_multicast())
+        forget();
+}
+
+void NodeDirectory::tick()
+{
+    if (port_.loop().now() - fetched_at_ > lifetime)
+        index_.reset();
+}
+
+void NodeDirectory::forget()
+{
+    index_.reset();
+    is_outdated_ = true;
+}
+
+void NodeDirectory::fetch()
+{
+    is_outdated_ = false;
+    collected_.clear();
+    const auto take = [this](const SaReply& reply) {
+        if (!reply.succeeded())
+            return tell(nullptr, failure_of(reply));
+        if (port_.device().garbles(reply.mad))
+            return walk();
+        collected_ = NodeRecord::in(reply.mad);
+        finish();
+    };
+    queries_.ask(make_nodes_query(), port_.state().default_route(), take, node_table_timeout);
+}
+
+void NodeDirectory::walk()
+{
+    const auto ask_about = [this](Lid lid, std::size_t /*lids*/) {
+        queries_.ask(make_node_query(lid), port_.state().default_route(), [this](const SaReply& reply) {
+            if (!reply.is_answered()) {
+                queries_.cancel();
+                return tell(nullptr, failure_of(reply));
+            }
+            std::ranges::move(NodeRecord::in(reply.mad), std::back_inserter(collected_));
+        });
+    };
+    queries_.walk_lids(ask_about, [this] { finish(); });
+}
+
+void NodeDirectory::finish()
+{
+    const auto index = std::make_shared<const NodeIndex>(std::exchange(collected_, {}), read_map());
+    fetched_at_ = port_.loop().now();
+    // Those who wait can use it all the same, since a LID is checked when it is used.
+    if (!is_outdated_)
+        index_ = index;
+    tell(index, "");
+}
+
+void NodeDirectory::tell(const std::shared_ptr<const NodeIndex>& index, const std::string& error)
+{
+    asking_connections_.clear();
+    for (const Done& done : std::exchange(waiting_, {}))
+        done(index, error);
+}
+
+NodeNameMap NodeDirectory::read_map() const
+{
+    const std::string& path = port_.config().node_name_map;
+    try {
+        return path.empty() ? NodeNameMap() : parse_node_name_map(read_whole_file(path, largest_name_map), path);
+    } catch (const std::runtime_error& error) {
+        report("{}; nodes go by their own descriptions", error.what());
+        return {};
+    }
+}
+
+} // namespace sacache

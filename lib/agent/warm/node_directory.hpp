@@ -1,0 +1,49 @@
+#pragma once
+
+#include "agent/warm/node_index.hpp"
+#include "agent/warm/paced_queries.hpp"
+
+namespace sacache {
+
+// The names of the fabric's nodes, fetched when somebody needs them. It answers the command "names".
+class NodeDirectory final : public Service {
+public:
+    static constexpr Millis lifetime = 15 * 60'000;
+
+    // The index is null if there is an error.
+    using Done = std::function<void(const std::shared_ptr<const NodeIndex>& index, const std::string& error)>;
+
+    explicit NodeDirectory(ServedPort& port);
+
+    // An index of at most that age. `done` is never called from within this call.
+    void get(Millis max_age, Done done);
+
+    bool control(Connection& connection, std::uint64_t id, const nlohmann::json& request) override;
+    void noticed(const Notice& notice) override;
+    void port_was_reset() override { forget(); }
+    void reconfigured() override { forget(); }
+    void tick() override;
+    void stopping() override { queries_.cancel(); }
+
+private:
+    void fetch();
+    void walk();
+    void finish();
+    void tell(const std::shared_ptr<const NodeIndex>& index, const std::string& error);
+    void forget();
+    NodeNameMap read_map() const;
+
+    ServedPort& port_;
+    std::shared_ptr<const NodeIndex> index_;
+    Millis fetched_at_ = 0;
+    std::vector<Done> waiting_;
+    std::set<std::uint64_t> asking_connections_;
+    Timer starting_;
+
+    // Of the fetch that is under way.
+    std::vector<NodeRecord> collected_;
+    bool is_outdated_ = false;
+    PacedQueries queries_;
+};
+
+} // namespace sacache

@@ -1,0 +1,77 @@
+#include "agent/warm/node_index.hpp"
+
+#include "agent/config/words.hpp"
+
+#include <algorithm>
+#include <functional>
+
+namespace sacache {
+namespace {
+
+std::string host_in(std::string_view description)
+{
+    const std::string_view text = trimmed(description);
+    std::string host = lower_case(text.substr(0, text.find_first_of(" \t")));
+    if (host.ends_with('.'))
+        host.pop_back();
+    return host;
+}
+
+std::string without_domain(const std::string& host)
+{
+    return host.substr(0, host.find('.'));
+}
+
+// A host's adapters share its name and differ in the rest of their descriptions, as in "node1 mlx5_1".
+// So the same description on two pieces of hardware means two hosts.
+bool are_of_several_hosts(const std::vector<const NodeRecord*>& ports)
+{
+    std::map<std::string, const NodeRecord*> by_description;
+    return std::ranges::any_of(ports, [&](const NodeRecord* port) {
+        const NodeRecord* twin = by_description.try_emplace(lower_case(port->description), port).first->second;
+        const bool shares_hardware = twin->node == port->node || (twin->system == port->system && raw(port->system));
+        return !shares_hardware || host_in(port->description) != host_in(ports.front()->description);
+    });
+}
+
+} // namespace
+
+NodeIndex::NodeIndex(std::vector<NodeRecord> nodes, const NodeNameMap& map) : nodes_(std::move(nodes))
+{
+    for (NodeRecord& node : nodes_) {
+        for (const Guid guid : {node.node, node.port})
+            if (const auto renamed = map.find(guid); renamed != map.end())
+                node.description = renamed->second;
+        by_short_name_[without_domain(host_in(node.description))].push_back(&node);
+    }
+}
+
+NodeIndex::Match NodeIndex::find(std::string_view name) const
+{
+    const std::string whole = lower_case(trimmed(name));
+    const std::string host = host_in(name);
+    const std::string short_name = without_domain(host);
+    const auto candidates = by_short_name_.find(short_name);
+    if (short_name.empty() || candidates == by_short_name_.end())
+        return {};
+
+    Match match;
+    const auto take = [&](const std::function<bool(const std::string&)>& fits) {
+        for (const NodeRecord* port : candidates->second)
+            if (fits(port->description))
+                match.ports.push_back(port);
+    };
+    if (whole.find_first_of(" \t") != std::string::npos) {
+        take([&](const std::string& description) { return lower_case(trimmed(description)) == whole; });
+    } else {
+        take([&](const std::string& description) { return host_in(description) == host; });
+        if (match.ports.empty())
+            take([&](const std::string& description) {
+                return host == short_name || host_in(description) == short_name;
+            });
+    }
+    match.is_ambiguous = are_of_several_hosts(match.ports);
+    return match;
+}
+
+} // namespace sacache

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "agent/core/served_port.hpp"
+
+namespace sacache {
+
+// A series of queries, of which few are at the SA at one time. Destroying it cancels those.
+class PacedQueries {
+public:
+    // Called whenever there is room. It asks one more query, or returns false if it has none.
+    using Feed = std::function<bool()>;
+
+    PacedQueries(ServedPort& port, std::uint64_t lane) : port_(port), lane_(lane) {}
+    PacedQueries(const PacedQueries&) = delete;
+    PacedQueries& operator=(const PacedQueries&) = delete;
+    ~PacedQueries() { cancel(); }
+
+    // `drained` is called when the feed has run dry and all are answered. It alone may destroy this object.
+    void run(Feed feed, std::function<void()> drained);
+    // From the feed, from another query's `done`, or before run().
+    void ask(const SaPacket& mad, Route route, SaClient::Done done, Millis timeout = SaRequest{}.timeout);
+    // Nothing is called after this.
+    void cancel();
+
+    // Asks how far the fabric's LIDs go, and then calls `ask_about` for each base LID, as a feed.
+    void walk_lids(const std::function<void(Lid lid, std::size_t lids)>& ask_about,
+                   const std::function<void()>& drained);
+
+private:
+    void refill();
+
+    ServedPort& port_;
+    std::uint64_t lane_;
+    std::set<SaClient::Ticket> tickets_;
+    Feed feed_;
+    std::function<void()> drained_;
+};
+
+// Why a query brought no records.
+std::string failure_of(const SaReply& reply);
+
+} // namespace sacache

@@ -1,0 +1,214 @@
+#include "agent/warm/path_fetch.hpp"
+
+#include <unordered_set>
+
+namespace sacache {
+namespace {
+
+constexpr unsigned most_attempts = 3;
+
+// Whether the response has a path to that GID. A zero one stands for any.
+bool leads_to(MadView response, const Gid& gid)
+{
+    for (std::size_t i = 0; i < response.record_count(); ++i)
+        if (const auto record = response.record<RecordWords>(i); gid.is_zero() || PathView(record).dgid() == gid)
+            return true;
+    return false;
+}
+
+std::vector<Target> missing_from(const ReplicaWriter* replica, std::vector<Target> targets, unsigned lmc)
+{
+    std::unordered_set<Guid> guids;
+    std::unordered_set<Lid> lids;
+    if (replica && !targets.empty())
+        replica->for_each([&](const Answer& path) {
+            guids.insert(PathView(path.record).dgid().guid());
+            lids.insert(base_lid(PathView(path.record).dlid(), lmc));
+        });
+    std::erase_if(targets, [&](const Target& target) {
+        return target.gid.is_zero() ? lids.contains(target.lid) : guids.contains(target.gid.guid());
+    });
+    return targets;
+}
+
+} // namespace
+
+PathFetch::PathFetch(ServedPort& port, Auditor& auditor, Replicator& replicator, Plan plan, Done done)
+    : port_(port), auditor_(auditor), replicator_(replicator), plan_(std::move(plan)), done_(std::move(done)),
+      queries_(port, plan_.lane), next_(port.loop(), [this] { has_ended_ ? Done(done_)(Result(result_)) : attempt(); }),
+      deadline_(port.loop(), [this] { time_out(); })
+{
+    next_.start_in(0);
+    deadline_.start_at(plan_.deadline);
+}
+
+void PathFetch::attempt()
+{
+    const auto after_audit = [weak = weak_from_this()] {
+        if (const auto self = weak.lock())
+            self->next_.start_in(0);
+    };
+    if (auditor_.must_audit_first(after_audit))
+        return;
+
+    if (!plan_.may_evict && port_.config().replicas > 0 && !replicator_.has_room_for(plan_.path_class))
+        return end(EBUSY, "all replicas are in use, and only root and the agent's owner may replace one (raise "
+                          "`replicas` in the config)");
+
+    ++attempts_;
+    result_ = {.queries = result_.queries};
+    progress_ = {0, static_cast<std::uint32_t>(plan_.targets.size())};
+    epoch_ = replicator_.begin();
+    if (!is_table_cheaper())
+        return ask_singly();
+    ++result_.queries;
+    replicator_.fetch(plan_.path_class, plan_.deadline - port_.loop().now(),
+                      [weak = weak_from_this()](const Replicator::Result& table) {
+                          if (const auto self = weak.lock(); self && !self->has_ended_)
+                              self->table_came(table);
+                      });
+}
+
+bool PathFetch::is_table_cheaper() const
+{
+    Lid highest = std::max(port_.store().highest_lid(), port_.state().lid);
+    for (const Target& target : plan_.targets)
+        highest = std::max(highest, target.lid);
+    return plan_.targets.empty() || plan_.targets.size() >= queries_worth_a_table(highest, port_.state().lmc);
+}
+
+void PathFetch::table_came(const Replicator::Result& table)
+{
+    if (table.outcome == Replicator::Result::Outcome::cut)
+        return ask_singly();
+    if (retry_if_flushed())
+        return;
+    if (table.outcome == Replicator::Result::Outcome::failed)
+        return port_.loop().now() >= plan_.deadline ? time_out() : end(EIO, table.error);
+    result_.paths = table.paths;
+    result_.unreachable = missing_from(port_.store().replica_of(plan_.path_class), plan_.targets, port_.state().lmc);
+    end();
+}
+
+void PathFetch::ask_singly()
+{
+    collector_.emplace(plan_.path_class, port_.state(), !port_.device().is_simulated());
+    const auto drained = [this] { singles_came(); };
+    if (plan_.targets.empty())
+        return queries_.walk_lids(
+            [this](Lid lid, std::size_t lids) {
+                progress_.total = lids;
+                ask_by_lid({.lid = lid}, true);
+            },
+            drained);
+
+    queries_.run(
+        [this, next = plan_.targets.begin()]() mutable {
+            if (next == plan_.targets.end())
+                return false;
+            const Target& target = *next++;
+            target.lid == Lid{} ? ask_by_gid(target) : ask_by_lid(target, target.gid.is_zero());
+            return true;
+        },
+        drained);
+}
+
+// This only finds the LID: a replica is made of answers by LID, since they alone show alias GUIDs.
+void PathFetch::ask_by_gid(const Target& target)
+{
+    const PathClass& path_class = plan_.path_class;
+    ++result_.queries;
+    queries_.ask(path_class.query().from(port_.state().gid()).to(target.gid).request(UMAD_METHOD_GET),
+                 path_class.route(), [this, target](const SaReply& reply) {
+                     if (!is_usable(reply))
+                         return;
+                     if (reply.mad.record_count() == 0)
+                         return settle(target, false);
+                     const auto record = reply.mad.record<RecordWords>();
+                     const Lid lid = base_lid(PathView(record).dlid(), port_.state().lmc);
+                     ask_by_lid({target.gid, lid, target.written_at}, true);
+                 });
+}
+
+void PathFetch::ask_by_lid(const Target& target, bool is_lid_confirmed)
+{
+    const PathClass& path_class = plan_.path_class;
+    const QueryKey key = key_of(path_class.query().from(port_.state().lid).to(target.lid).path_count(1),
+                                UMAD_SA_METHOD_GET_TABLE, path_class.route());
+    ++result_.queries;
+    queries_.ask(key.request(), key.route(), [this, target, is_lid_confirmed, key](const SaReply& reply) {
+        if (!is_usable(reply))
+            return;
+        if (!port_.device().garbles(reply.mad) && leads_to(reply.mad, target.gid))
+            settle(target, collector_->add(key, reply.mad, reply.from, reply.asked_at));
+        else if (is_lid_confirmed)
+            settle(target, false);
+        else
+            ask_by_gid(target);
+    });
+}
+
+// Ends the fetch unless the reply is the SA's word on a destination.
+bool PathFetch::is_usable(const SaReply& reply)
+{
+    const auto says = [&](unsigned code) { return reply.is_answered() && reply.mad.status() == sa_status(code); };
+    if (reply.succeeded() || says(UMAD_SA_STATUS_NO_RECORDS) || says(UMAD_SA_STATUS_INVALID_GID))
+        return true;
+    install();
+    end(reply.outcome == SaReply::Outcome::timed_out ? ETIMEDOUT : EIO, failure_of(reply));
+    return false;
+}
+
+void PathFetch::settle(const Target& target, bool is_reachable)
+{
+    ++progress_.done;
+    if (!is_reachable && !plan_.targets.empty())
+        result_.unreachable.push_back(target);
+}
+
+void PathFetch::singles_came()
+{
+    if (retry_if_flushed())
+        return;
+    if (const Replicator::Result installed = install(); installed.outcome == Replicator::Result::Outcome::failed)
+        return end(EIO, installed.error);
+    end();
+}
+
+Replicator::Result PathFetch::install()
+{
+    ReplicaContents contents = std::move(*collector_).take();
+    collector_.reset();
+    const std::size_t count = contents.paths.size();
+    Replicator::Result installed = replicator_.install(std::move(contents), epoch_, true);
+    result_.paths = std::min(count, installed.paths);
+    return installed;
+}
+
+bool PathFetch::retry_if_flushed()
+{
+    if (attempts_ == most_attempts || !port_.store().invalidations().all_invalidated_since(epoch_))
+        return false;
+    collector_.reset();
+    next_.start_in(0);
+    return true;
+}
+
+void PathFetch::time_out()
+{
+    if (collector_)
+        install();
+    end(ETIMEDOUT, "the time ran out before the SA had answered");
+}
+
+void PathFetch::end(int error, std::string cause)
+{
+    has_ended_ = true;
+    result_.error = error;
+    result_.cause = std::move(cause);
+    queries_.cancel();
+    deadline_.cancel();
+    next_.start_in(0);
+}
+
+} // namespace sacache

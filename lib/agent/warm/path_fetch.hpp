@@ -1,0 +1,71 @@
+#pragma once
+
+#include "agent/paths/replicator.hpp"
+#include "agent/warm/paced_queries.hpp"
+#include "agent/warm/targets.hpp"
+
+namespace sacache {
+
+// Puts the SA's present paths of one class into its replica, in whichever way costs the SA less: with one table, or
+// with a query for each target.
+class PathFetch : public std::enable_shared_from_this<PathFetch> {
+public:
+    struct Plan {
+        PathClass path_class;
+        // Empty for the whole fabric.
+        std::vector<Target> targets;
+        Millis deadline = 0;
+        std::uint64_t lane = 0;
+        // Whether it may take the place of another class's replica.
+        bool may_evict = false;
+    };
+    struct Result {
+        // Zero, ETIMEDOUT, EBUSY or EIO, and a sentence.
+        int error = 0;
+        std::string cause;
+        std::uint32_t paths = 0;
+        std::uint32_t queries = 0;
+        // The SA has said that it has no path to these.
+        std::vector<Target> unreachable;
+    };
+    using Done = std::function<void(const Result&)>;
+
+    // `done` is called once from the event loop, and may destroy the fetch. Destroying it earlier cancels it.
+    PathFetch(ServedPort& port, Auditor& auditor, Replicator& replicator, Plan plan, Done done);
+
+    WarmProgress progress() const { return progress_; }
+
+private:
+    void attempt();
+    bool is_table_cheaper() const;
+    void table_came(const Replicator::Result& table);
+    void ask_singly();
+    void ask_by_gid(const Target& target);
+    void ask_by_lid(const Target& target, bool is_lid_confirmed);
+    bool is_usable(const SaReply& reply);
+    void settle(const Target& target, bool is_reachable);
+    void singles_came();
+    Replicator::Result install();
+    bool retry_if_flushed();
+    void time_out();
+    void end(int error = 0, std::string cause = "");
+
+    ServedPort& port_;
+    Auditor& auditor_;
+    Replicator& replicator_;
+    Plan plan_;
+    Done done_;
+    Result result_;
+    WarmProgress progress_;
+    bool has_ended_ = false;
+
+    unsigned attempts_ = 0;
+    Store::Epoch epoch_ = 0;
+    std::optional<ReplicaCollector> collector_;
+    PacedQueries queries_;
+    // Starts the fetch, and tells of its end.
+    Timer next_;
+    Timer deadline_;
+};
+
+} // namespace sacache

@@ -1,0 +1,55 @@
+// From destinations as people write them to the ports that the SA can be asked about.
+#pragma once
+
+#include "agent/warm/node_index.hpp"
+#include "agent/warm/outcome.hpp"
+#include "mad/port_state.hpp"
+
+#include <memory>
+#include <set>
+
+namespace sacache {
+
+// A port. It has a GID, a LID or both; with both, the LID is only where the GID was last seen.
+struct Target {
+    Gid gid;
+    Lid lid{};
+    // Its place in the hostlist.
+    std::size_t written_at = 0;
+};
+
+// Goes through a hostlist in steps, so that a million names do not stall the agent.
+class TargetFinder {
+public:
+    // More than a subnet has LIDs.
+    static constexpr std::size_t most_targets = 1 << 16;
+
+    // Both must outlive it. `nodes` may be null, which makes every name unknown.
+    TargetFinder(const Hostlist& destinations, const PortState& port, std::shared_ptr<const NodeIndex> nodes);
+
+    // False once all are done.
+    bool step();
+
+    bool met_unknown_name() const { return met_unknown_name_; }
+    const std::shared_ptr<const NodeIndex>& nodes() const { return nodes_; }
+    // Each port once.
+    std::vector<Target>& targets() { return targets_; }
+    // Has the destinations that stand for no port.
+    WarmOutcome& outcome() { return outcome_; }
+
+private:
+    void find(const std::string& written);
+    void find_name(const std::string& name);
+    void add(const Gid& gid, Lid lid);
+
+    const Hostlist& destinations_;
+    const PortState& port_;
+    std::shared_ptr<const NodeIndex> nodes_;
+    std::size_t next_ = 0;
+    std::set<std::pair<Gid, Lid>> seen_;
+    std::vector<Target> targets_;
+    WarmOutcome outcome_;
+    bool met_unknown_name_ = false;
+};
+
+} // namespace sacache

@@ -1,0 +1,140 @@
+#include "agent/warm/warmer.hpp"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+namespace sacache {
+namespace {
+
+constexpr Millis progress_interval = 100;
+constexpr Millis longest_silence = 800;
+
+bool is_sound(const WarmRequest& request)
+{
+    return (request.flags & ~(WarmRequest::with_pkey | WarmRequest::with_service_id)) == 0 && request.timeout > 0 &&
+           request.stagger >= 0 && std::max(request.timeout, request.stagger) <= WarmRequest::longest_wait;
+}
+
+} // namespace
+
+Warmer::Warmer(ServedPort& port, Auditor& auditor, Replicator& replicator, NodeDirectory& directory)
+    : tools_{port, auditor, replicator, directory}, progress_(port.loop(), [this] { tell_progress(); })
+{
+}
+
+bool Warmer::handle(Connection& connection, const Message& message)
+{
+    if (message.type != MessageType::warm)
+        return false;
+    if (message.body.size() < sizeof(WarmRequest)) {
+        connection.refuse("a warm-up request of the wrong size");
+        return true;
+    }
+    const Bytes text = message.body.subspan(sizeof(WarmRequest));
+    start({connection.weak_from_this(), message.id}, load<WarmRequest>(message.body.data()),
+          {reinterpret_cast<const char*>(text.data()), text.size()});
+    return true;
+}
+
+bool Warmer::control(Connection& connection, std::uint64_t id, const nlohmann::json& request)
+{
+    if (request.at("command") != "warm")
+        return false;
+    const WarmRequest asked{.flags = (request.contains("pkey") ? WarmRequest::with_pkey : 0U) |
+                                     (request.contains("service_id") ? WarmRequest::with_service_id : 0U),
+                            .pkey = request.value("pkey", std::uint16_t{}),
+                            .service_id = request.value("service_id", std::uint64_t{}),
+                            .timeout = request.value("timeout_ms", WarmRequest::usual_timeout),
+                            .stagger = request.value("stagger_ms", Millis{})};
+    start({connection.weak_from_this(), id, true}, asked, request.value("destinations", std::string()));
+    return true;
+}
+
+void Warmer::stopping()
+{
+    for (const Running& running : std::exchange(jobs_, {}))
+        running.asker.turn_down(EIO, "the agent has stopped serving the port");
+}
+
+bool Warmer::wants_notices(Topic topic) const
+{
+    return topic == Topic::ports &&
+           std::ranges::any_of(jobs_, [](const Running& each) { return each.job->is_fetching(); });
+}
+
+void Warmer::start(const Asker& asker, const WarmRequest& request, std::string_view destinations)
+{
+    const auto connection = asker.connection.lock();
+    const uid_t user = connection->peer().user;
+    if (!is_sound(request))
+        return asker.turn_down(EINVAL, "the request has an unknown flag, no timeout, or a wait of more than an hour");
+    jobs_.remove_if([](const Running& running) { return running.asker.connection.expired(); });
+    if (!connection->peer().is_privileged() &&
+        static_cast<std::size_t>(std::ranges::count(jobs_, user, &Running::user)) >= most_jobs_for_user)
+        return asker.turn_down(EBUSY, fmt::format("user {} has {} warm-ups running already", user, most_jobs_for_user));
+
+    Hostlist hostlist;
+    try {
+        hostlist.add(destinations);
+    } catch (const BadDestinations& error) {
+        return asker.turn_down(error.code, error.what());
+    }
+    if (hostlist.size() == 0 && !destinations.empty())
+        return asker.turn_down(EINVAL, "the list of destinations is blank");
+
+    const auto running = jobs_.insert(jobs_.end(), {asker, user});
+    running->job = std::make_shared<WarmJob>(tools_, request, std::move(hostlist), *connection,
+                                             [this, running](const WarmOutcome& outcome) {
+                                                 running->asker.tell(outcome);
+                                                 jobs_.erase(running);
+                                             });
+    if (!progress_.is_running())
+        progress_.start_in(progress_interval);
+}
+
+void Warmer::tell_progress()
+{
+    jobs_.remove_if([](const Running& running) { return running.asker.connection.expired(); });
+    const Millis now = tools_.port.loop().now();
+    for (Running& running : jobs_) {
+        const WarmProgress progress = running.job->progress();
+        if (progress.done == running.told.done && now - running.told_at < longest_silence)
+            continue;
+        running.told = progress;
+        running.told_at = now;
+        running.asker.tell(progress);
+    }
+    if (!jobs_.empty())
+        progress_.start_in(progress_interval);
+}
+
+void Warmer::Asker::tell(WarmProgress progress) const
+{
+    if (const auto to = connection.lock())
+        speaks_json ? to->send_json(message_id, {{"done", progress.done}, {"total", progress.total}})
+                    : to->send(MessageType::warm_progress, message_id, bytes_of(progress));
+}
+
+void Warmer::Asker::tell(const WarmOutcome& outcome) const
+{
+    const auto to = connection.lock();
+    if (!to)
+        return;
+    const WarmResult& result = outcome.result;
+    if (speaks_json)
+        return to->send_json(message_id, {{"complete", result.error == 0},
+                                          {"timed_out", result.error == ETIMEDOUT},
+                                          {"paths", result.paths},
+                                          {"failed", result.failed},
+                                          {"queries", result.queries},
+                                          {"elapsed_s", static_cast<double>(result.elapsed) / 1000},
+                                          {"problems", outcome.problems}});
+    std::vector<std::uint8_t> body(bytes_of(result).begin(), bytes_of(result).end());
+    for (const std::string& problem : outcome.problems) {
+        body.insert(body.end(), problem.begin(), problem.end());
+        body.push_back('\n');
+    }
+    to->send(MessageType::warm_result, message_id, body);
+}
+
+} // namespace sacache

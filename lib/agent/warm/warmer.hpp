@@ -1,0 +1,48 @@
+#pragma once
+
+#include "agent/warm/job.hpp"
+
+namespace sacache {
+
+// Runs the warm-ups that clients ask for, by MessageType::warm or by the command "warm", and tells them how it goes.
+class Warmer final : public Service {
+public:
+    static constexpr std::size_t most_jobs_for_user = 16;
+
+    Warmer(ServedPort& port, Auditor& auditor, Replicator& replicator, NodeDirectory& directory);
+    ~Warmer() override { stopping(); }
+
+    bool handle(Connection& connection, const Message& message) override;
+    bool control(Connection& connection, std::uint64_t id, const nlohmann::json& request) override;
+    void stopping() override;
+    bool has_duties() const override { return !jobs_.empty(); }
+    // A long walk stores nothing until its end, and must hear of what changes meanwhile.
+    bool wants_notices(Topic topic) const override;
+
+private:
+    struct Asker {
+        std::weak_ptr<Connection> connection;
+        std::uint64_t message_id = 0;
+        bool speaks_json = false;
+
+        void tell(WarmProgress progress) const;
+        void tell(const WarmOutcome& outcome) const;
+        void turn_down(int error, const std::string& cause) const { tell({{.error = error}, {cause}}); }
+    };
+    struct Running {
+        Asker asker;
+        uid_t user = 0;
+        std::shared_ptr<WarmJob> job;
+        WarmProgress told;
+        Millis told_at = 0;
+    };
+
+    void start(const Asker& asker, const WarmRequest& request, std::string_view destinations);
+    void tell_progress();
+
+    WarmTools tools_;
+    std::list<Running> jobs_;
+    Timer progress_;
+};
+
+} // namespace sacache

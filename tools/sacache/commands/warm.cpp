@@ -1,0 +1,132 @@
+#include "agent/config/whole_file.hpp"
+#include "agent/config/words.hpp"
+#include "agent/warm/host_files.hpp"
+#include "commands.hpp"
+#include "control.hpp"
+#include "ipc/warm_messages.hpp"
+#include "output.hpp"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+namespace sacache {
+namespace {
+
+constexpr std::size_t largest_hostfile = 64 << 20;
+
+// One line on standard error, if that is a terminal. It leaves nothing behind.
+class ProgressBar {
+public:
+    ProgressBar() = default;
+    ProgressBar(const ProgressBar&) = delete;
+    ProgressBar& operator=(const ProgressBar&) = delete;
+    ~ProgressBar()
+    {
+        if (width_ > 0)
+            std::fprintf(stderr, "\r%*s\r", static_cast<int>(width_), "");
+    }
+
+    void show(std::size_t done, std::size_t total)
+    {
+        constexpr std::size_t cells = 30;
+        if (!isatty(STDERR_FILENO))
+            return;
+        const std::string filled(total == 0 ? 0 : cells * std::min(done, total) / total, '#');
+        const std::string line = fmt::format("Warming [{:.<{}}] {}", filled, cells,
+                                             total == 0 ? "waiting" : fmt::format("{}/{}", done, total));
+        width_ = std::max(width_, line.size());
+        fmt::print(stderr, "\r{:<{}}", line, width_);
+    }
+
+private:
+    std::size_t width_ = 0;
+};
+
+// One on each line. They are checked here too, so that a slip starts no agent.
+std::string destinations_text(std::vector<std::string> destinations, const std::vector<std::string>& hostfiles)
+{
+    for (const std::string& path : hostfiles) {
+        const auto hosts = parse_hostfile(read_whole_file(path == "-" ? "/dev/stdin" : path, largest_hostfile), path);
+        destinations.insert(destinations.end(), hosts.begin(), hosts.end());
+    }
+    std::string text;
+    for (const std::string& destination : destinations)
+        text += destination + '\n';
+
+    Hostlist checked;
+    try {
+        checked.add(text);
+    } catch (const BadDestinations& error) {
+        throw UsageError(error.what());
+    }
+    if (checked.size() == 0 && !destinations.empty())
+        throw UsageError("the destination is empty (to warm the whole fabric, give none)");
+    return text;
+}
+
+nlohmann::json follow_warm_up(const nlohmann::json& request)
+{
+    Control control(Control::IfAbsent::start);
+    control.send(request);
+    ProgressBar bar;
+    nlohmann::json reply;
+    while ((reply = control.receive()).contains("done"))
+        bar.show(reply.at("done"), reply.at("total"));
+    return reply;
+}
+
+void print_warm_summary(const nlohmann::json& result)
+{
+    for (const auto& problem : result.at("problems"))
+        print_notice(problem);
+    const unsigned failed = result.at("failed");
+    fmt::print("Warmed {} with {} in {}{}.\n", counted(result.at("paths"), "path", "paths"),
+               counted(result.at("queries"), "path query", "path queries"),
+               age_text(std::llround(result.at("elapsed_s").get<double>() * 1000)),
+               failed == 0 ? "" : "; " + counted(failed, "destination stays", "destinations stay") + " cold");
+}
+
+} // namespace
+
+int warm_command(CommandLine& line)
+{
+    std::vector<std::string> destinations;
+    std::vector<std::string> hostfiles;
+    std::string port;
+    std::optional<std::uint64_t> pkey;
+    std::optional<std::uint64_t> service_id;
+    Millis timeout = WarmRequest::usual_timeout;
+    Millis stagger = 0;
+    bool json = false;
+    line.operands("DESTINATION...", destinations,
+                  "A GID, a port GUID, a LID, a node name or a Slurm hostlist; by default the whole fabric");
+    line.texts("-f,--hostfile", "FILE", hostfiles,
+               "Warm the hosts of an Open MPI or MPICH hostfile; - is standard input");
+    line.text("--port", "PORT", port,
+              "The local port: a GUID, a device, or as in mlx5_0/1; by default the first that is up");
+    line.number("--pkey", "PKEY", pkey, 1, 0xffff, "Warm the queries that name this P_Key");
+    line.number("--service-id", "ID", service_id, 0, UINT64_MAX, "Warm the queries that name this ServiceID");
+    line.duration("--timeout", timeout, "Give up after this long, and keep what has come; by default 1m");
+    line.duration("--stagger", stagger, "First wait a random part of this, so that hosts do not all ask at once");
+    line.json_flag(json);
+    line.footer("It starts the agent if need be. The exit status is 1 if a destination stays cold.\n"
+                "Example:\n  sacache warm --stagger 2s 'rack[0-3]_node[01-32]'");
+    line.parse();
+    if (timeout <= 0 || std::max(timeout, stagger) > WarmRequest::longest_wait)
+        throw UsageError("--timeout must be more than zero, and neither it nor --stagger more than 1h");
+
+    nlohmann::json request{{"command", "warm"},
+                           {"port", port},
+                           {"destinations", destinations_text(destinations, hostfiles)},
+                           {"timeout_ms", timeout},
+                           {"stagger_ms", stagger}};
+    if (pkey)
+        request["pkey"] = *pkey;
+    if (service_id)
+        request["service_id"] = *service_id;
+    const nlohmann::json result = follow_warm_up(request);
+    json ? print_json(result) : print_warm_summary(result);
+    return result.at("complete") ? 0 : 1;
+}
+
+} // namespace sacache
