@@ -24,6 +24,7 @@ agent_core = declare_dependency(
 # Each further service is a folder and a library of its own, and adds itself to this list.
 agent_services = []
 subdir('warm')
+subdir('relay')
 
 agent = declare_dependency(
   link_with: static_library('agent',

@@ -2,6 +2,7 @@
 
 #include "agent/paths/queries.hpp"
 #include "agent/plugins/plugin_list.hpp"
+#include "agent/relay/relaying.hpp"
 #include "agent/warm/warmer.hpp"
 
 namespace sacache {
@@ -9,6 +10,7 @@ namespace sacache {
 void add_services(ServedPort& port)
 {
     auto& subscriptions = port.add<Subscriptions>();
+    port.add<Relaying>(subscriptions);
     auto& auditor = port.add<Auditor>(subscriptions);
     auto& replicator = port.add<Replicator>(subscriptions, auditor);
     port.add<Queries>(subscriptions, auditor, replicator);

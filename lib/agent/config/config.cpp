@@ -40,9 +40,11 @@ void read_settings(Section& file, Config& config)
     file.number("max_connections", config.max_connections, 1, 1 << 20);
     file.number("max_queries", config.max_queries, 1, 1 << 24);
     file.number("max_holds", config.max_holds, 1, 1 << 20);
+    file.number("max_listens", config.max_listens, 0, 1 << 16);
 
     // Tables come last, so that a top-level key that strays into one is recognised.
     config.rules = read_rules(file);
+    config.relays = read_relay_settings(file);
 }
 
 std::string read_config_text(const std::string& path)

@@ -1,6 +1,7 @@
 // The agent's settings. docs/configuration.md describes the file that they come from.
 #pragma once
 
+#include "agent/config/relay_settings.hpp"
 #include "table/policy.hpp"
 
 #include <optional>
@@ -50,9 +51,11 @@ struct Config {
     std::uint32_t max_connections = 4'096;
     std::uint32_t max_queries = 65'536;
     std::uint32_t max_holds = 4'096;
+    std::uint32_t max_listens = 4'096;
 
     // The file's rules, followed by the built-in ones.
     std::vector<PortRule> rules;
+    std::vector<RelaySettings> relays;
 
     Policy policy_for(const PortState& port) const;
 };

@@ -112,6 +112,11 @@ void Section::read_file(std::string_view text, const std::string& file_name, con
 void Section::read_all(const Reader& read)
 {
     read(*this);
+    refuse_unknown_keys();
+}
+
+void Section::refuse_unknown_keys() const
+{
     for (const auto& [key, value] : table_) {
         if (std::ranges::count(known_keys_, key.str()))
             continue;

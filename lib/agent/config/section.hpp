@@ -46,6 +46,8 @@ public:
     // Each [[key]], in order.
     void tables(const char* key, const Reader& read);
 
+    // Those that have not been asked for so far. It is done anyway when the section has been read.
+    void refuse_unknown_keys() const;
     // At the key's line, or at the section's if the key is absent.
     [[noreturn]] void fail(std::string_view key, std::string_view problem) const;
 

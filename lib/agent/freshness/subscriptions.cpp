@@ -46,6 +46,11 @@ bool Subscriptions::is_subscribed() const
     return std::ranges::any_of(all_topics, [this](Topic topic) { return is_live(topic); });
 }
 
+bool Subscriptions::misses_nothing() const
+{
+    return std::ranges::all_of(all_topics, [this](Topic topic) { return is_live(topic) || !has_use_for(topic); });
+}
+
 void Subscriptions::set_relayed(bool relayed)
 {
     if (std::exchange(relayed_, relayed) == relayed)
@@ -145,6 +150,7 @@ void Subscriptions::subscribe(Topic topic)
         if (!succeeded)
             return fail(subscription, "the SA did not accept the subscription");
         subscription.state = State::live;
+        ++times_subscribed_;
         // What was cached in the meantime may have missed its notice, and is about to lose the short age limit.
         if (std::exchange(subscription.has_gap, false))
             port_.store().flush();

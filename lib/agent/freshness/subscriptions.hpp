@@ -19,6 +19,10 @@ public:
     // While true, the notices come some other way, and the SA is not asked for them.
     void set_relayed(bool relayed);
     bool is_live(Topic topic) const { return of(topic).state == State::live; }
+    // Grows whenever a subscription becomes live, so that a break cannot go unseen.
+    std::uint64_t times_subscribed() const { return times_subscribed_; }
+    // Every topic that the port has a use for is live.
+    bool misses_nothing() const;
 
     bool handle(Connection& connection, const Message& message) override;
     void disconnected(Connection& connection) override;
@@ -67,6 +71,7 @@ private:
     bool relayed_ = false;
     bool stopping_ = false;
     const char* failure_ = "";
+    std::uint64_t times_subscribed_ = 0;
     std::uint64_t notices_ = 0;
     std::uint64_t ignored_reports_ = 0;
 };

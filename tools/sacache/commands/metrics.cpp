@@ -131,6 +131,30 @@ void add_table_metrics(Metrics& metrics, const Cache& cache)
                   static_cast<double>(now - oldest) / 1000);
 }
 
+void add_relay_metrics(Metrics& metrics, const Labels& port_labels, const nlohmann::json& relay)
+{
+    const Labels labels = with_label(port_labels, "role", plain_text(field(relay, "role")));
+    metrics.gauge("sacache_relay_live", "Whether the relay is subscribed, or the listener relies on one.", labels,
+                  field(relay, "live") == true);
+    metrics.gauge("sacache_relay_sequence", "The number of the last notice of the epoch.", labels,
+                  figure(relay, "sequence"));
+    constexpr std::array<const char*, 3> counters[] = {
+        {"notices", "sacache_relay_notices_total", "Notices received from relays."},
+        {"gaps", "sacache_relay_gaps_total", "Gaps in the sequence of a relay."},
+        {"recovered", "sacache_relay_gaps_recovered_total", "Gaps that were filled in time."},
+        {"flushes", "sacache_relay_flushes_total", "Flushes because notices may have been missed."},
+        {"fallbacks", "sacache_relay_fallbacks_total", "Times that all relays fell silent."},
+        {"repeated", "sacache_relay_repeated_total", "Notices sent again because a listener asked."},
+    };
+    for (const auto& [key, name, help] : counters)
+        if (relay.contains(key))
+            metrics.counter(name, help, labels, figure(relay, key));
+    const nlohmann::json& dropped = field(relay, "dropped");
+    for (const auto& reason : dropped.items())
+        metrics.counter("sacache_relay_dropped_total", "Datagrams that were refused.",
+                        with_label(labels, "reason", reason.key()), figure(dropped, reason.key().c_str()));
+}
+
 void add_port_metrics(Metrics& metrics, const nlohmann::json& port)
 {
     const Labels labels{{"port", port_label(port)}, {"guid", plain_text(field(port, "guid"))}};
@@ -161,9 +185,11 @@ void add_port_metrics(Metrics& metrics, const nlohmann::json& port)
     metrics.gauge("sacache_clients", "Connections of programs to the agent.", labels,
                   static_cast<double>(field(port, "clients").size()));
     for (const auto& signal : field(port, "signals").items())
-        if (signal.key() != "warning")
+        if (signal.key() != "warning" && signal.key() != "relay")
             metrics.gauge("sacache_signal_off", "Whether the agent has lost this way to learn of changes.",
                           with_label(labels, "signal", signal.key()), signal.value() == "off");
+    if (port.contains("relay"))
+        add_relay_metrics(metrics, labels, field(port, "relay"));
     if (const Latency latency = Latency::of(port); !latency.counts.empty())
         metrics.histogram("sacache_sa_latency_seconds", "Time that the SA took to answer the agent.", labels, latency);
 }

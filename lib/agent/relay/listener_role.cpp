@@ -1,0 +1,97 @@
+// Joins a Listener to the port's cache and to the network.
+#include "agent/core/report.hpp"
+#include "agent/relay/listener.hpp"
+#include "agent/relay/role.hpp"
+#include "mad/text.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace sacache::relay {
+namespace {
+
+class ListenerRole final : public Role, Listener::Effects {
+public:
+    ListenerRole(ServedPort& port, Subscriptions& subscriptions, const RelaySettings& settings, Party party)
+        : Role(port, subscriptions, settings, [this](Bytes news, const Address& from) { received(news, from); }),
+          listener_(std::move(party), *this, settings.heartbeat, settings.fallback_jitter, now())
+    {
+        timer_.start_in(0);
+    }
+
+    void port_was_reset() override { listener_.party().set_subnet(port_.state().prefix); }
+
+    void tick() override
+    {
+        socket_.maintain();
+        advance();
+    }
+
+    void describe(nlohmann::json& port) const override
+    {
+        auto relays = nlohmann::json::array();
+        for (const Guid relay : listener_.relays_heard())
+            relays.push_back(to_string(relay));
+        const Listener::Counts& counts = listener_.counts();
+        port["relay"].update({{"live", listener_.is_relayed() && !relays.empty()},
+                              {"relays", relays},
+                              {"sequence", listener_.sequence()},
+                              {"notices", counts.notices},
+                              {"gaps", counts.gaps},
+                              {"recovered", counts.recovered},
+                              {"flushes", counts.flushes},
+                              {"fallbacks", counts.fallbacks},
+                              {"dropped", describe_drops(listener_.party())}});
+        port["signals"]["relay"] = fmt::format("listener, relays heard {}, sequence {}, gaps {} ({} recovered)",
+                                               relays.size(), listener_.sequence(), counts.gaps, counts.recovered);
+    }
+
+private:
+    void received(Bytes news, const Address& from)
+    {
+        if (const auto relay = listener_.receive(news, now())) {
+            if (addresses_.size() > Listener::most_relays)
+                addresses_.clear();
+            addresses_[*relay] = from;
+        }
+        advance();
+    }
+
+    void advance() override { timer_.start_at(listener_.advance(now())); }
+
+    void notice(const Notice& notice) override { port_.notice(notice); }
+    void sm_restarted() override { port_.reset("a relay says that the SM has restarted"); }
+    bool is_self_sufficient() override { return subscriptions_.misses_nothing(); }
+    Millis jitter(Millis longest) override { return port_.loop().jitter(0, longest); }
+
+    void flush() override
+    {
+        report("{}: notices of the relays may have been missed; flushing", port_.name());
+        port_.store().flush();
+    }
+
+    void set_relayed(bool relayed) override
+    {
+        if (!relayed)
+            report("{}: no relay is heard; subscribing at the SA", port_.name());
+        subscriptions_.set_relayed(relayed);
+    }
+
+    void send_to(Guid relay, Bytes request) override
+    {
+        if (const auto found = addresses_.find(relay); found != addresses_.end())
+            socket_.send(request, found->second);
+    }
+
+    std::map<Guid, Address> addresses_;
+    Listener listener_;
+};
+
+} // namespace
+
+std::unique_ptr<Role> make_listener(ServedPort& port, Subscriptions& subscriptions, const RelaySettings& settings,
+                                    Party party)
+{
+    return std::make_unique<ListenerRole>(port, subscriptions, settings, std::move(party));
+}
+
+} // namespace sacache::relay

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "agent/relay/datagram.hpp"
+
+#include <deque>
+#include <functional>
+#include <map>
+
+namespace sacache::relay {
+
+// What a relay says, and when. No I/O: all that it sends goes to the whole group, through `send`.
+class Publisher {
+public:
+    using Send = std::function<void(Bytes)>;
+    static constexpr std::size_t history_size = 4'096;
+    // For one request.
+    static constexpr std::size_t most_repeated = 1'024;
+
+    Publisher(Party party, Millis heartbeat, Send send)
+        : party_(std::move(party)), heartbeat_(heartbeat), send_(std::move(send))
+    {
+    }
+
+    // From now on every notice reaches publish(). Zero ends the epoch without starting another.
+    void begin_epoch(std::uint64_t epoch, Moment now);
+    void announce_sm_restart(Moment now);
+    void publish(const Notice& notice, Moment now);
+    // A listener's request.
+    void receive(Bytes bytes, Moment now);
+
+    // Call after each of the above, and at the time that it returns.
+    Millis advance(Moment now);
+
+    Party& party() { return party_; }
+    const Party& party() const { return party_; }
+    std::uint64_t epoch() const { return epoch_; }
+    Sequence sequence() const { return latest_; }
+    std::uint64_t repeated() const { return repeated_; }
+
+private:
+    struct Past {
+        Notice notice;
+        Millis repeated_at = -forever;
+    };
+
+    Past& past(Sequence number) { return history_[history_.size() - 1 - (latest_ - number)]; }
+    bool is_replay(const Datagram& request, Moment now);
+    void send_range(Sequence first, Sequence last, Moment now);
+
+    Party party_;
+    Millis heartbeat_;
+    Send send_;
+    std::uint64_t epoch_ = 0;
+    Stamp sm_restarted_ = 0;
+    // The history ends with `latest_`. What follows `sent_` is waiting for company.
+    std::deque<Past> history_;
+    Sequence latest_ = 0;
+    Sequence sent_ = 0;
+    Millis quiet_since_ = 0;
+    Millis due_ = -forever;
+    std::map<Guid, Stamp> requesters_;
+    Millis requesters_pruned_at_ = -forever;
+    std::uint64_t repeated_ = 0;
+};
+
+} // namespace sacache::relay

@@ -1,0 +1,103 @@
+#include "agent/relay/relaying.hpp"
+
+#include "agent/config/words.hpp"
+#include "agent/core/report.hpp"
+#include "agent/relay/key_file.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace sacache {
+
+nlohmann::json relay::describe_drops(const Party& party)
+{
+    nlohmann::json drops;
+    for (std::size_t reason = 0; reason < drop_names.size(); ++reason)
+        drops[drop_names[reason]] = party.dropped()[reason];
+    return drops;
+}
+
+Relaying::Relaying(ServedPort& port, Subscriptions& subscriptions) : port_(port), subscriptions_(subscriptions)
+{
+    take_role();
+}
+
+void Relaying::take_role()
+{
+    const auto& tables = port_.config().relays;
+    const auto found = std::ranges::find_if(tables, [&](auto& each) { return names_port(each.port, port_.state()); });
+    const auto settings = found == tables.end() ? std::nullopt : std::optional(*found);
+
+    relay::Key key;
+    try {
+        // Two rails often have the same subnet prefix, and a relay of one must not vouch for the other.
+        if (settings && settings->port.empty() && find_local_ports().size() > 1)
+            throw std::runtime_error("this host has several ports, so [[relay]] must name one with port =");
+        if (settings)
+            key = relay::read_key_file(settings->key_file);
+    } catch (const std::runtime_error& error) {
+        note_problem(error.what());
+    }
+    if (settings == settings_ && key == key_)
+        return;
+
+    role_.reset();
+    subscriptions_.set_relayed(false);
+    settings_ = settings;
+    key_ = key;
+    if (!settings)
+        problem_.clear();
+    if (!settings || key.empty())
+        return;
+    const auto make = settings->role == RelaySettings::Role::relay ? relay::make_relay : relay::make_listener;
+    role_ = make(port_, subscriptions_, *settings, {key, port_.state().guid, port_.state().prefix});
+    note_problem(role_->problem());
+}
+
+void Relaying::note_problem(const std::string& problem)
+{
+    if (std::exchange(problem_, problem) != problem && !problem.empty())
+        report("{}: no relaying: {}", port_.name(), problem);
+}
+
+void Relaying::noticed(const Notice& notice)
+{
+    if (role_)
+        role_->noticed(notice);
+}
+
+void Relaying::port_was_reset()
+{
+    if (role_)
+        role_->port_was_reset();
+}
+
+void Relaying::tick()
+{
+    if (!role_ && settings_)
+        take_role();
+    if (role_) {
+        role_->tick();
+        note_problem(role_->problem());
+    }
+}
+
+void Relaying::stopping()
+{
+    if (role_)
+        role_->stopping();
+}
+
+void Relaying::describe(nlohmann::json& port) const
+{
+    if (!settings_)
+        return;
+    port["relay"] = {{"role", relay_role_names[raw(settings_->role)]}, {"live", false}};
+    if (role_)
+        role_->describe(port);
+    if (!problem_.empty()) {
+        port["relay"].update({{"live", false}, {"problem", problem_}});
+        port["signals"]["relay"] = "off: " + problem_;
+    }
+}
+
+} // namespace sacache
