@@ -15,6 +15,8 @@ cpp = meson.get_compiler('cpp')
 add_project_arguments('-D_GNU_SOURCE', language: ['c', 'cpp'])
 add_project_arguments('-Wshadow', '-Wno-missing-field-initializers', language: 'cpp')
 sanitized = get_option('b_sanitize') != 'none'
+# For code that only parses and prints, which is built for a short compile time.
+cold_code = ['optimization=' + (get_option('optimization') == '0' ? '0' : '1'), 'debug=false']
 
 project_includes = include_directories('include', 'lib')
 ibumad = dependency('libibumad')

@@ -37,7 +37,7 @@ test_support = declare_dependency(
     'sa_traffic.cpp',
     include_directories: test_includes,
     override_options: quick_build,
-    cpp_args: [
+    cpp_args: no_sanitizer + [
       '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
       '-DBUILD_DIR="@0@"'.format(meson.project_build_root()),
       '-DUMAD2SIM="@0@"'.format(umad2sim),

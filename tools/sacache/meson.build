@@ -1,5 +1,3 @@
-# The command parses and prints, so it is built for a short compile time. The agent is a library of its own.
-command_options = ['optimization=1', 'debug=false']
 command_includes = include_directories('.')
 
 command_line = static_library('command-line', 'parser/command_line.cpp',
@@ -41,5 +39,5 @@ sacache_program = executable('sacache',
     '-DSACACHE_VERSION="@0@"'.format(meson.project_version()),
     '-DSACACHE_BIN_TO_LIB="@0@"'.format(bin_to_lib),
   ],
-  override_options: command_options,
+  override_options: cold_code,
   install: true)

@@ -9,6 +9,6 @@ agent_warm = declare_dependency(
   link_with: static_library('agent_warm',
     'job.cpp', 'node_directory.cpp', 'paced_queries.cpp', 'path_fetch.cpp', 'warmer.cpp',
     dependencies: [destinations, agent_core],
-    override_options: ['optimization=1']),
+    override_options: cold_code),
   dependencies: [destinations, agent_core])
 agent_services += agent_warm
