@@ -74,7 +74,8 @@ public:
     const umad_sa_packet& receive()
     {
         int length = mad_size;
-        if (umad_recv(port_, response_.data(), &length, meter_timeout_ms) < 0 || length != mad_size) [[unlikely]]
+        if (umad_recv(port_, response_.data(), &length, meter_timeout_ms) < 0 ||
+            length < static_cast<int>(sa_header_size)) [[unlikely]]
             throw std::runtime_error("umad_recv got no response");
         return mad_in(response_);
     }
