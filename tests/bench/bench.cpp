@@ -52,7 +52,7 @@ void measure_hits(Results& results, int paths)
     succeed(warmed.sacache({"warm"}));
     asked.configure(exact_answers_only);
     asked.start_agent();
-    Meter replica(warmed.cached()), exact(asked.cached());
+    Meter replica(warmed.cached()), exact(asked.cached()), api(warmed.plain(), "api-meter");
     exact("pass", paths, 32);
     warmed.gate().take_traffic();
     asked.gate().take_traffic();
@@ -60,6 +60,7 @@ void measure_hits(Results& results, int paths)
     const auto size = " " + std::to_string(paths);
     Contest contest{{"floor" + size, floor_lookups(paths)},
                     {"opasadb" + size, opasadb_lookups(paths)},
+                    {"api" + size, [&] { return api("hits", paths); }},
                     {"replica" + size, [&] { return replica("hits", paths); }},
                     {"exact" + size, [&] { return exact("hits", paths); }}};
     take_turns(results, 15, contest);
@@ -110,11 +111,13 @@ void scaling(Results& results)
 
 void measure_opensm_table(Results& results)
 {
-    Fabric fabric(with_channel(2048));
+    Fabric fabric({.hosts = 2048, .sm_preload = with_channel(0).sm_preload});
     const int channel = connect_to_channel(fabric);
+    auto table = paths_from(rig_host(0).gid(), 0);
+    table.mad.comp_mask = htobe64(path_mask::sgid);
     for (int round = 0; round < 10; ++round) {
         const double start = cpu_time_of(fabric.sm().pid());
-        write_to_channel(channel, paths_from(rig_host(0).gid(), 0xffff).mad);
+        write_to_channel(channel, table.mad);
         const size_t records = (read_from_channel(channel).size() - sa_header_size) / sizeof(ibv_path_record);
         results.keep_least("opensm cpu a record",
                            (cpu_time_of(fabric.sm().pid()) - start) / static_cast<double>(records));

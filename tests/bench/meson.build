@@ -18,6 +18,8 @@ if opasadb.found()
   bench = executable('bench', 'bench.cpp', 'results.cpp',
     dependencies: [standin, dependency('fmt')], link_with: yardsticks, override_options: quick_build,
     export_dynamic: true, build_by_default: false)
-  alias_target('bench-programs', bench, bench_meter, scale_programs, supervise,
+  api_meter = executable('api-meter', 'api_meter.cpp',
+    dependencies: [sacache_api, test_support], override_options: measured_build, build_by_default: false)
+  alias_target('bench-programs', bench, bench_meter, api_meter, scale_programs, supervise,
     shared_module('empty', 'empty.c', build_by_default: false))
 endif
