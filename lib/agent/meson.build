@@ -25,6 +25,7 @@ agent_core = declare_dependency(
 agent_services = []
 subdir('warm')
 subdir('relay')
+subdir('groups')
 
 agent = declare_dependency(
   link_with: static_library('agent',

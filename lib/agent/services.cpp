@@ -1,5 +1,6 @@
 #include "agent/services.hpp"
 
+#include "agent/groups/groups.hpp"
 #include "agent/paths/queries.hpp"
 #include "agent/plugins/plugin_list.hpp"
 #include "agent/relay/relaying.hpp"
@@ -17,6 +18,7 @@ void add_services(ServedPort& port)
     port.add<PluginList>();
     auto& directory = port.add<NodeDirectory>();
     port.add<Warmer>(auditor, replicator, directory);
+    port.add<Groups>();
 }
 
 } // namespace sacache

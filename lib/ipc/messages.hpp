@@ -31,6 +31,13 @@ enum class MessageType : std::uint16_t {
     // Empty. The SA did not answer within the budget.
     timed_out = 13,
 
+    // A Submission of a join or a leave, with a MembershipTicket. It is answered as a query is, or by the next two.
+    membership = 20,
+    // Empty. The agent cannot find the sender's hold file.
+    holder_unknown = 21,
+    // Empty. The policy leaves it to the wire.
+    uncounted = 22,
+
     // ipc/warm_messages.hpp has these: a WarmRequest, answered by any number of WarmProgress and one WarmResult.
     warm = 30,
     warm_progress = 31,
@@ -76,6 +83,7 @@ struct Submission {
     Millis max_age = forever;
     // For the type of message to define.
     std::uint64_t token = 0;
+    std::uint64_t serial = 0;
 };
 
 // How a response arrived.

@@ -1,5 +1,6 @@
 #include "plugins/built_in.hpp"
 
+#include "plugins/multicast_plugin.hpp"
 #include "plugins/query_plugin.hpp"
 
 #include <new>
@@ -10,6 +11,7 @@ void attach_plugins(Port& port)
 {
     port.attach(new (std::nothrow) QueryPlugin(UMAD_SA_ATTR_PATH_REC));
     port.attach(new (std::nothrow) QueryPlugin(UMAD_SA_ATTR_MCMEMBER_REC));
+    port.attach(new (std::nothrow) MulticastPlugin);
 }
 
 } // namespace sacache

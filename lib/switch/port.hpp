@@ -67,7 +67,7 @@ public:
 
     // Hands a request of mad_size bytes to the agent. False if there is none to take it.
     bool forward(Plugin& plugin, const Outgoing& request, MessageType type, std::uint32_t flags = 0,
-                 std::uint64_t token = 0);
+                 std::uint64_t token = 0, std::uint64_t serial = 0);
     // Keeps reading the agent's messages while nothing is forwarded. False if that is not possible.
     bool listen_to_agent();
 

@@ -20,7 +20,8 @@ void set_timeouts(Submission& submission, const ib_user_mad_t& header)
 
 } // namespace
 
-bool Port::forward(Plugin& plugin, const Outgoing& request, MessageType type, std::uint32_t flags, std::uint64_t token)
+bool Port::forward(Plugin& plugin, const Outgoing& request, MessageType type, std::uint32_t flags, std::uint64_t token,
+                   std::uint64_t serial)
 {
     const Unobtrusive unobtrusive;
     // A thread that is asleep already, or waits outside our calls, will not read the answer.
@@ -33,7 +34,8 @@ bool Port::forward(Plugin& plugin, const Outgoing& request, MessageType type, st
     pending->submission = {.mad = load<SaPacket>(request.mad.bytes().data()),
                            .address = request.header.addr,
                            .flags = flags,
-                           .token = token};
+                           .token = token,
+                           .serial = serial};
     set_timeouts(pending->submission, request.header);
     pending->plugin = &plugin;
     pending->header = request.header;

@@ -76,7 +76,8 @@ std::vector<Request> varied_joins(const GroupScene& scene)
 
 std::string journal_file(const Host& host)
 {
-    return host.run_directory() + "/journal";
+    const RawGid gid = host.gid();
+    return host.run_directory() + "/journal-" + to_hex({gid.data() + 8, 8});
 }
 
 } // namespace

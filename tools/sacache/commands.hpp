@@ -11,6 +11,7 @@ int agent_command(CommandLine& line);
 int stop_command(CommandLine& line);
 int status_command(CommandLine& line);
 int paths_command(CommandLine& line);
+int groups_command(CommandLine& line);
 int top_command(CommandLine& line);
 int explain_command(CommandLine& line);
 int verify_command(CommandLine& line);

@@ -21,6 +21,7 @@ constexpr Subcommand subcommands[] = {
     {"stop", "Stop the agent", stop_command},
     {"status", "Show the agent, and the hits, misses and entries of each port", status_command},
     {"paths", "List the cached paths", paths_command},
+    {"groups", "List the multicast groups and the processes that hold them", groups_command},
     {"top", "Watch the hit rate, the SA's load and the busiest processes", top_command},
     {"explain", "Say why a query is a hit, a miss or passed through", explain_command},
     {"verify", "Compare the cache with the SA", verify_command},

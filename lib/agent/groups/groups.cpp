@@ -1,0 +1,270 @@
+#include "agent/groups/groups.hpp"
+
+#include "agent/core/report.hpp"
+#include "agent/groups/listing.hpp"
+#include "ipc/membership_change.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace sacache {
+namespace {
+
+constexpr Millis survey_interval = 250;
+// A process's socket and its lock go at about the same moment, in no promised order.
+constexpr Millis survey_after_disconnect = 5;
+constexpr Millis membership_check_interval = 10'000;
+constexpr Millis membership_check_budget = 3'000;
+constexpr Millis longest_request_budget = forever / 2;
+
+JournalContents recover_journal(const ServedPort& port)
+{
+    JournalContents contents = read_journal(port.shelf().directory, port.state().guid);
+    if (!contents.damage.empty())
+        report("{}: {} is damaged: {}; going on with the rest, and with the holders' own files", port.name(),
+               journal_name(port.state().guid).text, contents.damage);
+    return contents;
+}
+
+GroupOutcome outcome_of(const SaReply& reply)
+{
+    if (reply.is_answered())
+        return {GroupOutcome::Kind::answered, reply.mad.status(), reply.mad.record<Member>()};
+    const bool never_left = reply.outcome == SaReply::Outcome::unsendable && reply.times_sent == 0;
+    return {never_left ? GroupOutcome::Kind::declined : GroupOutcome::Kind::timed_out};
+}
+
+} // namespace
+
+Groups::Groups(ServedPort& port) : Groups(port, recover_journal(port)) {}
+
+Groups::Groups(ServedPort& port, const JournalContents& recorded)
+    : port_(port), journal_(port.shelf(), port.state().guid, recorded.facts), ledger_(*this, recorded.facts),
+      holders_(port.shelf(), port.config(), port.state().guid, journal_, ledger_, recorded.has_gaps),
+      ledger_timer_(port.loop(),
+                    [this] {
+                        holders_.read_notes();
+                        run_ledger();
+                    }),
+      survey_timer_(port.loop(), [this] { survey(); })
+{
+    reconfigured();
+    survey_timer_.start_in(0);
+}
+
+bool Groups::handle(Connection& connection, const Message& message)
+{
+    if (message.type != MessageType::membership)
+        return false;
+    Submission submission;
+    if (!decode(message.body, submission)) {
+        connection.refuse("a join or a leave of the wrong size");
+        return true;
+    }
+    if (const auto refusal = submit(connection, message.id, submission))
+        connection.send(*refusal, message.id);
+    run_ledger();
+    return true;
+}
+
+// Returns the reply to a request that the ledger is not given.
+std::optional<MessageType> Groups::submit(Connection& connection, std::uint64_t message_id,
+                                          const Submission& submission)
+{
+    const MadView mad(submission.mad);
+    const auto asked = membership_change_in(mad, port_.state());
+    const auto route = port_.state().route_to_sa(submission.address);
+    if (!asked || !route || !mad.is_plain_sa_request() || connection.account()->queries >= port_.config().max_queries)
+        return MessageType::declined;
+    const Mode mode = port_.decide(connection.caller(), policy_key_of(*asked, *route)).mode;
+    if (mode == Mode::off && (asked->is_join() || submission.token == 0))
+        return MessageType::uncounted;
+
+    if (asked->is_leave())
+        holders_.read_notes();
+    const HolderFacts* holder =
+        holders_.meet(HolderId{submission.token}, connection.peer(), connection.caller().program);
+    if (!holder && asked->is_join())
+        return MessageType::holder_unknown;
+    if (holder && holders_.has_overruled(holder->id, asked->member.mgid(), submission.serial))
+        return MessageType::declined;
+
+    askers_[++next_request_] = {connection.weak_from_this(), connection.account(), message_id, submission.mad, *route};
+    ++connection.account()->queries;
+    ledger_.submit({.id = next_request_,
+                    .asked = *asked,
+                    .route = *route,
+                    .holder = holder ? holder->id : HolderId{},
+                    .user = connection.peer().user,
+                    .serial = submission.serial,
+                    .timeout = std::clamp<Millis>(submission.timeout, 1, longest_request_budget),
+                    // One more, because the clock is read in whole milliseconds and a timeout must not come early.
+                    .deadline = now() + std::clamp<Millis>(submission.budget, 0, longest_request_budget) + 1,
+                    .refresh = mode == Mode::refresh || (submission.flags & Submission::refresh),
+                    .was_held = (submission.flags & MembershipTicket::was_held) != 0});
+    if (!survey_timer_.is_running())
+        survey_timer_.start_in(survey_interval);
+    return {};
+}
+
+void Groups::answer(std::uint64_t request, const GroupOutcome& outcome)
+{
+    const Asker asker = askers_.extract(request).mapped();
+    --asker.account->queries;
+    const auto connection = asker.connection.lock();
+    if (!connection)
+        return;
+    if (outcome.kind != GroupOutcome::Kind::answered)
+        return connection->send(outcome.kind == GroupOutcome::Kind::declined ? MessageType::declined
+                                                                             : MessageType::timed_out,
+                                asker.message_id);
+    const auto response = MemberResponse::to(MadView(asker.mad), port_.state(), outcome.status, outcome.record,
+                                             !port_.device().is_simulated());
+    connection->send_answer(asker.message_id, {asker.route.sl, asker.route.path_bits}, response.bytes());
+}
+
+void Groups::ask(const Exchange& exchange)
+{
+    port_.sa().ask({.mad = exchange.request.packet(),
+                    .route = usable(exchange.route),
+                    .timeout = exchange.timeout,
+                    .budget = exchange.budget,
+                    .retry_when_busy = false,
+                    .send_only_once = exchange.send_only_once},
+                   [this, exchange](const SaReply& reply) { landed(exchange, reply); });
+}
+
+void Groups::landed(const Exchange& exchange, const SaReply& reply)
+{
+    const GroupOutcome outcome = outcome_of(reply);
+    // It may have made or deleted the group, and its sender's next query must see that.
+    const Gid mgid = (outcome.succeeded() ? outcome.record : exchange.request.member).mgid();
+    if (exchange.request.method != UMAD_METHOD_GET && mgid.is_multicast() && !outcome.is_refusal()) {
+        Store& store = port_.store();
+        store.table().group_answers() > 0 ? store.drop_now(mgid) : store.drop(mgid);
+    }
+    holders_.read_notes();
+    ledger_.landed(exchange.key, outcome);
+    run_ledger();
+}
+
+Route Groups::usable(Route route) const
+{
+    return route != Route{} && port_.state().address_of_sa(route) ? route : port_.state().default_route();
+}
+
+void Groups::survey()
+{
+    holders_.read_notes();
+    holders_.bury_the_dead();
+    run_ledger();
+    if (!holders_.is_empty() && !stopping_)
+        survey_timer_.start_in(survey_interval);
+}
+
+void Groups::run_ledger()
+{
+    if (const Millis next = ledger_.run(); next < forever && !stopping_)
+        ledger_timer_.start_at(next);
+    else
+        ledger_timer_.cancel();
+}
+
+void Groups::disconnected(Connection& /*connection*/)
+{
+    if (!holders_.is_empty())
+        survey_timer_.start_in(survey_after_disconnect);
+}
+
+void Groups::noticed(const Notice& notice)
+{
+    if (notice.trap == UMAD_SM_MGID_CREATED_TRAP)
+        ledger_.group_was_created(notice.gid);
+    else if (notice.trap == UMAD_SM_MGID_DESTROYED_TRAP)
+        ledger_.group_was_deleted(notice.gid);
+    else
+        return;
+    ledger_timer_.start_in(0);
+}
+
+void Groups::port_was_reset()
+{
+    ledger_.doubt_all();
+    ledger_timer_.start_in(0);
+}
+
+void Groups::reconfigured()
+{
+    ledger_.set_max_holds(port_.config().max_holds);
+}
+
+void Groups::tick()
+{
+    journal_.maintain();
+    holders_.maintain();
+    survey();
+    if (!port_.has_port_events())
+        check_membership();
+}
+
+// The memberships stay, for the next agent. Only what is due now is left.
+void Groups::stopping()
+{
+    stopping_ = true;
+    survey_timer_.cancel();
+    survey();
+}
+
+bool Groups::wants_notices(Topic topic) const
+{
+    return topic == Topic::groups && !journal_.facts().holds.empty();
+}
+
+// Without port events, an SM that restarts at its old LID shows only by what it has forgotten.
+void Groups::check_membership()
+{
+    const auto witness = ledger_.oldest_membership();
+    const auto pause = [this] { return jitter(membership_check_interval * 3 / 4, membership_check_interval - 1'000); };
+    if (!witness && check_due_ != forever)
+        check_due_ = now() + pause();
+    if (!witness || now() < check_due_)
+        return;
+    check_due_ = forever;
+    const MemberRequest probe{UMAD_METHOD_GET, member_mask::member, Member::of(witness->mgid, port_gid(), {})};
+    port_.sa().ask({.mad = probe.packet(), .route = usable(witness->route), .budget = membership_check_budget},
+                   [this, witness, pause](const SaReply& reply) {
+                       const bool is_conclusive = reply.is_answered() && ledger_.oldest_membership() == witness;
+                       check_due_ = now() + (is_conclusive ? pause() : jitter(0, membership_check_budget));
+                       if (is_conclusive && reply.mad.status() == status_no_records)
+                           port_.reset("the SA has forgotten a membership, so the SM may have restarted");
+                   });
+}
+
+bool Groups::control(Connection& connection, std::uint64_t id, const nlohmann::json& request)
+{
+    if (request.at("command") != "groups")
+        return false;
+    survey();
+    connection.send_json(id, {{"groups", list_groups(journal_.facts(), now())}});
+    return true;
+}
+
+void Groups::describe(nlohmann::json& port) const
+{
+    const Facts& facts = journal_.facts();
+    const auto is_broken = [&](const auto& entry) {
+        const auto group = facts.groups.find(entry.second.mgid);
+        return group != facts.groups.end() && entry.second.is_broken_in(group->second);
+    };
+    const Ledger::Counts& counts = ledger_.counts();
+    port["multicast"] = {{"groups", facts.groups.size()},
+                         {"holds", facts.holds.size()},
+                         {"broken_holds", std::ranges::count_if(facts.holds, is_broken)},
+                         {"local_joins", counts.local_joins},
+                         {"local_leaves", counts.local_leaves},
+                         {"sa_joins", counts.sa_joins},
+                         {"sa_leaves", counts.sa_leaves},
+                         {"rejoins", counts.rejoins},
+                         {"journal_written", journal_.is_written()}};
+}
+
+} // namespace sacache

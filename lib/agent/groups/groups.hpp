@@ -1,0 +1,64 @@
+#pragma once
+
+#include "agent/core/served_port.hpp"
+#include "agent/groups/holders.hpp"
+
+namespace sacache {
+
+// Counts the joins and leaves of one port. The ledger decides; this ties it to the clients, the SA and the files.
+class Groups final : public Service, Ledger::World {
+public:
+    explicit Groups(ServedPort& port);
+
+    bool handle(Connection& connection, const Message& message) override;
+    bool control(Connection& connection, std::uint64_t id, const nlohmann::json& request) override;
+    void disconnected(Connection& connection) override;
+    void noticed(const Notice& notice) override;
+    void port_was_reset() override;
+    void reconfigured() override;
+    void tick() override;
+    void stopping() override;
+    bool has_duties() const override { return !ledger_.is_empty(); }
+    bool wants_notices(Topic topic) const override;
+    void describe(nlohmann::json& port) const override;
+
+private:
+    // It outlives its connection, since a request takes effect even if its sender has closed the port.
+    struct Asker {
+        std::weak_ptr<Connection> connection;
+        std::shared_ptr<Account> account;
+        std::uint64_t message_id;
+        SaPacket mad;
+        Route route;
+    };
+
+    Groups(ServedPort& port, const JournalContents& recorded);
+
+    Millis now() const override { return port_.loop().now(); }
+    Millis jitter(Millis shortest, Millis longest) override { return port_.loop().jitter(shortest, longest); }
+    Gid port_gid() const override { return port_.state().gid(); }
+    void record(const Fact& fact) override { journal_.record(fact); }
+    void ask(const Exchange& exchange) override;
+    void answer(std::uint64_t request, const GroupOutcome& outcome) override;
+
+    std::optional<MessageType> submit(Connection& connection, std::uint64_t message_id, const Submission& submission);
+    void landed(const Exchange& exchange, const SaReply& reply);
+    Route usable(Route route) const;
+    void survey();
+    void run_ledger();
+    void check_membership();
+
+    ServedPort& port_;
+    Journal journal_;
+    Ledger ledger_;
+    Holders holders_;
+    std::map<std::uint64_t, Asker> askers_;
+    std::uint64_t next_request_ = 0;
+    Timer ledger_timer_;
+    Timer survey_timer_;
+    // While the SA is being asked, it is forever.
+    Millis check_due_ = 0;
+    bool stopping_ = false;
+};
+
+} // namespace sacache

@@ -1,0 +1,187 @@
+#include "agent/groups/holders.hpp"
+
+#include "agent/config/config.hpp"
+#include "agent/core/report.hpp"
+
+#include <csignal>
+
+namespace sacache {
+namespace {
+
+constexpr std::size_t most_files_of_holder = 4;
+// A file is locked a moment after it is made.
+constexpr time_t seconds_to_lock = 10;
+
+time_t time_of_boot()
+{
+    return time(nullptr) - read_clock(CLOCK_BOOTTIME) / 1000;
+}
+
+} // namespace
+
+Holders::Holders(const Shelf& shelf, const Config& config, Guid port, Journal& journal, Ledger& ledger,
+                 bool journal_has_gaps)
+    : shelf_(shelf), config_(config), port_(port), journal_(journal), ledger_(ledger)
+{
+    maintain();
+    for (const auto& [key, hold] : journal_.facts().holds)
+        watched_[hold.holder].facts = {.id = hold.holder, .user = hold.user};
+    for (const auto& [id, facts] : journal_.facts().holders)
+        watched_[id].facts = facts;
+    for (HolderListing listing(directory_.get()); const auto id = listing.next();)
+        watch(*id);
+
+    bool overlooks_holds = false;
+    for (auto& [id, holder] : watched_)
+        if (holder.files.empty() || !adopt_notes(holder, true))
+            overlooks_holds = overlooks_holds || (journal_has_gaps && !has_ended(holder));
+    if (overlooks_holds) {
+        report("neither the journal nor its own file says what a living process holds; no group that is known now "
+               "will be left unasked");
+        ledger_.share_all();
+    }
+    bury_the_dead();
+}
+
+const HolderFacts* Holders::meet(HolderId id, const Peer& peer, const char* program)
+{
+    maintain();
+    Watched* holder = watch(id);
+    if (!holder || (holder->facts.user != peer.user && !peer.is_privileged()))
+        return nullptr;
+    adopt_news(*holder);
+    if (peer.pid != 0)
+        holder->facts.pid = peer.pid;
+    copy_text(holder->facts.program, program);
+    journal_.record(holder->facts);
+    return &holder->facts;
+}
+
+bool Holders::has_overruled(HolderId id, const Gid& mgid, Serial serial) const
+{
+    const Watched& holder = watched_.at(id);
+    bool overruled = false;
+    if (holder.facts.adopted > serial && !holder.files.empty())
+        read_hold_notes(holder.files.back().get(), [&](const HoldNote& note) {
+            overruled = overruled || (note.record.mgid() == mgid && note.stamp > serial);
+        });
+    return overruled;
+}
+
+void Holders::read_notes()
+{
+    for (HolderListing listing(directory_.get()); const auto id = listing.next();)
+        if (Watched* holder = watch(*id))
+            adopt_news(*holder);
+}
+
+void Holders::bury_the_dead()
+{
+    for (auto next = watched_.begin(); next != watched_.end();) {
+        Watched& holder = next->second;
+        if (!has_ended(holder)) {
+            ++next;
+            continue;
+        }
+        const HolderId id = next->first;
+        if (!holder.files.empty())
+            adopt_notes(holder, false);
+        // Without a file there is no telling whether it has left children.
+        ledger_.bury(id, config_.on_exit == Config::OnExit::leave && !holder.files.empty());
+        journal_.record(HolderFacts{.id = id, .has_ended = true});
+        // Last, so that a holder in the journal with no file is never our own doing.
+        unlinkat(directory_.get(), hold_file_name(id).text, 0);
+        next = watched_.erase(next);
+    }
+}
+
+void Holders::maintain()
+{
+    const FileName name = holds_directory_name(port_);
+    struct stat named;
+    if (fstatat(shelf_.directory, name.text, &named, AT_SYMLINK_NOFOLLOW) != 0 || !directory_ ||
+        FileId{named.st_dev, named.st_ino} != FileId::of(directory_.get())) {
+        mkdirat(shelf_.directory, name.text, S_IRWXU);
+        directory_ = open_holds_directory(shelf_.directory, port_);
+        if (!directory_ || fstat(directory_.get(), &named) != 0)
+            return;
+    }
+    const bool given = named.st_gid == shelf_.group || fchown(directory_.get(), -1, shelf_.group) == 0;
+    const mode_t mode =
+        S_ISVTX | S_IRWXU | (given && (shelf_.mode & S_IRGRP) ? S_IRWXG : 0) | (shelf_.mode & S_IROTH ? S_IRWXO : 0);
+    if ((named.st_mode & ALLPERMS) != mode)
+        fchmod(directory_.get(), mode);
+}
+
+// Null if there is no such holder, or its user has too many.
+Holders::Watched* Holders::watch(HolderId id)
+{
+    const auto found = watched_.find(id);
+    Watched* holder = found == watched_.end() ? nullptr : &found->second;
+    if (holder && !holder->files.empty() &&
+        FileId::of(holder->files.back().get()) == FileId::of(directory_.get(), hold_file_name(id).text))
+        return holder;
+
+    Fd file = open_hold_file(directory_.get(), id, O_RDONLY);
+    struct stat status;
+    if (!file || fstat(file.get(), &status) != 0 || (holder && holder->facts.user != status.st_uid))
+        return holder;
+    if (!holder) {
+        if (!is_holder_alive(file.get())) {
+            if (status.st_size == 0 && std::abs(time(nullptr) - status.st_mtime) < seconds_to_lock)
+                return nullptr;
+            if (status.st_mtime < time_of_boot()) {
+                unlinkat(directory_.get(), hold_file_name(id).text, 0);
+                return nullptr;
+            }
+        }
+        const std::size_t most = std::size_t{config_.max_holds} + config_.max_connections;
+        const auto is_same_user = [&](const auto& other) { return other.second.facts.user == status.st_uid; };
+        if (watched_.size() >= most && static_cast<std::size_t>(std::ranges::count_if(watched_, is_same_user)) >= most)
+            return nullptr;
+        holder = &watched_[id];
+        holder->facts = {.id = id, .user = status.st_uid};
+    }
+    if (holder->files.size() == most_files_of_holder)
+        holder->files.pop_back();
+    holder->files.push_back(std::move(file));
+    return holder;
+}
+
+// False if the file could not be read whole.
+bool Holders::adopt_notes(Watched& holder, bool all)
+{
+    HolderFacts& facts = holder.facts;
+    const int file = holder.files.back().get();
+    const auto header = read_hold_header(file);
+    const bool is_whole = read_hold_notes(file, [&](const HoldNote& note) {
+        if (const bool is_news = note.stamp > facts.adopted; is_news || all)
+            ledger_.adopt(facts.id, facts.user, note, is_news);
+    });
+    if (header && facts.pid == 0) {
+        facts.pid = header->pid;
+        copy_text(facts.program, std::string(header->program, sizeof header->program).c_str());
+    }
+    // A note that was being written just then is read again, since its writer stamps it or sends a request about it.
+    if (header)
+        facts.adopted = std::max(facts.adopted, header->stamp);
+    journal_.record(facts);
+    return header && is_whole;
+}
+
+void Holders::adopt_news(Watched& holder)
+{
+    const auto header = holder.files.empty() ? std::nullopt : read_hold_header(holder.files.back().get());
+    if (header && header->stamp > holder.facts.adopted)
+        adopt_notes(holder, false);
+}
+
+bool Holders::has_ended(const Watched& holder) const
+{
+    // A pid proves nothing, so it only decides when to stop counting: bury_the_dead() leaves nothing on its word.
+    if (holder.files.empty())
+        return holder.facts.pid <= 0 || (kill(holder.facts.pid, 0) != 0 && errno == ESRCH);
+    return std::ranges::none_of(holder.files, [](const Fd& file) { return is_holder_alive(file.get()); });
+}
+
+} // namespace sacache

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "agent/core/peer.hpp"
+#include "agent/groups/journal.hpp"
+#include "agent/groups/ledger.hpp"
+
+namespace sacache {
+
+struct Config;
+
+// Watches the hold files of one port, and tells the ledger what they note and whose process has ended.
+class Holders {
+public:
+    // Takes up the holders of the journal and of the directory. All arguments must outlive it.
+    Holders(const Shelf& shelf, const Config& config, Guid port, Journal& journal, Ledger& ledger,
+            bool journal_has_gaps);
+
+    bool is_empty() const { return watched_.empty(); }
+
+    // Counts the notes of a holder that has sent a request. Null unless it has a file that is the peer's own.
+    const HolderFacts* meet(HolderId id, const Peer& peer, const char* program);
+    // The holder has since dealt with that group behind our back.
+    bool has_overruled(HolderId id, const Gid& mgid, Serial serial) const;
+
+    // Counts all new notes. Call it before anything may be left.
+    void read_notes();
+    void bury_the_dead();
+    // Makes the directory if it is missing, and opens it to the port's users.
+    void maintain();
+
+private:
+    struct Watched {
+        HolderFacts facts;
+        // The last has the notes. Earlier ones were removed, but a forked child may have only those. There is none
+        // if it was removed while no agent had it open.
+        std::vector<Fd> files;
+    };
+
+    Watched* watch(HolderId id);
+    bool adopt_notes(Watched& holder, bool all);
+    void adopt_news(Watched& holder);
+    bool has_ended(const Watched& holder) const;
+
+    const Shelf& shelf_;
+    const Config& config_;
+    Guid port_;
+    Journal& journal_;
+    Ledger& ledger_;
+    Fd directory_;
+    std::map<HolderId, Watched> watched_;
+};
+
+} // namespace sacache

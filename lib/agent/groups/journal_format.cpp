@@ -1,0 +1,138 @@
+#include "agent/groups/journal_format.hpp"
+
+#include <fmt/core.h>
+
+namespace sacache {
+namespace {
+
+struct JournalHeader {
+    char magic[16] = "sacache journal";
+    std::uint32_t version = journal_version;
+    std::uint32_t unused = 0;
+    BootId boot{};
+};
+
+struct JournalFrame {
+    // Zero for the header; else one more than the index in Fact.
+    std::uint64_t kind = 0;
+    std::uint8_t body[80] = {};
+    std::uint64_t checksum = 0;
+
+    std::uint64_t sum(std::uint64_t seed) const
+    {
+        return hash_bytes(bytes_of(*this).first(offsetof(JournalFrame, checksum)), seed);
+    }
+};
+static_assert(2 * sizeof(JournalFrame) == journal_entry_size);
+
+// The header's is the same in all versions. An entry's ties it to a version and a boot even if the header is lost.
+constexpr std::uint64_t header_seed = 0;
+
+std::uint64_t entry_seed(BootId boot)
+{
+    return raw(boot) + journal_version;
+}
+
+template <class Body>
+void append_frames(std::vector<std::uint8_t>& bytes, std::uint64_t kind, const Body& body, std::uint64_t seed)
+{
+    JournalFrame frame{kind};
+    static_assert(sizeof body <= sizeof frame.body);
+    store(frame.body, body);
+    frame.checksum = frame.sum(seed);
+    for (int copy = 0; copy < 2; ++copy)
+        bytes.insert(bytes.end(), bytes_of(frame).begin(), bytes_of(frame).end());
+}
+
+void append_fact(std::vector<std::uint8_t>& bytes, const Fact& fact, BootId boot)
+{
+    std::visit([&](const auto& body) { append_frames(bytes, fact.index() + 1, body, entry_seed(boot)); }, fact);
+}
+
+// The sound copy of the entry at the start of `bytes`.
+std::optional<JournalFrame> sound_frame(Bytes bytes, std::uint64_t seed, std::size_t& bad_copies)
+{
+    std::optional<JournalFrame> sound;
+    for (const std::size_t at : {std::size_t{0}, sizeof(JournalFrame)}) {
+        if (bytes.size() < at + sizeof(JournalFrame))
+            break;
+        if (const auto frame = load<JournalFrame>(&bytes[at]); frame.checksum == frame.sum(seed))
+            sound = frame;
+        else
+            ++bad_copies;
+    }
+    return sound;
+}
+
+std::optional<Fact> fact_in(const JournalFrame& frame)
+{
+    if (const auto group = load<GroupFacts>(frame.body); frame.kind == 1 && group.mgid().is_multicast())
+        return group;
+    if (const auto hold = load<HoldFacts>(frame.body); frame.kind == 2 && hold.mgid.is_multicast())
+        return hold;
+    if (auto holder = load<HolderFacts>(frame.body); frame.kind == 3) {
+        holder.program[sizeof holder.program - 1] = 0;
+        return holder;
+    }
+    return {};
+}
+
+} // namespace
+
+std::vector<std::uint8_t> encode_journal(const Facts& facts, BootId boot)
+{
+    std::vector<std::uint8_t> bytes;
+    append_frames(bytes, 0, JournalHeader{.boot = boot}, header_seed);
+    for (const auto& [id, holder] : facts.holders)
+        append_fact(bytes, holder, boot);
+    for (const auto& [mgid, group] : facts.groups)
+        append_fact(bytes, group, boot);
+    for (const auto& [key, hold] : facts.holds)
+        append_fact(bytes, hold, boot);
+    return bytes;
+}
+
+std::vector<std::uint8_t> encode_journal_entry(const Fact& fact, BootId boot)
+{
+    std::vector<std::uint8_t> bytes;
+    append_fact(bytes, fact, boot);
+    return bytes;
+}
+
+JournalContents parse_journal(Bytes bytes, BootId boot)
+{
+    std::size_t bad_copies = 0;
+    const auto first = sound_frame(bytes, header_seed, bad_copies);
+    if (first) {
+        const auto header = load<JournalHeader>(first->body);
+        if (header.version != journal_version)
+            return {{}, fmt::format("it is of version {}, not {}", header.version, journal_version), true};
+        if (header.boot != boot)
+            return {};
+    }
+
+    JournalContents contents;
+    std::size_t lost = 0;
+    for (std::size_t at = journal_entry_size; at + sizeof(JournalFrame) <= bytes.size(); at += journal_entry_size) {
+        const auto frame = sound_frame(bytes.subspan(at), entry_seed(boot), bad_copies);
+        if (const auto fact = frame ? fact_in(*frame) : std::nullopt)
+            contents.facts.apply(*fact);
+        else
+            ++lost;
+    }
+
+    const bool is_torn = bytes.size() % journal_entry_size != 0;
+    // A tear that is no crash's doing may have taken more than the last entry.
+    contents.has_gaps = lost > 0 || !first || is_torn;
+    if (lost > 0)
+        contents.damage = fmt::format("{} of its entries cannot be read", lost);
+    else if (!first)
+        contents.damage = "it has no header";
+    else if (is_torn)
+        contents.damage = "its last entry is torn";
+    else if (bad_copies > 0)
+        contents.damage = "it is corrupt, but each entry has a sound copy";
+    return contents;
+}
+
+} // namespace sacache

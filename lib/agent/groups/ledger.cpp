@@ -1,0 +1,260 @@
+#include "agent/groups/ledger.hpp"
+
+namespace sacache {
+namespace {
+
+// Every host of the cluster learns of a new SM at the same moment.
+constexpr Millis longest_rejoin_delay = 1'000;
+
+} // namespace
+
+JoinState Ledger::Group::wanted() const
+{
+    JoinState all;
+    for (const auto& [holder, hold] : holds)
+        all |= hold.state;
+    return all;
+}
+
+JoinState Ledger::Group::claimed() const
+{
+    JoinState all;
+    for (const auto& [holder, hold] : holds)
+        all |= hold.state | hold.tentative;
+    return all;
+}
+
+JoinState Ledger::Group::surplus() const
+{
+    return (shared || is_kernel_group(key) ? owed : owed | ours) - claimed();
+}
+
+bool Ledger::Group::is_broken() const
+{
+    return std::ranges::any_of(holds, [this](const auto& entry) { return entry.second.is_broken_in(*this); });
+}
+
+Ledger::Ledger(World& world, const Facts& recorded) : world_(world)
+{
+    for (const auto& [mgid, facts] : recorded.groups)
+        static_cast<GroupFacts&>(group_of(mgid)) = facts;
+    for (const auto& [key, hold] : recorded.holds)
+        if (recorded.groups.contains(hold.mgid)) {
+            group_of(hold.mgid).holds[hold.holder] = hold;
+            ++holds_of_user_[hold.user];
+        } else {
+            world_.record(HoldFacts{hold.mgid, hold.holder});
+        }
+    for (auto& [mgid, group] : groups_)
+        group.is_probed = true;
+    // Nobody has been watching the SM.
+    doubt_all();
+}
+
+void Ledger::adopt(HolderId holder, uid_t user, const HoldNote& note, bool is_news)
+{
+    const Gid mgid = note.record.mgid();
+    if (!mgid.is_multicast()) {
+        for (auto next = groups_.begin(); is_news && next != groups_.end() && next->second.is_anonymous(); ++next)
+            void_requests(next->second, holder, note.stamp, true);
+        return;
+    }
+    const JoinState traces = note.held | note.on_wire | (is_news ? note.unsure | note.owed : JoinState());
+    const bool is_known = groups_.contains(mgid);
+    if (!is_known && !traces)
+        return;
+
+    Group& group = group_of(mgid);
+    wake(group);
+    HoldFacts* hold = find_or_add_hold(group, holder, user);
+    if (!hold)
+        return;
+    // The journal has lost it, and with it whether the port was a member before.
+    if (!is_known && !is_news)
+        group.shared = true;
+    if (note.held && group.record.mlid() == Lid{})
+        group.record = note.record;
+    if (note.held)
+        hold->mlid = note.record.mlid();
+    const JoinState dropped = hold->state - note.claimed();
+    hold->state = (hold->state & note.claimed()) | note.held;
+    hold->tentative = note.on_wire - hold->state;
+    group.ours |= traces;
+    group.owed = (group.owed | dropped | (is_news ? note.owed : JoinState())) - group.claimed();
+    group.is_probed = group.is_probed || traces;
+    if (is_news) {
+        void_requests(group, holder, note.stamp, true);
+        // What it sent on the wire may have crossed something of ours.
+        doubt(group, 0);
+    }
+    save(group);
+    save_hold(group, holder);
+}
+
+void Ledger::bury(HolderId holder, bool may_leave)
+{
+    for (auto& [key, group] : groups_) {
+        void_requests(group, holder, UINT64_MAX, false);
+        const auto found = group.holds.find(holder);
+        if (found == group.holds.end())
+            continue;
+        HoldFacts& hold = found->second;
+        const JoinState held = std::exchange(hold.state, {}) | std::exchange(hold.tentative, {});
+        if (!may_leave)
+            group.ours -= held - group.claimed();
+        save(group);
+        save_hold(group, holder);
+        wake(group);
+    }
+}
+
+void Ledger::share_all()
+{
+    for (auto& [key, group] : groups_) {
+        group.shared = true;
+        group.owed = {};
+        save(group);
+    }
+}
+
+void Ledger::doubt_all()
+{
+    const Millis delay = world_.jitter(0, longest_rejoin_delay);
+    for (auto& [key, group] : groups_)
+        doubt(group, delay);
+}
+
+void Ledger::group_was_created(const Gid& mgid)
+{
+    // If we sustain it, the notice is of our own join.
+    const auto found = groups_.find(mgid);
+    if (found != groups_.end() && !found->second.flight && !(found->second.joined & JoinState::sustaining()))
+        doubt(found->second, world_.jitter(0, longest_rejoin_delay));
+}
+
+void Ledger::group_was_deleted(const Gid& mgid)
+{
+    if (const auto found = groups_.find(mgid); found != groups_.end() && found->second.wanted())
+        doubt(found->second, world_.jitter(0, longest_rejoin_delay));
+}
+
+Millis Ledger::run()
+{
+    while (!agenda_.empty() && agenda_.begin()->first <= world_.now()) {
+        Group& group = groups_.at(agenda_.extract(agenda_.begin()).value().second);
+        group.wake_at = forever;
+        advance(group);
+    }
+    return agenda_.empty() ? forever : agenda_.begin()->first;
+}
+
+std::optional<Ledger::Witness> Ledger::oldest_membership() const
+{
+    std::optional<Witness> oldest;
+    for (const auto& [key, group] : groups_) {
+        const bool is_being_left = group.flight && group.flight->purpose == Flight::Purpose::clean_up;
+        if (group.joined && !is_being_left && (!oldest || group.confirmation < oldest->confirmation))
+            oldest = {key, group.route, group.confirmation};
+    }
+    return oldest;
+}
+
+Ledger::Group& Ledger::group_of(const Gid& key)
+{
+    const auto [place, is_new] = groups_.try_emplace(key);
+    Group& group = place->second;
+    if (is_new) {
+        group.key = key;
+        group.record = Member().with_mgid(key);
+        group.since = std::max<Millis>(world_.now(), 1);
+    }
+    return group;
+}
+
+void Ledger::wake(Group& group, Millis when)
+{
+    if (when >= group.wake_at)
+        return;
+    agenda_.erase({group.wake_at, group.key});
+    agenda_.emplace(when, group.key);
+    group.wake_at = when;
+}
+
+void Ledger::advance(Group& group)
+{
+    expire_requests(group);
+    while (!group.flight && !group.queue.empty()) {
+        Queued& first = group.queue.front();
+        if (!(first.asked.is_join() ? serve_join(group, first) : serve_leave(group, first)))
+            break;
+        end_first_request(group);
+    }
+    const Millis next_repair = group.flight ? forever : repair(group);
+
+    if (group.flight || !group.queue.empty() || !group.holds.empty() || group.surplus()) {
+        save(group);
+        return wake(group, std::min(next_repair, group.next_deadline));
+    }
+    const Gid key = group.key;
+    if (!group.is_anonymous())
+        world_.record(GroupFacts{Member().with_mgid(key)});
+    agenda_.erase({group.wake_at, key});
+    groups_.erase(key);
+}
+
+void Ledger::save(const Group& group)
+{
+    // Until the probe has landed there is nothing to remember, and the next agent would take it for done.
+    if (!group.is_anonymous() && group.is_probed)
+        world_.record(static_cast<const GroupFacts&>(group));
+}
+
+void Ledger::doubt(Group& group, Millis delay)
+{
+    group.joined = {};
+    if (group.flight)
+        group.flight->is_stale = true;
+    group.rejoining = {world_.now() + delay};
+    group.cleaning = {};
+    wake(group);
+}
+
+// Null if the user has too many. A new one is empty, and save_hold() removes it unless it has been filled.
+HoldFacts* Ledger::find_or_add_hold(Group& group, HolderId holder, uid_t user)
+{
+    if (const auto found = group.holds.find(holder); found != group.holds.end())
+        return &found->second;
+    if (holds_of_user_[user] >= max_holds_)
+        return nullptr;
+    ++holds_of_user_[user];
+    return &(group.holds[holder] = {group.key, holder, world_.now(), user});
+}
+
+void Ledger::save_hold(Group& group, HolderId holder)
+{
+    const auto found = group.holds.find(holder);
+    if (found == group.holds.end())
+        return;
+    const HoldFacts& hold = found->second;
+    if (!group.is_anonymous())
+        world_.record(hold);
+    if (hold.is_empty()) {
+        --holds_of_user_[hold.user];
+        group.holds.erase(found);
+    }
+}
+
+void Ledger::void_requests(Group& group, HolderId holder, Serial before, bool leaves_too)
+{
+    for (Queued& request : group.queue) {
+        if (request.holder != holder || request.serial >= before || (request.asked.is_leave() && !leaves_too))
+            continue;
+        request.is_void = true;
+        // One that is declined is sent on the wire, which a join with no MGID must be only once.
+        answer(request,
+               {group.is_anonymous() && group.flight ? GroupOutcome::Kind::timed_out : GroupOutcome::Kind::declined});
+        wake(group);
+    }
+}
+
+} // namespace sacache

@@ -1,0 +1,210 @@
+#include "agent/config/words.hpp"
+#include "agent/groups/journal.hpp"
+#include "agent/groups/listing.hpp"
+#include "commands.hpp"
+#include "control.hpp"
+#include "mad/text.hpp"
+#include "output.hpp"
+#include "path_text.hpp"
+#include "status_report.hpp"
+#include "tables.hpp"
+
+#include <filesystem>
+#include <fmt/core.h>
+#include <fnmatch.h>
+#include <pwd.h>
+#include <set>
+
+namespace sacache {
+namespace {
+
+constexpr Millis patience_before_journal = 3'000;
+
+struct GroupFilter {
+    std::vector<std::string> groups;
+    std::optional<std::uint64_t> pkey;
+    std::optional<std::uint64_t> pid;
+    std::optional<uid_t> user;
+    bool broken = false;
+
+    static bool is_group(const std::string& wanted, const nlohmann::json& group)
+    {
+        if (const auto gid = parse_gid(wanted))
+            return to_string(*gid) == group.at("mgid");
+        if (const auto mlid = parse_number(wanted))
+            return to_hex(*mlid, 4) == group.at("mlid");
+        return fnmatch(wanted.c_str(), plain_text(group.at("mgid")).c_str(), FNM_CASEFOLD) == 0;
+    }
+
+    bool admits(const nlohmann::json& group) const
+    {
+        const auto is_wanted = [&](const std::string& wanted) { return is_group(wanted, group); };
+        const auto is_wanted_holder = [&](const nlohmann::json& holder) {
+            return (!pid || holder.at("pid") == *pid) && (!user || holder.at("uid") == *user);
+        };
+        const nlohmann::json& holders = group.at("holders");
+        const PKey group_pkey{static_cast<std::uint16_t>(parse_number(plain_text(group.at("pkey"))).value_or(0))};
+        return (groups.empty() || std::ranges::any_of(groups, is_wanted)) &&
+               (!pkey || partition_of(PKey(*pkey)) == partition_of(group_pkey)) &&
+               (!broken || group.at("state") == "broken") &&
+               ((!pid && !user) || std::any_of(holders.begin(), holders.end(), is_wanted_holder));
+    }
+};
+
+void add_groups(nlohmann::json& all, const nlohmann::json& groups, const std::string& port)
+{
+    for (const nlohmann::json& group : groups) {
+        all.push_back(group);
+        all.back()["port"] = port;
+    }
+}
+
+nlohmann::json groups_from_agent(const std::string& wanted_port)
+{
+    Control control;
+    const nlohmann::json status = control.ask({{"command", "status"}, {"port", wanted_port}}, patience_before_journal);
+    auto all = nlohmann::json::array();
+    for (const nlohmann::json& port : field(status, "ports"))
+        add_groups(all, control.ask({{"command", "groups"}, {"port", port.at("guid")}}).at("groups"), port_label(port));
+    return all;
+}
+
+// The journal has all that the last agent knew, except who has ended since.
+void drop_ended_holders(Facts& facts, int run_directory, Guid port)
+{
+    const Fd directory = open_holds_directory(run_directory, port);
+    std::erase_if(facts.holds, [&](const auto& entry) {
+        const Fd file = open_hold_file(directory.get(), entry.second.holder, O_RDONLY);
+        return file && !is_holder_alive(file.get());
+    });
+}
+
+nlohmann::json groups_from_journals(const std::string& wanted_port)
+{
+    const Tables tables("");
+    const Fd directory = tables.directory().open();
+    if (!directory)
+        throw std::runtime_error(run_directory_problem(tables.directory(), errno));
+    std::set<Guid> ports;
+    for (const auto& file : std::filesystem::directory_iterator(tables.directory().path()))
+        if (const auto guid = port_of_journal(file.path().filename().c_str()))
+            ports.insert(*guid);
+
+    auto all = nlohmann::json::array();
+    bool found = false;
+    for (const Guid guid : ports) {
+        // An agent that was stopped has taken its table along, and with it the port's name.
+        PortState state{.guid = guid};
+        for (const Cache& cache : tables.caches())
+            if (cache.settings().port.guid == guid)
+                state = cache.settings().port;
+        if (!wanted_port.empty() && !names_port(wanted_port, state))
+            continue;
+        found = true;
+        JournalContents journal = read_journal(directory.get(), guid);
+        if (!journal.damage.empty())
+            print_notice(fmt::format("{} cannot be read whole: {}", journal_name(guid).text, journal.damage));
+        drop_ended_holders(journal.facts, directory.get(), guid);
+        add_groups(all, list_groups(journal.facts, precise_now()), *state.device ? name_of(state) : to_string(guid));
+    }
+    if (!found && !wanted_port.empty())
+        throw std::runtime_error(fmt::format("no agent answers, and {} has no journal of a port \"{}\" (try its GUID)",
+                                             tables.directory().path(), wanted_port));
+    return all;
+}
+
+std::string join_state_text(const nlohmann::json& bits)
+{
+    constexpr const char* names[JoinState::bit_count] = {"full", "non-member", "send-only", "send-only-full"};
+    std::string text;
+    for (unsigned bit = 0; bit < JoinState::bit_count; ++bit)
+        if (JoinState(bits.get<unsigned>()) & JoinState::bit(bit))
+            text += (text.empty() ? "" : ",") + std::string(names[bit]);
+    return text;
+}
+
+void decode_group(nlohmann::json& group)
+{
+    group["mtu"] = mtu_bytes(group.at("mtu_code"));
+    group["rate_gbps"] = rate_gbps(group.at("rate_code"));
+    for (nlohmann::json& holder : group.at("holders")) {
+        const passwd* account = getpwuid(holder.at("uid"));
+        holder["user"] = account ? account->pw_name : plain_text(holder.at("uid"));
+    }
+}
+
+// The group stands on its first holder's row.
+void add_group_rows(TextTable& table, const nlohmann::json& group)
+{
+    const auto text = [](const nlohmann::json& object, const char* name) { return plain_text(field(object, name)); };
+    std::vector<std::string> cells{text(group, "port"),
+                                   text(group, "mgid"),
+                                   text(group, "mlid"),
+                                   text(group, "state") + (group.at("shared") == true ? " (shared)" : ""),
+                                   text(group, "pkey"),
+                                   text(group, "sl"),
+                                   mtu_text(group.at("mtu_code")),
+                                   rate_text(group.at("rate_code")),
+                                   age_text(static_cast<Millis>(figure(group, "age_s") * 1000))};
+    const auto add_row = [&](std::initializer_list<std::string> holder) {
+        std::vector<std::string> row = cells;
+        row.insert(row.end(), holder);
+        table.add_row(std::move(row));
+        std::ranges::fill(cells, " ");
+    };
+    for (const nlohmann::json& holder : group.at("holders"))
+        add_row({holder.at("pid") == 0 ? "" : text(holder, "pid"), text(holder, "user"),
+                 join_state_text(holder.at("join_state")) + (holder.at("broken") == true ? " (broken)" : ""),
+                 text(holder, "command")});
+    if (group.at("holders").empty())
+        add_row({"", "", "", ""});
+}
+
+} // namespace
+
+int groups_command(CommandLine& line)
+{
+    GroupFilter filter;
+    std::string port;
+    std::string user;
+    bool json = false;
+    line.operands("GROUP...", filter.groups, "Only these: an MGID, a pattern for one, or an MLID");
+    port_option(line, port);
+    line.number("--pkey", "PKEY", filter.pkey, 0, 0xffff, "Only groups in this partition");
+    line.number("--pid", "PID", filter.pid, 1, INT32_MAX, "Only groups that this process holds");
+    line.text("--user", "USER", user, "Only groups that this user holds");
+    line.flag("--broken", filter.broken, "Only groups with a hold that could not be restored");
+    line.json_flag(json);
+    line.footer("With no agent running, it shows what the last one wrote in its journal.\n\n"
+                "Example:\n  sacache groups --user alice 'ff12:*'");
+    line.parse();
+    if (!user.empty() && !(filter.user = parse_user(user)))
+        throw UsageError(fmt::format("--user: this host has no user \"{}\"", user));
+
+    bool live = true;
+    nlohmann::json groups;
+    try {
+        groups = groups_from_agent(port);
+    } catch (const NoAgent&) {
+        live = false;
+        groups = groups_from_journals(port);
+        print_notice("no agent answers, so this is from its journal, and lacks what has been joined or left since");
+    }
+
+    TextTable table({"PORT", "MGID", "MLID", "STATE", "PKEY", ">SL", ">MTU", ">RATE", ">AGE", ">PID", "USER",
+                     "JOINED AS", "COMMAND"});
+    auto shown = nlohmann::json::array();
+    for (nlohmann::json& group : groups)
+        if (filter.admits(group)) {
+            decode_group(group);
+            add_group_rows(table, group);
+            shown.push_back(std::move(group));
+        }
+    if (json)
+        print_json({{"live", live}, {"groups", std::move(shown)}});
+    else
+        fmt::print("{}", table.text());
+    return 0;
+}
+
+} // namespace sacache
