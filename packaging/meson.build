@@ -6,6 +6,8 @@ install_data('systemd/sacache.socket', install_dir: unit_dir)
 
 install_data('sacache.bash', rename: 'sacache', install_dir: get_option('datadir') / 'bash-completion/completions')
 install_data('../docs/examples/sacache.toml', install_dir: get_option('datadir') / 'doc/sacache/examples')
+install_data('../docs/examples/slurm-prolog', install_dir: get_option('datadir') / 'doc/sacache/examples',
+  install_mode: 'rwxr-xr-x')
 
 install_man('../docs/man/sacache.toml.5')
 if meson.can_run_host_binaries()
