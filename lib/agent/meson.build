@@ -26,6 +26,7 @@ agent_services = []
 subdir('warm')
 subdir('relay')
 subdir('groups')
+subdir('snapshot')
 
 agent = declare_dependency(
   link_with: static_library('agent',

@@ -4,6 +4,7 @@
 #include "agent/paths/queries.hpp"
 #include "agent/plugins/plugin_list.hpp"
 #include "agent/relay/relaying.hpp"
+#include "agent/snapshot/snapshots.hpp"
 #include "agent/warm/warmer.hpp"
 
 namespace sacache {
@@ -19,6 +20,7 @@ void add_services(ServedPort& port)
     auto& directory = port.add<NodeDirectory>();
     port.add<Warmer>(auditor, replicator, directory);
     port.add<Groups>();
+    port.add<Snapshots>(auditor, replicator);
 }
 
 } // namespace sacache

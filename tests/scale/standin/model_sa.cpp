@@ -99,6 +99,8 @@ Bytes ModelSa::answer(size_t requester, const umad_sa_packet& request)
         return query ? members(request) : method == UMAD_METHOD_SET ? join(request) : leave(request);
     if (attribute == UMAD_ATTR_INFORM_INFO && method == UMAD_METHOD_SET)
         return subscribe(requester, request);
+    if (attribute == UMAD_SA_ATTR_NODE_REC && method == UMAD_SA_METHOD_GET_TABLE && !request.comp_mask)
+        return nodes(request);
     if (attribute == UMAD_SA_ATTR_INFORM_INFO_REC && query)
         return subscriptions(request);
     return refusal(request, UMAD_STATUS_ATTR_NOT_SUPPORTED);
@@ -128,6 +130,28 @@ Bytes ModelSa::paths(const umad_sa_packet& request) const
                 found.push_back(path_between(destinations_[*from], destinations_[index], partition));
     if (request.mad_hdr.method == UMAD_METHOD_GET && found.size() > 1)
         found.resize(1);
+    return respond(request, found);
+}
+
+Bytes ModelSa::nodes(const umad_sa_packet& request) const
+{
+    struct Node {
+        __be16 lid;
+        uint8_t reserved_versions_type_and_ports[6];
+        __be64 system_guid, node_guid, port_guid;
+        uint8_t capabilities_and_vendor[12];
+        char description[64];
+    };
+    std::vector<Node> found;
+    for (size_t index = 0; index < destinations_.size(); ++index) {
+        const Destination& end = destinations_[index];
+        if (!end.up)
+            continue;
+        const __be64 node_guid = htobe64(end.guid - 1);
+        auto& node =
+            found.emplace_back(Node{htobe16(end.lid), {0, 0, 1, 1, 1, 1}, node_guid, node_guid, htobe64(end.guid)});
+        (index == sm_ ? "sm" : FatTree::name(static_cast<int>(index))).copy(node.description, sizeof node.description);
+    }
     return respond(request, found);
 }
 

@@ -9,7 +9,7 @@
 
 namespace sacache::test {
 
-// OpenSM's SA for a subnet with LMC 0, without I/O: paths, multicast members and subscriptions.
+// OpenSM's SA for a subnet with LMC 0, without I/O: paths, node names, multicast members and subscriptions.
 // Whatever it does not model, it refuses as unsupported. A test compares its answers with OpenSM's.
 class ModelSa {
 public:
@@ -44,6 +44,7 @@ private:
     };
 
     Bytes paths(const umad_sa_packet& request) const;
+    Bytes nodes(const umad_sa_packet& request) const;
     Bytes join(const umad_sa_packet& request);
     Bytes leave(const umad_sa_packet& request);
     Bytes members(const umad_sa_packet& request) const;

@@ -1,0 +1,239 @@
+#include "agent/snapshot/format.hpp"
+
+#include <boost/crc.hpp>
+#include <fmt/core.h>
+
+namespace sacache {
+namespace {
+
+constexpr std::string_view snapshot_magic = "SACSNAP\n";
+constexpr std::uint32_t snapshot_version = 1;
+// So that sums of times cannot overflow.
+constexpr Millis longest_time = Millis{1} << 48;
+
+std::uint32_t crc_of(std::string_view bytes)
+{
+    boost::crc_32_type crc;
+    crc.process_bytes(bytes.data(), bytes.size());
+    return crc.checksum();
+}
+
+// The two classes have the same calls, so that one description of the layout serves both.
+class Encoder {
+public:
+    template <class T>
+    void number(const T& value)
+    {
+        for (std::size_t shift = 8 * sizeof value; shift > 0;)
+            bytes += static_cast<char>(static_cast<std::uint64_t>(value) >> (shift -= 8));
+    }
+    template <class T>
+    void verbatim(const T& value)
+    {
+        bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+    }
+    void time(Millis value) { number(std::clamp<Millis>(value, 0, longest_time)); }
+    void age(Millis asked_at) { time(-asked_at); }
+    template <class T, class Each>
+    void list(const std::vector<T>& items, Each each)
+    {
+        number(static_cast<std::uint32_t>(items.size()));
+        for (T item : items)
+            each(*this, item);
+    }
+
+    std::string bytes;
+};
+
+class Decoder {
+public:
+    explicit Decoder(std::string_view bytes) : rest_(bytes) {}
+
+    std::string_view take(std::size_t size)
+    {
+        if (size > rest_.size())
+            throw BadSnapshot("ends too early");
+        return std::exchange(rest_, rest_.substr(size)).substr(0, size);
+    }
+    template <class T>
+    void number(T& value)
+    {
+        std::uint64_t sum = 0;
+        for (const char byte : take(sizeof value))
+            sum = sum << 8 | static_cast<std::uint8_t>(byte);
+        value = static_cast<T>(sum);
+    }
+    template <class T>
+    T next()
+    {
+        T value{};
+        number(value);
+        return value;
+    }
+    template <class T>
+    void verbatim(T& value)
+    {
+        value = load<T>(take(sizeof value).data());
+    }
+    void time(Millis& value)
+    {
+        number(value);
+        if (value < 0 || value > longest_time)
+            throw BadSnapshot("has a time that cannot be");
+    }
+    void age(Millis& asked_at)
+    {
+        time(asked_at);
+        asked_at = -asked_at;
+    }
+    template <class T, class Each>
+    void list(std::vector<T>& items, Each each)
+    {
+        for (auto left = next<std::uint32_t>(); left > 0; --left)
+            each(*this, items.emplace_back());
+    }
+    void expect_end() const
+    {
+        if (!rest_.empty())
+            throw BadSnapshot("goes on after its end");
+    }
+
+private:
+    std::string_view rest_;
+};
+
+template <class Coder>
+void code_query(Coder& coder, QueryKey& key)
+{
+    Route route = key.route();
+    std::uint8_t method = key.method();
+    std::uint64_t mask = key.mask;
+    RecordWords record = key.fields;
+    coder.number(route.pkey);
+    coder.number(route.sl);
+    coder.number(route.path_bits);
+    coder.number(method);
+    coder.number(mask);
+    coder.verbatim(record);
+    if ((method != UMAD_METHOD_GET && method != UMAD_SA_METHOD_GET_TABLE) || route.sl > 15 ||
+        !KeyMaker().make(mask, QueryKey::pack(route, UMAD_SA_ATTR_PATH_REC, method), record.data(), key))
+        throw BadSnapshot("has a query that cannot be");
+}
+
+template <class Coder>
+void code_framing(Coder& coder, Framing& framing)
+{
+    coder.verbatim(framing.rmpp);
+    coder.number(framing.sl);
+    coder.number(framing.path_bits);
+    coder.number(framing.length);
+    framing.records_size = sizeof(RecordWords);
+    framing.attr_offset = htobe16(sizeof(RecordWords) / 8);
+    if (framing.length < sa_header_size + sizeof(RecordWords) || framing.length > mad_size)
+        throw BadSnapshot("has a response of a length that cannot be");
+}
+
+template <class Coder>
+void code_path(Coder& coder, ReplicaPath& path)
+{
+    coder.verbatim(path.record);
+    coder.age(path.asked_at);
+    coder.number(path.answers_dlid);
+}
+
+template <class Coder>
+void code_replica(Coder& coder, ReplicaContents& replica)
+{
+    QueryKey key = key_of(replica.path_class.query(), UMAD_METHOD_GET, replica.path_class.route());
+    code_query(coder, key);
+    replica.path_class = PathClass::of(key);
+    code_framing(coder, replica.get_framing);
+    code_framing(coder, replica.table_framing);
+    coder.number(replica.answers_slid);
+    coder.list(replica.paths, code_path<Coder>);
+}
+
+template <class Coder>
+void code_answer(Coder& coder, SavedAnswer& answer)
+{
+    code_query(coder, answer.key);
+    code_framing(coder, answer.framing);
+    code_path(coder, answer.path);
+}
+
+template <class Coder, class Snapshot>
+void code_section(Coder& coder, Snapshot& snapshot)
+{
+    coder.time(snapshot.saved_at.wall);
+    coder.time(snapshot.saved_at.uptime);
+    coder.verbatim(snapshot.saved_at.boot_id);
+    coder.number(snapshot.port.prefix);
+    coder.number(snapshot.port.lid);
+    coder.number(snapshot.port.sm_lid);
+    coder.number(snapshot.port.lmc);
+    coder.number(snapshot.port.sm_sl);
+    static_assert(PortState::max_pkeys == 128, "another number needs another version");
+    for (auto& pkey : snapshot.port.pkeys)
+        coder.number(pkey);
+    coder.list(snapshot.replicas, code_replica<Coder>);
+    coder.list(snapshot.answers, code_answer<Coder>);
+}
+
+} // namespace
+
+std::string encode_section(const PortSnapshot& snapshot)
+{
+    Encoder encoder;
+    code_section(encoder, snapshot);
+    return std::move(encoder.bytes);
+}
+
+PortSnapshot decode_section(Guid port, std::string_view section)
+{
+    constexpr unsigned highest_lmc = 7;
+    PortSnapshot snapshot{.port = {.guid = port}};
+    Decoder decoder(section);
+    code_section(decoder, snapshot);
+    decoder.expect_end();
+    if (snapshot.port.lmc > highest_lmc)
+        throw BadSnapshot("has an LMC that cannot be");
+    return snapshot;
+}
+
+std::string encode_snapshot(const SnapshotSections& sections)
+{
+    Encoder encoder{std::string(snapshot_magic)};
+    encoder.number(snapshot_version);
+    encoder.number(static_cast<std::uint32_t>(sections.size()));
+    for (const auto& [port, section] : sections) {
+        encoder.number(port);
+        encoder.number(static_cast<std::uint32_t>(section.size()));
+        encoder.bytes += section;
+    }
+    encoder.number(crc_of(encoder.bytes));
+    return std::move(encoder.bytes);
+}
+
+SnapshotSections decode_snapshot(std::string_view file)
+{
+    if (!file.starts_with(snapshot_magic))
+        throw BadSnapshot("does not begin like a snapshot");
+    const std::string_view covered = file.substr(0, file.size() - sizeof(std::uint32_t));
+    if (Decoder(file.substr(covered.size())).next<std::uint32_t>() != crc_of(covered))
+        throw BadSnapshot("does not match its checksum");
+
+    Decoder decoder(covered);
+    decoder.take(snapshot_magic.size());
+    if (const auto version = decoder.next<std::uint32_t>(); version != snapshot_version)
+        throw BadSnapshot(
+            fmt::format("is of version {}, and this release reads version {}", version, snapshot_version));
+    SnapshotSections sections;
+    for (auto left = decoder.next<std::uint32_t>(); left > 0; --left) {
+        const auto port = decoder.next<Guid>();
+        sections[port] = decoder.take(decoder.next<std::uint32_t>());
+    }
+    decoder.expect_end();
+    return sections;
+}
+
+} // namespace sacache

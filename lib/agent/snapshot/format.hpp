@@ -1,0 +1,43 @@
+// The snapshot's bytes, which docs/warming.md describes. No struct goes to disk as it is, so that later releases can
+// still read them.
+#pragma once
+
+#include "agent/snapshot/moment.hpp"
+#include "table/replica_writer.hpp"
+
+#include <map>
+#include <stdexcept>
+
+namespace sacache {
+
+// An exact answer with one path.
+struct SavedAnswer {
+    QueryKey key;
+    Framing framing{};
+    ReplicaPath path;
+};
+
+// What was cached for one port. Each path's `asked_at` counts from `saved_at`, and so is never positive.
+struct PortSnapshot {
+    Moment saved_at;
+    // Its addresses and P_Keys alone.
+    PortState port;
+    std::vector<ReplicaContents> replicas;
+    std::vector<SavedAnswer> answers;
+};
+
+// Its text ends the sentence "The file ...".
+struct BadSnapshot : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+// A file has a section for each port.
+using SnapshotSections = std::map<Guid, std::string>;
+
+std::string encode_snapshot(const SnapshotSections& sections);
+std::string encode_section(const PortSnapshot& snapshot);
+// These two throw BadSnapshot.
+SnapshotSections decode_snapshot(std::string_view file);
+PortSnapshot decode_section(Guid port, std::string_view section);
+
+} // namespace sacache

@@ -1,0 +1,134 @@
+#include "agent/snapshot/restoration.hpp"
+
+#include "agent/core/report.hpp"
+#include "base/random.hpp"
+
+namespace sacache {
+namespace {
+
+// The audit keeps no more than that.
+constexpr std::size_t most_restored_classes = 32;
+// A replica keeps its times in whole seconds, rounded down.
+constexpr Millis replica_time_step = 1'000;
+
+} // namespace
+
+Restoration::Restoration(ServedPort& port, Auditor& auditor, Replicator& replicator, PortSnapshot snapshot)
+    : port_(port), auditor_(auditor), replicator_(replicator), begun_at_(coarse_now()), epoch_(port.store().epoch()),
+      queries_(port, 0)
+{
+    // Each clock is read in whole milliseconds.
+    if (const auto downtime = Moment::now().since(snapshot.saved_at))
+        saved_at_ = begun_at_ - *downtime - 2;
+    else
+        doubt_ = "the clock cannot tell its age";
+    if (!has_same_addresses(snapshot.port, port.state()))
+        doubt_ = "this port's addresses have changed";
+
+    for (SavedClass& saved : SavedClass::all_in(std::move(snapshot)))
+        if (classes_.size() < most_restored_classes && !saved.targets(0).empty())
+            classes_.push_back(std::move(saved));
+    if (classes_.empty())
+        has_ended_ = true;
+    else
+        fetch_anew([this] { judge_fabric(); });
+}
+
+void Restoration::fetch_anew(const std::function<void()>& then)
+{
+    const SavedClass& saved = classes_.front();
+    PathFetch::Plan plan{saved.replica.path_class, saved.targets(port_.state().lmc),
+                         port_.loop().now() + WarmRequest::usual_timeout};
+    const auto fetched = [this, then](const PathFetch::Result& result) {
+        fetched_ += result.paths;
+        if (result.error != ETIMEDOUT)
+            return then();
+        doubt_ = "the SA does not answer";
+        end();
+    };
+    fetch_ = std::make_shared<PathFetch>(port_, auditor_, replicator_, std::move(plan), fetched);
+}
+
+void Restoration::judge_fabric()
+{
+    SavedClass& largest = classes_.front();
+    const ReplicaWriter* present = port_.store().replica_of(largest.replica.path_class);
+    evidence_.emplace(present ? present->contents() : ReplicaContents{}, begun_at_ - replica_time_step,
+                      port_.state().lmc);
+    if (!doubt_ && !evidence_->confirms(largest))
+        doubt_ = "the SA's paths are not as they were";
+
+    largest.replica.paths.clear();
+    if (largest.answers.empty() || !may_load(largest))
+        return next_class();
+    check_sample();
+}
+
+void Restoration::next_class()
+{
+    classes_.pop_front();
+    if (classes_.empty())
+        end();
+    else if (may_load(classes_.front()))
+        check_sample();
+    else
+        fetch_anew([this] { next_class(); });
+}
+
+bool Restoration::may_load(const SavedClass& saved) const
+{
+    const Store& store = port_.store();
+    const PathClass& path_class = saved.replica.path_class;
+    const Millis oldest = coarse_now() - store.policy().longest_age() - saved_at_;
+    const auto is_good = [&](const ReplicaPath& path) {
+        return path.asked_at > oldest && evidence_->confirms_address(path);
+    };
+    return !doubt_ && !store.invalidations().all_invalidated_since(epoch_) &&
+           (saved.replica.paths.empty() || (!store.replica_of(path_class) && replicator_.has_room_for(path_class))) &&
+           std::ranges::all_of(saved.paths(), is_good);
+}
+
+// For changes of QoS and partitions, as in an audit.
+void Restoration::check_sample()
+{
+    const auto sample = classes_.front().sample(random_word());
+    queries_.ask(sample.first.request(), sample.first.route(), [this, saved = sample.second](const SaReply& reply) {
+        if (!reply.succeeded() || reply.mad.record_count() != 1 || reply.mad.record<RecordWords>() != saved)
+            doubt_ = "the SA's paths are not as they were";
+        if (!may_load(classes_.front()))
+            return fetch_anew([this] { next_class(); });
+        load_class();
+        next_class();
+    });
+}
+
+void Restoration::load_class()
+{
+    SavedClass& saved = classes_.front();
+    for (const SavedAnswer& answer : saved.answers) {
+        const SaPacket request = answer.key.request();
+        SaPacket response{};
+        answer.framing.write_header(MadView(request), reinterpret_cast<std::uint8_t*>(&response));
+        store(response.data, answer.path.record);
+        port_.store().learn(answer.key, MadView(bytes_of(response).first(answer.framing.length)),
+                            {.sl = answer.framing.sl, .path_bits = answer.framing.path_bits},
+                            saved_at_ + answer.path.asked_at, epoch_);
+    }
+    loaded_ += saved.answers.size();
+
+    for (ReplicaPath& path : saved.replica.paths)
+        path.asked_at += saved_at_;
+    if (!saved.replica.paths.empty())
+        loaded_ += replicator_.install(std::move(saved.replica), epoch_, false).paths;
+}
+
+void Restoration::end()
+{
+    has_ended_ = true;
+    report("{}: {}; paths loaded from it: {}, fetched anew: {}", port_.name(),
+           doubt_ ? fmt::format("the snapshot is only a list of what to warm, since {}", doubt_)
+                  : "the SA has confirmed the snapshot",
+           loaded_, fetched_);
+}
+
+} // namespace sacache

@@ -1,0 +1,88 @@
+#include "agent/snapshot/snapshots.hpp"
+
+#include "agent/snapshot/file.hpp"
+
+namespace sacache {
+namespace {
+
+constexpr Millis save_interval = 5 * 60'000;
+constexpr Millis longest_restore_delay = 60'000;
+constexpr Millis port_check_interval = 1'000;
+
+// Paths alone: a group's record is asked for again when it is joined.
+PortSnapshot capture(ServedPort& port)
+{
+    Store& store = port.store();
+    PortSnapshot snapshot{Moment::now(), port.state()};
+    const Millis now = precise_now() + 1;
+    for (const ReplicaWriter& replica : store.replicas()) {
+        if (!replica.is_intact())
+            continue;
+        for (ReplicaPath& path : snapshot.replicas.emplace_back(replica.contents()).paths)
+            path.asked_at -= now;
+    }
+    if (const Cache* cache = store.table().is_intact() ? store.cache() : nullptr)
+        cache->for_each_answer([&](const QueryKey& key, const Answer& answer) {
+            if (key.is_path() && key.rmpp_version() == 0 && answer.framing.records_size == sizeof(RecordWords))
+                snapshot.answers.push_back({key, answer.framing, {answer.record, answer.asked_at - now}});
+        });
+    return snapshot;
+}
+
+} // namespace
+
+Snapshots::Snapshots(ServedPort& port, Auditor& auditor, Replicator& replicator)
+    : port_(port), auditor_(auditor), replicator_(replicator), turn_(port.loop(), [this] { restore(); }),
+      saved_at_(port.loop().now()), saved_in_(port.store().epoch())
+{
+    if (!port.config().snapshot.empty())
+        loaded_ = load_snapshot(port.config().snapshot, port.state().guid);
+    if (!loaded_)
+        return;
+    // A cluster's hosts boot together. A millisecond for each peer spreads them to a thousand a second.
+    auto peers = std::ssize(loaded_->answers);
+    for (const ReplicaContents& replica : loaded_->replicas)
+        peers = std::max(peers, std::ssize(replica.paths));
+    turn_.start_in(port.loop().jitter(0, std::min<Millis>(peers, longest_restore_delay)));
+}
+
+void Snapshots::restore()
+{
+    if (!port_.state().active)
+        return turn_.start_in(port_check_interval);
+    restoration_.emplace(port_, auditor_, replicator_, std::move(*loaded_));
+    loaded_.reset();
+}
+
+void Snapshots::tick()
+{
+    if (restoration_ && restoration_->has_ended())
+        restoration_.reset();
+    const bool is_saving = saving_.valid() && saving_.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
+    const bool is_due = port_.loop().now() - saved_at_ >= save_interval && port_.sa().mads_sent() != mads_sent_;
+    // What has been flushed must not come back after a crash.
+    if (!is_saving && (is_due || port_.store().invalidations().all_invalidated_since(saved_in_)))
+        save();
+}
+
+void Snapshots::stopping()
+{
+    turn_.cancel();
+    if (saving_.valid())
+        saving_.wait();
+    save();
+    restoration_.reset();
+}
+
+void Snapshots::save()
+{
+    // Until it has been restored, the file knows more than the store does.
+    if (port_.config().snapshot.empty() || loaded_ || (restoration_ && !restoration_->has_ended()))
+        return;
+    saved_at_ = port_.loop().now();
+    saved_in_ = port_.store().epoch();
+    mads_sent_ = port_.sa().mads_sent();
+    saving_ = std::async(std::launch::async, save_snapshot, port_.config().snapshot, capture(port_));
+}
+
+} // namespace sacache
