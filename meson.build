@@ -27,6 +27,7 @@ dl = cpp.find_library('dl')
 subdir('lib')
 subdir('preload')
 subdir('tools/sacache')
+subdir('tools/cm')
 subdir('examples')
 subdir('packaging')
 

@@ -1,18 +1,19 @@
 # One file under two names, so that a process that loads both has one switch.
 version_script = meson.current_source_dir() / 'libsacache.map'
-library_link_args = ['-Wl,--version-script=' + version_script, '-Wl,--gc-sections', '-Wl,-z,nodelete']
-library_sources = files('umad_exports.cpp')
+# How a library that enters other people's programs is linked.
+guest_link_args = ['-Wl,--gc-sections', '-Wl,-z,nodelete']
+guest_runtime_sources = []
 if not sanitized
-  library_link_args += ['-static-libstdc++', '-static-libgcc']
-  library_sources += files('allocation.cpp')
+  guest_link_args += ['-static-libstdc++', '-static-libgcc']
+  guest_runtime_sources += files('allocation.cpp')
 endif
 
-sacache_library = shared_library('sacache', library_sources,
+sacache_library = shared_library('sacache', 'umad_exports.cpp', guest_runtime_sources,
   cpp_args: client_args,
   gnu_symbol_visibility: 'inlineshidden',
   dependencies: switch,
   link_whole: api_library,
-  link_args: library_link_args,
+  link_args: guest_link_args + ['-Wl,--version-script=' + version_script],
   link_depends: version_script,
   version: meson.project_version(),
   install: true)

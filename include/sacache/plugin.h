@@ -2,8 +2,9 @@
  * Plug-ins for sacache's switch, which stands between a program's libibumad calls and the wire.
  *
  * A plug-in is a shared object that defines `sacache_plugin`, and links to nothing of sacache. It is attached to each
- * InfiniBand port that the program opens, and is never unloaded. It runs inside other people's programs: it should not
- * print, exit, throw or take their signals. See sacache-plugin(3).
+ * InfiniBand port that the program opens, and is never unloaded. One that the program is linked to needs no naming.
+ * It runs inside other people's programs: it should not print, exit, throw or take their signals. See
+ * sacache-plugin(3).
  */
 #ifndef SACACHE_PLUGIN_H
 #define SACACHE_PLUGIN_H
@@ -46,6 +47,8 @@ struct sacache_switch {
     int (*transmit)(struct sacache_switch* self, const struct sacache_mad* mad);
     /* One line, to where SACACHE_LOG says. */
     void (*log)(struct sacache_switch* self, const char* text);
+
+    int port_id; /* What umad_open_port() returns, for a plug-in that has functions of its own. */
 };
 
 enum sacache_verdict {

@@ -27,6 +27,7 @@ subdir('warm')
 subdir('relay')
 subdir('groups')
 subdir('snapshot')
+subdir('cm')
 
 agent = declare_dependency(
   link_with: static_library('agent',

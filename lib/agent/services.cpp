@@ -1,5 +1,6 @@
 #include "agent/services.hpp"
 
+#include "agent/cm/dispatcher.hpp"
 #include "agent/groups/groups.hpp"
 #include "agent/paths/queries.hpp"
 #include "agent/plugins/plugin_list.hpp"
@@ -21,6 +22,7 @@ void add_services(ServedPort& port)
     port.add<Warmer>(auditor, replicator, directory);
     port.add<Groups>();
     port.add<Snapshots>(auditor, replicator);
+    port.add<CmDispatcher>();
 }
 
 } // namespace sacache

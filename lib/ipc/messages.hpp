@@ -42,6 +42,13 @@ enum class MessageType : std::uint16_t {
     warm = 30,
     warm_progress = 31,
     warm_result = 32,
+
+    // ipc/cm_messages.hpp has these. The first three are empty, a CmListen and its handle; a CmResult answers each.
+    cm_claim = 60,
+    cm_listen = 61,
+    cm_unlisten = 62,
+    // A CmParcel, in either direction, and not answered.
+    cm_mad = 63,
 };
 
 struct MessageHeader {

@@ -26,6 +26,7 @@ ExternalPlugin::ExternalPlugin(Port& port, const PortState& state, const struct 
     handle_.inject = inject;
     handle_.transmit = transmit;
     handle_.log = log;
+    handle_.port_id = port.id();
     handle_.plugin = this;
 }
 

@@ -11,6 +11,9 @@
 #include <cstdlib>
 #include <dlfcn.h>
 
+// Null, unless the program is linked to a plug-in.
+#pragma weak sacache_plugin
+
 namespace sacache {
 namespace {
 
@@ -45,6 +48,17 @@ const char* locate_plugin(const char* name, char* path)
     return is_trusted_path(path) ? nullptr : "it must be a file that only root or this user can change or replace";
 }
 
+bool is_usable(const struct sacache_plugin& plugin, const char* name)
+{
+    if (plugin.version != SACACHE_PLUGIN_VERSION)
+        trace("skipping plug-in %s: it is of version %u, not %d", name, plugin.version, SACACHE_PLUGIN_VERSION);
+    else if (plugin.size < sizeof plugin || !plugin.name || plugin.mgmt_class == 0)
+        trace("skipping plug-in %s: its size, name or class is not set", name);
+    else
+        return true;
+    return false;
+}
+
 const struct sacache_plugin* load_plugin(const char* name)
 {
     char path[PATH_MAX];
@@ -58,14 +72,8 @@ const struct sacache_plugin* load_plugin(const char* name)
     if (!plugin) {
         const char* problem = dlerror();
         trace("skipping plug-in %s: %s", name, problem ? problem : "its sacache_plugin is null");
-    } else if (plugin->version != SACACHE_PLUGIN_VERSION) {
-        trace("skipping plug-in %s: it is of version %u, not %d", name, plugin->version, SACACHE_PLUGIN_VERSION);
-    } else if (plugin->size < sizeof *plugin || !plugin->name || plugin->mgmt_class == 0) {
-        trace("skipping plug-in %s: its size, name or class is not set", name);
-    } else {
-        return plugin;
     }
-    return nullptr;
+    return plugin;
 }
 
 // In order, and each once, however often it is named.
@@ -78,22 +86,23 @@ public:
             const char* colon = std::find(list, end, ':');
             char name[PATH_MAX];
             if (std::snprintf(name, sizeof name, "%.*s", static_cast<int>(colon - list), list) > 0)
-                add(name);
+                add(load_plugin(name), name);
             list = colon + 1;
         }
     }
 
     std::span<const struct sacache_plugin* const> all() const { return {plugins_.data(), count_}; }
 
-private:
-    void add(const char* name)
+    void add(const struct sacache_plugin* plugin, const char* name)
     {
+        if (!plugin || std::ranges::count(all(), plugin) > 0 || !is_usable(*plugin, name))
+            return;
         if (count_ == plugins_.size())
             return trace("skipping plug-in %s: there are more than %zu", name, plugins_.size());
-        if (const auto* plugin = load_plugin(name); plugin && std::ranges::count(all(), plugin) == 0)
-            plugins_[count_++] = plugin;
+        plugins_[count_++] = plugin;
     }
 
+private:
     std::array<const struct sacache_plugin*, 16> plugins_{};
     std::size_t count_ = 0;
 };
@@ -112,6 +121,7 @@ void attach_external_plugins(Port& port)
         loaded.add_list(list.at<const char>(), list.size());
     if (const char* list = secure_getenv("SACACHE_PLUGINS"))
         loaded.add_list(list, std::strlen(list));
+    loaded.add(&::sacache_plugin, "of the program");
 
     for (std::size_t i = loaded.all().size(); i-- > 0;)
         if (Plugin* plugin = ExternalPlugin::attach_to(port, state, *loaded.all()[i])) {

@@ -1,7 +1,7 @@
 # A sanitized program takes too long to start in an emulator; the same cases run sanitized on the stand-in.
 if not sanitized
-  guest_tests = executable('guest-tests', 'guest_rig.cpp', 'guest_test.cpp',
+  guest_tests = executable('guest-tests', 'cm_test.cpp', 'guest_rig.cpp', 'guest_test.cpp',
     dependencies: [doctest_main, standin], link_whole: contract_tests, override_options: quick_build)
   test('kernel', executable('kernel-tests', 'boot.cpp', dependencies: standin, override_options: quick_build),
-    suite: 'kernel', depends: [scale_programs, guest_tests], timeout: 900)
+    suite: 'kernel', depends: [scale_programs, guest_tests, cm_rank], timeout: 900)
 endif

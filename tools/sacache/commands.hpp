@@ -15,6 +15,7 @@ int groups_command(CommandLine& line);
 int top_command(CommandLine& line);
 int explain_command(CommandLine& line);
 int verify_command(CommandLine& line);
+int listeners_command(CommandLine& line);
 int metrics_command(CommandLine& line);
 int warm_command(CommandLine& line);
 int flush_command(CommandLine& line);

@@ -25,6 +25,7 @@ constexpr Subcommand subcommands[] = {
     {"top", "Watch the hit rate, the SA's load and the busiest processes", top_command},
     {"explain", "Say why a query is a hit, a miss or passed through", explain_command},
     {"verify", "Compare the cache with the SA", verify_command},
+    {"listeners", "List the processes that share a Service ID through the CM plug-in", listeners_command},
     {"metrics", "Print the counters for Prometheus", metrics_command},
     {"warm", "Fetch paths before a job asks for them", warm_command},
     {"flush", "Empty the cache", flush_command},
