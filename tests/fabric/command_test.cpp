@@ -67,6 +67,40 @@ TEST_CASE("paths shows what the SA answered, also once the agent has been killed
     CHECK(scene.host.agent_pid() == 0);
 }
 
+TEST_CASE("paths and explain know the nodes by name")
+{
+    Scene scene;
+    auto client = scene.host.cached_client();
+    client.ask_all(scene.paths_to_hosts(9, 4));
+    const auto paths = json_from(scene.host, {"paths", "H1[01]"})["paths"];
+    REQUIRE(paths.size() == 2);
+    CHECK(paths[1]["name"] == "h11");
+    CHECK(paths[1]["dgid"] == gid_text(Fabric::gid(11)));
+    CHECK(json_from(scene.host, {"explain", "h12"})["outcome"] == "hit");
+    check_mentions(scene.host.sacache({"explain", "h1?"}).err, "names 6 ports");
+}
+
+TEST_CASE("verify and metrics cover multicast groups")
+{
+    Scene scene;
+    auto first = scene.host.cached_client();
+    auto second = scene.host.cached_client();
+    for (Client* client : {&first, &second})
+        REQUIRE(client->ask(join_request(test_mgid(1), scene.host.gid())).ok());
+    REQUIRE(eventually([&] {
+        return first.ask(group_query(test_mgid(1))).has_record() && json_from(scene.host, {"verify"})["checked"] == 1;
+    }));
+    const auto metrics = succeeds(scene.host.sacache({"metrics"}));
+    check_mentions(metrics, "answered=\"local\"} 1\n");
+    check_mentions(metrics, "answered=\"sa\"} 1\n");
+
+    scene.host.kill_agent();
+    REQUIRE(scene.witness.ask(leave_request(test_mgid(1), scene.host.gid())).ok());
+    const auto outcome = scene.host.sacache({"verify"});
+    CHECK(outcome.status == 1);
+    check_mentions(outcome.out, "no such record  group by MGID");
+}
+
 TEST_CASE("flush empties the cache, and stop returns only when the agent has gone")
 {
     Scene scene;

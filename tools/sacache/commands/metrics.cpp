@@ -131,6 +131,22 @@ void add_table_metrics(Metrics& metrics, const Cache& cache)
                   static_cast<double>(now - oldest) / 1000);
 }
 
+void add_multicast_metrics(Metrics& metrics, const Labels& labels, const nlohmann::json& multicast)
+{
+    metrics.gauge("sacache_groups", "Multicast groups that the agent keeps track of.", labels,
+                  figure(multicast, "groups"));
+    metrics.gauge("sacache_holds", "Holds of processes on groups.", labels, figure(multicast, "holds"));
+    metrics.gauge("sacache_broken_holds", "Holds that could not be restored at the SA.", labels,
+                  figure(multicast, "broken_holds"));
+    for (const std::string answerer : {"local", "sa"}) {
+        const Labels by = with_label(labels, "answered", answerer);
+        metrics.counter("sacache_joins_total", "Multicast joins.", by,
+                        figure(multicast, (answerer + "_joins").c_str()));
+        metrics.counter("sacache_leaves_total", "Multicast leaves.", by,
+                        figure(multicast, (answerer + "_leaves").c_str()));
+    }
+}
+
 void add_relay_metrics(Metrics& metrics, const Labels& port_labels, const nlohmann::json& relay)
 {
     const Labels labels = with_label(port_labels, "role", plain_text(field(relay, "role")));
@@ -188,6 +204,7 @@ void add_port_metrics(Metrics& metrics, const nlohmann::json& port)
         if (signal.key() != "warning" && signal.key() != "relay")
             metrics.gauge("sacache_signal_off", "Whether the agent has lost this way to learn of changes.",
                           with_label(labels, "signal", signal.key()), signal.value() == "off");
+    add_multicast_metrics(metrics, labels, field(port, "multicast"));
     if (port.contains("relay"))
         add_relay_metrics(metrics, labels, field(port, "relay"));
     if (const Latency latency = Latency::of(port); !latency.counts.empty())
