@@ -27,6 +27,31 @@ void store(void* to, const T& value)
     std::memcpy(to, &value, sizeof value);
 }
 
+// For the hit path, where the compiler would turn memcpy and memset into slow `rep` instructions. A copy in words can
+// follow word stores without a stall.
+using Vector [[gnu::vector_size(16)]] = std::uint8_t;
+
+template <std::size_t size, class Unit = Vector>
+[[gnu::always_inline]] inline void copy_fixed(void* to, const void* from)
+{
+    static_assert(size % 8 == 0);
+    constexpr std::size_t whole = size / sizeof(Unit) * sizeof(Unit);
+#pragma GCC unroll 16
+    for (std::size_t at = 0; at < whole; at += sizeof(Unit))
+        store(static_cast<std::uint8_t*>(to) + at, load<Unit>(static_cast<const std::uint8_t*>(from) + at));
+    if constexpr (whole < size)
+        std::memcpy(static_cast<std::uint8_t*>(to) + whole, static_cast<const std::uint8_t*>(from) + whole, 8);
+}
+
+template <std::size_t size>
+[[gnu::always_inline]] inline void zero_fixed(void* to)
+{
+    static_assert(size >= sizeof(Vector));
+#pragma GCC unroll 16
+    for (std::size_t at = 0; at < size; at += sizeof(Vector))
+        store(static_cast<std::uint8_t*>(to) + (at + sizeof(Vector) > size ? size - sizeof(Vector) : at), Vector{});
+}
+
 template <class T>
 Bytes bytes_of(const T& value)
 {

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <atomic>
-#include <pthread.h>
+#include <sys/single_threaded.h>
 
 namespace sacache {
 
-// A lock for short sections that costs one atomic instruction, where a mutex costs two.
+// A lock for short sections that costs at most one atomic instruction, where a mutex costs two.
 // It knows its owner, so a signal handler that interrupts the owner is refused instead of deadlocking.
 class Lock {
 public:
@@ -14,6 +14,11 @@ public:
     {
         const void* self = __builtin_thread_pointer();
         const void* owner = nullptr;
+        if (__libc_single_threaded && !owner_.load(std::memory_order_relaxed)) {
+            owner_.store(self, std::memory_order_relaxed);
+            std::atomic_signal_fence(std::memory_order_seq_cst);
+            return true;
+        }
         // Pairs with the release in release().
         return owner_.compare_exchange_strong(owner, self, std::memory_order_acquire, std::memory_order_relaxed) ||
                (owner != self && contend(self));

@@ -53,6 +53,7 @@ void Client::resync(Millis now)
     if (!was_live && now < next_sync_)
         return;
     const Unobtrusive unobtrusive;
+    ++view_;
 
     const bool same_table = cache_.is_open() && cache_.is_live(now) && cache_.reload();
     if (!same_table && !(directory_.open() && cache_.open(directory_.path(), port_.guid) && cache_.is_live(now))) {
@@ -67,6 +68,18 @@ void Client::resync(Millis now)
     // So that the agent sees our hits.
     if (!same_table)
         reach_agent(false);
+}
+
+Client::Plan Client::plan(const QueryKey& key) const
+{
+    if (!live_)
+        return {.view = view_};
+    const Decision decision = decide(key);
+    const bool may_hit = decision.mode == Mode::cached && mode_ == Mode::cached;
+    return {decision.uses_wire() ? Lookup::wire
+            : may_hit            ? Lookup::hit
+                                 : Lookup::miss,
+            decision.max_age, cache_.prepare(key), view_};
 }
 
 AgentLink::Reach Client::reach_agent(bool may_start)
@@ -120,6 +133,7 @@ void Client::after_fork_in_child()
     counters_page_ = Mapping();
     cache_.close();
     live_ = false;
+    ++view_;
     retry_now();
 }
 

@@ -37,20 +37,47 @@ public:
     // Null while no agent keeps the table alive.
     const Cache* cache() const { return live_ ? &cache_ : nullptr; }
     // Needs cache().
-    const Decision& decide(const QueryKey& key) { return policy_.decide(key); }
+    Decision decide(const QueryKey& key) const { return policy_.decide(key); }
 
-    // `key` is cacheable on port(). `max_age` can only tighten the policy. The caller counts the hit.
-    [[gnu::always_inline]] Lookup look_up(const QueryKey& key, Millis now, Millis max_age, Answer& answer)
+    // All that a lookup works out before it looks at the destination. It serves every key of one shape.
+    struct Plan {
+        // `hit` if the cache may be tried.
+        Lookup at_best = Lookup::miss;
+        Millis max_age = 0;
+        Cache::Prepared prepared;
+        std::uint64_t view = 0;
+    };
+    // `key` is cacheable on port().
+    Plan plan(const QueryKey& key) const;
+    // False once sync() has seen the port, the policy or the table change.
+    bool still_holds(const Plan& plan) const { return plan.view == view_; }
+
+    // Harmless with any plan, even one that no longer holds.
+    [[gnu::always_inline]] void prefetch(const Plan& plan, const QueryKey& key) const
     {
-        if (!live_) [[unlikely]]
-            return Lookup::miss;
-        const Decision& decision = policy_.decide(key);
-        if (decision.uses_wire()) [[unlikely]]
-            return Lookup::wire;
-        return decision.mode == Mode::cached && mode_ == Mode::cached && now < cache_.audit_due() &&
-                       cache_.find(key, now - std::min(max_age, decision.max_age), answer)
+        cache_.prefetch(plan.prepared, key);
+    }
+
+    // `max_age` can only tighten the policy. The caller counts the hit.
+    [[gnu::always_inline]] Lookup look_up(const Plan& plan, const QueryKey& key, Millis now, Millis max_age,
+                                          Answer& answer) const
+    {
+        if (plan.at_best != Lookup::hit) [[unlikely]]
+            return plan.at_best;
+        return now < cache_.audit_due() &&
+                       cache_.find(plan.prepared, key, now - std::min(max_age, plan.max_age), answer)
                    ? Lookup::hit
                    : Lookup::miss;
+    }
+
+    // The same, with the last key's plan if that fits.
+    [[gnu::always_inline]] Lookup look_up(const QueryKey& key, Millis now, Millis max_age, Answer& answer)
+    {
+        if (!key.has_shape_of(last_key_) || !still_holds(last_plan_)) [[unlikely]] {
+            last_key_ = key;
+            last_plan_ = plan(key);
+        }
+        return look_up(last_plan_, key, now, max_age, answer);
     }
 
     void count_hit() { poke(counters_->hits, counters_->hits + 1); }
@@ -76,6 +103,10 @@ private:
     bool live_ = false;
     Mode mode_;
     Counters* counters_ = &unshared_counters_;
+    // Counts what outdates a plan.
+    std::uint64_t view_ = 1;
+    Plan last_plan_;
+    QueryKey last_key_;
     CallerPolicy policy_;
     PortState port_;
     Cache cache_;

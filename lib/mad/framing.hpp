@@ -28,7 +28,7 @@ struct Framing {
     // Writes sa_header_size bytes, with the request's TID.
     [[gnu::always_inline]] void write_header(MadView request, std::uint8_t* response) const
     {
-        std::memcpy(response, request.bytes().data(), sa_header_size);
+        copy_fixed<sa_header_size, std::uint64_t>(response, request.bytes().data());
         response[offsetof(umad_hdr, method)] = response_method(request.method());
         store(response + offsetof(SaPacket, rmpp_hdr), rmpp);
         store(response + offsetof(SaPacket, attr_offset), attr_offset);

@@ -47,12 +47,31 @@ struct QueryKey {
     // The request that asks this question and says nothing else.
     SaPacket request() const;
 
-    [[gnu::always_inline]] std::uint64_t hash(std::uint64_t seed) const
+    // A program asks for path after path, and only these two words change: the DGID's GUID, and the one with the DLID.
+    static constexpr std::size_t guid_word = 2;
+    static constexpr std::size_t lid_word = 5;
+    static std::uint64_t dlid_bits() { return htobe64(0xffff'0000'0000'0000); }
+
+    // Both are path queries, and differ at most in the destination's GUID and LID.
+    [[gnu::always_inline]] bool has_shape_of(const QueryKey& other) const
     {
-        return hash_words(std::array{mask, envelope, fields[0], fields[1], fields[2], fields[3], fields[4], fields[5],
-                                     fields[6], fields[7]},
+        const auto differing = [&](std::size_t word) { return fields[word] ^ other.fields[word]; };
+        return is_path() &&
+               ((mask ^ other.mask) | (envelope ^ other.envelope) | differing(0) | differing(1) | differing(3) |
+                differing(4) | (differing(lid_word) & ~dlid_bits()) | differing(6) | differing(7)) == 0;
+    }
+
+    // The hash is made in two steps, so that keys of one shape share the first.
+    std::uint64_t hash_shape(std::uint64_t seed) const
+    {
+        return hash_words(std::array{mask, envelope, fields[0], fields[1], fields[3], fields[4], fields[6], fields[7]},
                           seed);
     }
+    [[gnu::always_inline]] std::uint64_t finish_hash(std::uint64_t of_shape) const
+    {
+        return fold_multiply(of_shape ^ fields[guid_word], golden_ratio ^ fields[lid_word]) * golden_ratio;
+    }
+    std::uint64_t hash(std::uint64_t seed) const { return finish_hash(hash_shape(seed)); }
     bool operator==(const QueryKey&) const = default;
 };
 
@@ -86,6 +105,12 @@ public:
         for (std::size_t i = 0; i < key.fields.size(); ++i)
             key.fields[i] = load<std::uint64_t>(static_cast<const std::uint8_t*>(record) + 8 * i) & (*bits_)[i];
         return true;
+    }
+
+    // Those of the last key made.
+    const RecordWords& selected() const
+    {
+        return *bits_;
     }
 
 private:

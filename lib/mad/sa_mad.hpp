@@ -102,10 +102,11 @@ SaPacket make_sa_request(std::uint8_t method, std::uint16_t attribute, std::uint
 SaPacket make_sa_refusal(const SaPacket& request, std::uint16_t status);
 
 // The header of a response from the SA at `sm`, as the kernel hands it over with a MAD of `length` bytes.
-inline ib_user_mad_t response_header(std::uint32_t agent, const ib_mad_addr_t& sm, std::uint8_t sl,
-                                     std::uint8_t path_bits, std::size_t length)
+[[gnu::always_inline]] inline void write_response_header(ib_user_mad_t& header, std::uint32_t agent,
+                                                         const ib_mad_addr_t& sm, std::uint8_t sl,
+                                                         std::uint8_t path_bits, std::size_t length)
 {
-    ib_user_mad_t header{};
+    zero_fixed<sizeof header>(&header);
     header.agent_id = agent;
     header.length = sizeof header + length;
     header.addr.qpn = sm.qpn;
@@ -113,7 +114,6 @@ inline ib_user_mad_t response_header(std::uint32_t agent, const ib_mad_addr_t& s
     header.addr.sl = sl;
     header.addr.path_bits = path_bits;
     header.addr.pkey_index = sm.pkey_index;
-    return header;
 }
 
 } // namespace sacache

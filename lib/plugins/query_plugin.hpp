@@ -1,5 +1,6 @@
 #pragma once
 
+#include "mad/request_shape.hpp"
 #include "switch/port.hpp"
 
 namespace sacache {
@@ -12,6 +13,11 @@ public:
     Verdict offer(Port& port, const Outgoing& outgoing) override;
 
 private:
+    bool learn_shape(Client& client, const Outgoing& outgoing);
+    Verdict miss(Port& port, const Outgoing& outgoing);
+
+    RequestShape shape_;
+    Client::Plan plan_;
     KeyMaker keys_;
 };
 

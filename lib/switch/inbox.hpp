@@ -79,13 +79,9 @@ private:
         const void* from = &parcel.header;
         // Sizes known to the compiler for the answer that matters.
         if (parcel.filled == one_path && (parcel.length == one_path || parcel.length == mad_size)) [[likely]] {
-            std::memcpy(to, from, header + one_path);
-            if (parcel.length == mad_size) {
-                // In halves, which become a few vector stores where the whole would become a slow `rep stos`.
-                constexpr std::size_t half = (mad_size - one_path) / 2;
-                std::memset(to + header + one_path, 0, half);
-                std::memset(to + header + one_path + half, 0, half);
-            }
+            copy_fixed<header + one_path>(to, from);
+            if (parcel.length == mad_size)
+                zero_fixed<mad_size - one_path>(to + header + one_path);
             return;
         }
         std::memcpy(to, from, header + parcel.filled);

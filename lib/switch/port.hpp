@@ -81,7 +81,8 @@ public:
     [[gnu::always_inline]] void respond(const Outgoing& request, Arrival arrival, Parcel& response)
     {
         const std::uint32_t agent = request.header.agent_id;
-        response.header = response_header(agent, request.header.addr, arrival.sl, arrival.path_bits, response.length);
+        write_response_header(response.header, agent, request.header.addr, arrival.sl, arrival.path_bits,
+                              response.length);
         set_tid(response.mad(), agents_[agent].kernel_tid, request.mad.tid());
         deliver(response);
     }

@@ -49,4 +49,20 @@ bool Cache::reload()
     return true;
 }
 
+Cache::Prepared Cache::prepare(const QueryKey& key) const
+{
+    Prepared prepared{key.hash_shape(table_.seed())};
+    if (!asks_for_one_path(key, settings_.port.lmc))
+        return prepared;
+    for (const Replica& replica : replicas())
+        if (replica.is_open() && replica.header().path_class == PathClass::of(key))
+            prepared.replica = &replica;
+    return prepared;
+}
+
+bool Cache::find(const QueryKey& key, Millis oldest, Answer& answer) const
+{
+    return find(prepare(key), key, oldest, answer);
+}
+
 } // namespace sacache

@@ -31,21 +31,37 @@ public:
     Millis audit_due() const { return table_.audit_due(); }
     const Settings& settings() const { return settings_; }
 
-    // An answer to a cacheable `key` that the SA gave after `oldest`.
-    [[gnu::always_inline]] bool find(const QueryKey& key, Millis oldest, Answer& answer) const
+    // What lookups of one shape have in common. It holds until the cache is reloaded.
+    struct Prepared {
+        std::uint64_t shape_hash = 0;
+        const Replica* replica = nullptr;
+    };
+    Prepared prepare(const QueryKey& key) const;
+
+    [[gnu::always_inline]] void prefetch(const Prepared& prepared, const QueryKey& key) const
     {
-        if (const Replica* replica = replica_for(key);
-            replica && replica->find(key, answer) && answer.asked_at > oldest)
-            return true;
-        return table_.find(key, settings_.generation, answer) && answer.asked_at > oldest;
+        if (prepared.replica)
+            prepared.replica->prefetch(key);
+        else
+            table_.prefetch(key.finish_hash(prepared.shape_hash), settings_.index);
     }
+
+    // An answer to `key` that the SA gave after `oldest`.
+    [[gnu::always_inline]] bool find(const Prepared& prepared, const QueryKey& key, Millis oldest, Answer& answer) const
+    {
+        if (prepared.replica && prepared.replica->find(key, answer) && answer.asked_at > oldest)
+            return true;
+        return table_.find(key, key.finish_hash(prepared.shape_hash), settings_.index, answer) &&
+               answer.asked_at > oldest;
+    }
+    bool find(const QueryKey& key, Millis oldest, Answer& answer) const;
 
     // Writes the answer's records to a buffer of at least 64 bytes. False if they are gone.
     [[gnu::always_inline]] bool copy_records(const Answer& answer, std::uint8_t* records) const
     {
         if (answer.is_spilled()) [[unlikely]]
             return table_.read_ring(answer, records);
-        store(records, answer.record);
+        copy_fixed<sizeof answer.record, std::uint64_t>(records, answer.record.data());
         return true;
     }
 
@@ -56,7 +72,7 @@ public:
         QueryKey key;
         Answer answer;
         for (std::uint32_t number = 0; number < table_.capacity(); ++number)
-            if (table_.read_slot(number, settings_.generation, key, answer))
+            if (table_.read_slot(number, settings_.index.generation, key, answer))
                 visit(key, answer);
     }
 
@@ -76,17 +92,6 @@ public:
     std::span<const Replica> replicas() const { return {replicas_.data(), settings_.replica_count}; }
 
 private:
-    [[gnu::always_inline]] const Replica* replica_for(const QueryKey& key) const
-    {
-        if (settings_.replica_count == 0 || !asks_for_one_path(key, settings_.port.lmc))
-            return nullptr;
-        const PathClass wanted = PathClass::of(key);
-        for (const Replica& replica : replicas())
-            if (replica.header().path_class == wanted && replica.is_open())
-                return &replica;
-        return nullptr;
-    }
-
     TableReader table_;
     std::uint32_t version_ = 0;
     const char* directory_ = nullptr;

@@ -31,15 +31,19 @@ struct Answer {
     std::uint64_t& ring_checksum() { return record[1]; }
     std::uint64_t ring_checksum() const { return record[1]; }
 
+    // A plain sum is enough to notice damage, since the hash that it starts from is seeded.
     [[gnu::always_inline]] std::uint64_t checksum(std::uint64_t key_hash) const
     {
-        return hash_words(std::bit_cast<std::array<std::uint64_t, 12>>(*this), key_hash);
+#pragma GCC unroll 12
+        for (std::size_t at = 0; at < sizeof *this; at += 8)
+            key_hash += load<std::uint64_t>(reinterpret_cast<const char*>(this) + at);
+        return key_hash;
     }
 };
 
 struct alignas(64) Slot {
     Sequence sequence;
-    // The slot is in use while this is the table's generation, which is never zero.
+    // The slot is in use while this is the table's generation.
     std::uint32_t generation;
     Shared<QueryKey> key;
     Shared<Answer> answer;
@@ -53,15 +57,22 @@ inline constexpr IndexCell index_slot_bits = 0xff'ffff;
 
 inline IndexCell index_tag(std::uint64_t hash)
 {
-    return static_cast<IndexCell>(hash) << 24;
+    return static_cast<IndexCell>(hash) & ~index_slot_bits;
 }
+
+struct IndexState {
+    // Never zero. A flush raises it.
+    std::uint32_t generation = 1;
+    // How much of the index is in use. It grows with the table, so that a small one stays in the processor's cache.
+    std::uint32_t homes = 0;
+};
 
 // What changes seldom. Readers work from a copy.
 struct Settings {
     PortState port;
     Policy policy;
-    std::uint32_t generation = 1;
-    std::uint32_t replica_count = 0;
+    IndexState index;
+    std::uint64_t replica_count = 0;
     // Each names a file beside the table.
     std::array<std::uint64_t, max_replicas> replicas{};
 };
@@ -79,8 +90,8 @@ struct Geometry {
     std::uint32_t ring_size = 0;
 
     // At most half full, and longer than a probe, so that none has to wrap around.
-    std::uint32_t index_homes() const { return 2 * capacity; }
-    std::size_t index_cells() const { return index_homes() + max_probes; }
+    std::uint32_t most_homes() const { return 2 * capacity; }
+    std::size_t index_cells() const { return most_homes() + max_probes; }
     std::size_t index_offset() const;
     std::size_t slots_offset() const { return (index_offset() + index_cells() * sizeof(IndexCell) + 63) / 64 * 64; }
     std::size_t ring_offset() const { return slots_offset() + capacity * sizeof(Slot); }

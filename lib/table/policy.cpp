@@ -49,19 +49,19 @@ CallerPolicy::CallerPolicy(const Policy& policy, const Caller& caller) : policy_
             rules_for_caller_ |= std::uint64_t{1} << i;
 }
 
-void CallerPolicy::decide_anew(const QueryKey& key)
+Decision CallerPolicy::decide(const QueryKey& key) const
 {
-    last_ = key;
-    decision_ = {.max_age = policy_->max_age};
+    Decision decision{.max_age = policy_->max_age};
     for (std::uint64_t left = rules_for_caller_; left; left &= left - 1) {
         const auto index = static_cast<std::int16_t>(std::countr_zero(left));
         const Rule& rule = policy_->rules[index];
         if (rule.applies_to(key)) {
-            decision_ = {rule.mode, rule.shared != 0, index, rule.max_age ? rule.max_age : policy_->max_age};
+            decision = {rule.mode, rule.shared != 0, index, rule.max_age ? rule.max_age : policy_->max_age};
             break;
         }
     }
-    decision_.max_age = std::min(decision_.max_age, policy_->age_limit);
+    decision.max_age = std::min(decision.max_age, policy_->age_limit);
+    return decision;
 }
 
 } // namespace sacache

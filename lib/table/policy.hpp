@@ -81,29 +81,18 @@ struct Policy {
     Millis longest_age() const;
 };
 
-// A policy as it applies to one caller. Rules cost a hit nothing, because the last decision is remembered.
+// A policy as it applies to one caller. No rule looks at a destination, so a decision holds for all keys of one shape.
 class CallerPolicy {
 public:
     CallerPolicy() = default;
     // Refers to `policy`: make a new one when that changes.
     CallerPolicy(const Policy& policy, const Caller& caller);
 
-    [[gnu::always_inline]] const Decision& decide(const QueryKey& key)
-    {
-        // Rules look at no other part of a path query than these words.
-        if ((key.mask ^ last_.mask) | (key.envelope ^ last_.envelope) | (key.fields[0] ^ last_.fields[0]) |
-            (key.fields[6] ^ last_.fields[6]) | !key.is_path()) [[unlikely]]
-            decide_anew(key);
-        return decision_;
-    }
+    Decision decide(const QueryKey& key) const;
 
 private:
-    void decide_anew(const QueryKey& key);
-
     const Policy* policy_ = nullptr;
     std::uint64_t rules_for_caller_ = 0;
-    Decision decision_;
-    QueryKey last_;
 };
 
 } // namespace sacache

@@ -25,9 +25,8 @@ struct ReplicaEntry {
 
     [[gnu::always_inline]] std::uint32_t checksum(std::uint64_t seed) const
     {
-        const auto rest = std::bit_cast<Tail>(tail);
-        const std::uint64_t covered = rest.lifetime_and_preference | std::uint64_t{rest.seconds_after_start} << 16;
-        return hash_words(std::array{guid, lids_and_flow, class_to_rate, covered}, seed);
+        const std::uint64_t covered = tail & std::bit_cast<std::uint64_t>(Tail{0xffff, 0xffff, 0});
+        return fold_multiply(seed + guid + lids_and_flow + class_to_rate + covered, golden_ratio);
     }
 };
 
@@ -68,6 +67,14 @@ public:
     bool is_open() const { return entries_ != nullptr; }
 
     const ReplicaHeader& header() const { return header_; }
+
+    [[gnu::always_inline]] void prefetch(const QueryKey& key) const
+    {
+        if (key.mask & path_mask::dgid)
+            prefetch_element(entries_, header_.home_of(raw(key.path().dgid().guid())));
+        else
+            prefetch_element(lid_index_, header_.home_of(raw(key.path().dlid())));
+    }
 
     // `key` is of this class and asks for one path.
     [[gnu::always_inline]] bool find(const QueryKey& key, Answer& answer) const

@@ -20,6 +20,13 @@ void poke(Word& word, Word value, int order = __ATOMIC_RELAXED)
     __atomic_store_n(&word, value, order);
 }
 
+// The array may be null, or unmapped by now.
+template <class T>
+[[gnu::always_inline]] inline void prefetch_element(const T* array, std::size_t index)
+{
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(array) + index * sizeof(T)));
+}
+
 // A T as words.
 template <class T>
 struct Shared {

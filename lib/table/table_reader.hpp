@@ -22,10 +22,17 @@ public:
     // False, with `settings` spoilt, if they are being written or are damaged.
     bool read_settings(Settings& settings, std::uint32_t& version) const;
 
-    [[gnu::always_inline]] bool find(const QueryKey& key, std::uint32_t generation, Answer& answer) const
+    std::uint64_t seed() const { return geometry_.seed; }
+
+    [[gnu::always_inline]] void prefetch(std::uint64_t hash, IndexState index) const
     {
-        const std::uint64_t hash = key.hash(geometry_.seed);
-        const IndexCell* cell = index_ + scale_hash(hash, geometry_.index_homes());
+        prefetch_element(index_, scale_hash(hash, index.homes));
+    }
+
+    // `hash` is the key's, with seed().
+    [[gnu::always_inline]] bool find(const QueryKey& key, std::uint64_t hash, IndexState index, Answer& answer) const
+    {
+        const IndexCell* cell = index_ + scale_hash(hash, index.homes);
         for (const IndexCell* end = cell + max_probes; cell != end; ++cell) {
             const IndexCell value = peek(*cell);
             if (value == 0)
@@ -35,9 +42,10 @@ public:
             if (number >= geometry_.capacity)
                 continue;
             const Slot& slot = slots_[number];
+            __builtin_prefetch(&slot.checksum);
             const std::uint32_t version = slot.sequence.look();
             if (slot.key.equals(key))
-                return read_answer(slot, version, hash, generation, answer);
+                return read_answer(slot, version, hash, index.generation, answer);
         }
         return false;
     }

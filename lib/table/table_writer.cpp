@@ -5,6 +5,10 @@
 namespace sacache {
 namespace {
 
+constexpr std::uint32_t fewest_homes = 1'024;
+// An index that may still grow is kept this sparse, so that most lookups probe once.
+constexpr std::uint32_t homes_for_entry = 4;
+
 Geometry geometry_for(std::uint32_t capacity)
 {
     constexpr std::uint32_t smallest_ring = 1 << 18;
@@ -30,7 +34,7 @@ TableWriter::TableWriter(const Shelf& shelf, std::uint32_t capacity, const Setti
       header_(*mapping_.at<TableHeader>()), index_(geometry_.index_cells())
 {
     header_.geometry = geometry_;
-    write_settings();
+    resize_index(fewest_homes);
     set_audit_due(forever);
     beat(coarse_now());
     retire_predecessor(shelf.directory, table_name(settings.port.guid));
@@ -55,9 +59,9 @@ void TableWriter::set_audit_due(Millis due)
 
 void TableWriter::publish(const Settings& settings)
 {
-    const std::uint32_t generation = settings_.generation;
+    const IndexState index = settings_.index;
     settings_ = settings;
-    settings_.generation = generation;
+    settings_.index = index;
     write_settings();
 }
 
@@ -76,6 +80,9 @@ bool TableWriter::put(const QueryKey& key, const Framing& framing, Bytes records
     erase(key);
     if (records.size() > geometry_.ring_size)
         return false;
+
+    if (size() * homes_for_entry >= settings_.index.homes && settings_.index.homes < geometry_.most_homes())
+        resize_index(2 * settings_.index.homes);
 
     Answer answer{framing, asked_at, {}};
     if (answer.is_spilled()) {
@@ -108,7 +115,7 @@ bool TableWriter::put(const QueryKey& key, const Framing& framing, Bytes records
         slot.key.write(key);
         slot.answer.write(answer);
         poke(slot.checksum, answer.checksum(entry.hash), __ATOMIC_RELEASE);
-        poke(slot.generation, settings_.generation, __ATOMIC_RELEASE);
+        poke(slot.generation, settings_.index.generation, __ATOMIC_RELEASE);
     });
     set_cell(*cell, index_tag(entry.hash) | (entry.number + 1));
     return true;
@@ -138,7 +145,7 @@ void TableWriter::erase_older_than(Millis oldest)
 void TableWriter::clear()
 {
     // For readers this is the whole flush. The rest only tidies up.
-    settings_.generation = std::max(1U, settings_.generation + 1);
+    settings_.index.generation = std::max(1U, settings_.index.generation + 1);
     write_settings();
     erase_older_than(forever);
 }
@@ -163,6 +170,23 @@ std::optional<std::size_t> TableWriter::cell_for(const QueryKey& key, std::uint6
         if (index_[cell] == 0 || (entry_at(index_[cell]).hash == hash && entry_at(index_[cell]).key == key))
             return cell;
     return {};
+}
+
+// A reader sees misses until it has the new settings, and the agent answers those.
+void TableWriter::resize_index(std::uint32_t homes)
+{
+    std::fill_n(index_.begin(), settings_.index.homes + max_probes, 0);
+    settings_.index.homes = std::min(homes, geometry_.most_homes());
+    for (auto next = by_age_.begin(); next != by_age_.end();) {
+        Entry& entry = *next++;
+        if (const auto cell = cell_for(entry.key, entry.hash))
+            index_[*cell] = index_tag(entry.hash) | (entry.number + 1);
+        else
+            release(entry);
+    }
+    for (std::size_t cell = 0; cell < settings_.index.homes + max_probes; ++cell)
+        set_cell(cell, index_[cell]);
+    write_settings();
 }
 
 void TableWriter::set_cell(std::size_t cell, IndexCell value)
@@ -217,12 +241,17 @@ std::uint32_t TableWriter::spill(Bytes records)
 
 void TableWriter::remove(Entry& entry)
 {
-    Slot& slot = mapping_.at<Slot>(geometry_.slots_offset())[entry.number];
-    slot.sequence.change([&] { poke(slot.generation, 0U, __ATOMIC_RELEASE); });
     std::size_t cell = home_of(entry.hash);
     while (&entry_at(index_[cell]) != &entry)
         ++cell;
     vacate_cell(cell);
+    release(entry);
+}
+
+void TableWriter::release(Entry& entry)
+{
+    Slot& slot = mapping_.at<Slot>(geometry_.slots_offset())[entry.number];
+    slot.sequence.change([&] { poke(slot.generation, 0U, __ATOMIC_RELEASE); });
     if (entry.ring_link.is_linked())
         in_ring_.erase(in_ring_.iterator_to(entry));
     by_age_.erase(by_age_.iterator_to(entry));

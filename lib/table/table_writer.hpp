@@ -30,7 +30,7 @@ public:
     void set_audit_due(Millis due);
 
     const Settings& settings() const { return settings_; }
-    // Keeps the generation.
+    // Keeps the state of the index.
     void publish(const Settings& settings);
 
     // Replaces an older answer to `key`. A full table evicts its oldest. False if the answer is too large.
@@ -68,14 +68,17 @@ private:
 
     void write_settings();
     Entry& entry_at(IndexCell cell) { return entries_[(cell & index_slot_bits) - 1]; }
-    std::size_t home_of(std::uint64_t hash) const { return scale_hash(hash, geometry_.index_homes()); }
+    std::size_t home_of(std::uint64_t hash) const { return scale_hash(hash, settings_.index.homes); }
     // The cell that holds `key`, or else the free one where it would go. Empty if neither is within reach.
     std::optional<std::size_t> cell_for(const QueryKey& key, std::uint64_t hash);
+    void resize_index(std::uint32_t homes);
     void set_cell(std::size_t cell, IndexCell value);
     void vacate_cell(std::size_t cell);
     Entry& take_free_entry();
     std::uint32_t spill(Bytes records);
     void remove(Entry& entry);
+    // Of an entry that is not in the index.
+    void release(Entry& entry);
 
     Geometry geometry_;
     Settings settings_;
