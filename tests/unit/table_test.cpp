@@ -1,0 +1,323 @@
+#include "samples.hpp"
+#include "support/files.hpp"
+#include "table/cache.hpp"
+#include "table/replica_writer.hpp"
+#include "table/table_writer.hpp"
+
+#include <atomic>
+#include <doctest/doctest.h>
+#include <map>
+#include <thread>
+
+namespace sacache::test {
+namespace {
+
+Framing framing_for(std::size_t records)
+{
+    const SaPacket request = key_to_host(0, UMAD_SA_METHOD_GET_TABLE).request();
+    const auto response = response_to(request, std::vector<RecordWords>(records));
+    return Framing::of(MadView(request), MadView(response), {}).value();
+}
+
+// A table in a directory of its own, and a reader of it.
+struct TableScene {
+    explicit TableScene(std::uint32_t capacity) : writer(shelf, capacity, {.port = sample_port()}) { open(cache); }
+
+    void open(Cache& reader) const { REQUIRE(reader.open(directory.path().c_str(), sample_port().guid)); }
+    std::string path() const { return directory / table_name(sample_port().guid).text; }
+
+    bool put(unsigned host, std::uint8_t version, std::size_t count = 1, Millis asked_at = 1)
+    {
+        const std::vector records(count, record_to_host(host, version));
+        return writer.put(key_to_host(host), framing_for(count),
+                          {reinterpret_cast<const std::uint8_t*>(records.data()), count * sizeof(RecordWords)},
+                          asked_at, {gid_of_host(host)});
+    }
+
+    void publish(const ReplicaWriter& replica)
+    {
+        Settings settings = writer.settings();
+        settings.replica_count = 1;
+        settings.replicas[0] = replica.header().id;
+        writer.publish(settings);
+    }
+
+    TempDir directory;
+    Fd fd{::open(directory.path().c_str(), O_RDONLY | O_DIRECTORY)};
+    Shelf shelf{fd.get()};
+    TableWriter writer;
+    Cache cache;
+};
+
+// Empty for a miss.
+std::vector<RecordWords> records_for(Cache& cache, const QueryKey& key, Millis oldest = 0)
+{
+    Answer answer;
+    if (!cache.is_open() || (cache.is_outdated() && !cache.reload()) || !cache.find(key, oldest, answer))
+        return {};
+    std::vector<RecordWords> records(answer.framing.records_size / sizeof(RecordWords));
+    return cache.copy_records(answer, reinterpret_cast<std::uint8_t*>(records.data())) ? records : decltype(records){};
+}
+
+ReplicaContents contents_for(unsigned hosts)
+{
+    ReplicaContents contents{PathClass::of(key_to_host(0)), framing_for(1).for_one_record(UMAD_METHOD_GET, true),
+                             framing_for(1), true};
+    for (unsigned host = 0; host < hosts; ++host)
+        contents.paths.push_back({record_to_host(host), 1, true});
+    return contents;
+}
+
+QueryKey key_by_lid(unsigned host)
+{
+    return key_of(PathQuery().from(Lid{1}).to(Lid(host + 1)), UMAD_METHOD_GET, sample_port().default_route());
+}
+
+// In place, since cutting a mapped file is no damage that a reader can survive.
+void flip_bits(const std::string& path, std::size_t from, std::size_t to, int count, std::mt19937_64& random)
+{
+    const Fd file(open(path.c_str(), O_RDWR));
+    const Mapping mapping(file.get(), to, PROT_READ | PROT_WRITE);
+    while (count-- > 0)
+        mapping.at<std::uint8_t>()[from + random() % (to - from)] ^= 1 << random() % 8;
+}
+
+} // namespace
+
+TEST_CASE("the table agrees with a map through random puts, erases and flushes")
+{
+    TableScene scene(4'000);
+    std::map<unsigned, std::vector<RecordWords>> model;
+    std::mt19937_64 random(1);
+    for (int step = 0; step < 20'000; ++step) {
+        const unsigned host = random() % 3'000;
+        if (step % 9'000 == 8'999) {
+            scene.writer.clear();
+            model.clear();
+        } else if (random() % 4 == 0) {
+            scene.writer.erase(key_to_host(host));
+            model.erase(host);
+        } else {
+            REQUIRE(scene.put(host, step));
+            model[host] = {record_to_host(host, step)};
+        }
+        const unsigned probe = random() % 3'000;
+        REQUIRE(records_for(scene.cache, key_to_host(probe)) ==
+                (model.contains(probe) ? model[probe] : std::vector<RecordWords>{}));
+        REQUIRE(scene.writer.size() == model.size());
+    }
+}
+
+TEST_CASE("a full table evicts its oldest answer")
+{
+    TableScene scene(8);
+    for (unsigned host = 0; host < 10; ++host)
+        REQUIRE(scene.put(host, 0));
+    for (unsigned host = 0; host < 10; ++host)
+        CHECK(records_for(scene.cache, key_to_host(host)).empty() == (host < 2));
+}
+
+TEST_CASE("an answer is found only if it is younger than the reader allows")
+{
+    TableScene scene(8);
+    scene.put(1, 0, 1, 1'000);
+    CHECK(records_for(scene.cache, key_to_host(1), 999).size() == 1);
+    CHECK(records_for(scene.cache, key_to_host(1), 1'000).empty());
+}
+
+TEST_CASE("long answers take turns in the ring, and every one that is listed is whole")
+{
+    TableScene scene(1'000);
+    std::map<Gid, std::size_t> sizes;
+    std::mt19937_64 random(2);
+    for (unsigned host = 0; host < 200; ++host) {
+        const std::size_t count = sizes[gid_of_host(host)] = 2 + random() % 900;
+        REQUIRE(scene.put(host, 0, count));
+        scene.writer.for_each([&](const QueryKey& key, const Subject& subject) {
+            REQUIRE(records_for(scene.cache, key).size() == sizes[subject.gid]);
+        });
+    }
+    CHECK(scene.writer.size() < 20);
+    CHECK_FALSE(scene.put(0, 0, 5'000));
+}
+
+TEST_CASE("readers never see a torn answer while the writer rewrites, evicts and flushes")
+{
+    constexpr unsigned hosts = 40;
+    TableScene scene(32);
+    std::atomic<bool> done = false;
+    std::atomic<long> hits = 0;
+    std::atomic<long> wrong = 0;
+    const auto read = [&] {
+        Cache cache;
+        for (unsigned host = 0; !done; host = (host + 1) % hosts) {
+            if (!cache.is_open())
+                cache.open(scene.directory.path().c_str(), sample_port().guid);
+            const auto records = records_for(cache, key_to_host(host));
+            if (records.empty())
+                continue;
+            ++hits;
+            const std::uint8_t version = PathView(records[0]).traffic_class();
+            wrong += records != std::vector(1 + version % 3, record_to_host(host, version));
+        }
+    };
+    std::jthread first(read);
+    std::jthread second(read);
+    for (unsigned step = 0; step < 20'000 || hits < 20'000; ++step) {
+        const std::uint8_t version = step;
+        scene.put(step * 7 % hosts, version, 1 + version % 3);
+        if (step % 1'000 == 999)
+            scene.writer.clear();
+    }
+    done = true;
+    CHECK(wrong == 0);
+}
+
+TEST_CASE("flipped bits in a table cause misses and never a wrong answer")
+{
+    constexpr unsigned hosts = 64;
+    std::mt19937_64 random(3);
+    int misses = 0;
+    for (int round = 0; round < 40; ++round) {
+        TableScene scene(hosts);
+        for (unsigned host = 0; host < hosts; ++host)
+            scene.put(host, 0, 1 + host % 2);
+        const Geometry geometry{.capacity = hosts};
+        flip_bits(scene.path(), round % 4 == 0 ? 0 : geometry.index_offset(), geometry.ring_offset() + 4'096, 20,
+                  random);
+        for (unsigned host = 0; host < hosts; ++host) {
+            const auto records = records_for(scene.cache, key_to_host(host));
+            misses += records.empty();
+            REQUIRE((records.empty() || records == std::vector(1 + host % 2, record_to_host(host))));
+        }
+    }
+    CHECK(misses > 100);
+}
+
+TEST_CASE("a table is not opened if it is of another layout, cut, or writable by others")
+{
+    TableScene scene(8);
+    const TempDir other;
+    const std::string copy = other / table_name(sample_port().guid).text;
+    std::string bytes = read_file(scene.path());
+    mode_t mode = 0600;
+    const auto opens = [&] {
+        write_file(copy, bytes);
+        chmod(copy.c_str(), mode);
+        return Cache().open(other.path().c_str(), sample_port().guid);
+    };
+    REQUIRE(opens());
+    SUBCASE("another layout")
+    {
+        ++bytes[offsetof(Geometry, layout)];
+    }
+    SUBCASE("cut")
+    {
+        bytes.pop_back();
+    }
+    SUBCASE("empty")
+    {
+        bytes.clear();
+    }
+    SUBCASE("damaged settings")
+    {
+        ++bytes[offsetof(TableHeader, settings) + 20];
+    }
+    SUBCASE("writable by its group")
+    {
+        mode = 0660;
+    }
+    CHECK_FALSE(opens());
+}
+
+TEST_CASE("a table is live for three seconds after a beat, and not once it has been replaced")
+{
+    TableScene scene(8);
+    scene.writer.beat(10'000);
+    CHECK(scene.cache.is_live(13'000));
+    CHECK_FALSE(scene.cache.is_live(13'001));
+    CHECK_FALSE(scene.cache.is_live(5'000));
+
+    const TableWriter successor(scene.shelf, 8, {.port = sample_port()});
+    CHECK_FALSE(scene.cache.is_live(10'000));
+    CHECK_FALSE(scene.writer.is_intact());
+    CHECK(successor.is_intact());
+}
+
+TEST_CASE("a replica answers each of its destinations by GID and by LID, in at most 80 bytes a path")
+{
+    constexpr unsigned hosts = 4'800;
+    TableScene scene(8);
+    const ReplicaWriter replica(scene.shelf, sample_port().guid, contents_for(hosts));
+    scene.publish(replica);
+    for (unsigned host = 0; host < hosts; ++host) {
+        REQUIRE(records_for(scene.cache, key_to_host(host)) == std::vector{record_to_host(host)});
+        REQUIRE(records_for(scene.cache, key_by_lid(host)) == std::vector{record_to_host(host)});
+    }
+    CHECK(records_for(scene.cache, key_to_host(hosts)).empty());
+    CHECK(replica.header().file_size() <= 80 * hosts);
+}
+
+TEST_CASE("a replica answers no query of another class, and none that its path does not satisfy")
+{
+    TableScene scene(8);
+    const ReplicaWriter replica(scene.shelf, sample_port().guid, contents_for(4));
+    scene.publish(replica);
+    const auto answers = [&](const PathQuery& query, Route route = sample_port().default_route()) {
+        return !records_for(scene.cache, key_of(query, UMAD_METHOD_GET, route)).empty();
+    };
+    const PathQuery plain = PathQuery().from(gid_of_host(0)).to(gid_of_host(1));
+    CHECK(answers(PathQuery(plain).reversible().path_count(1).to(Lid{2})));
+    CHECK_FALSE(answers(plain, {PKey{0x8001}}));
+    CHECK_FALSE(answers(PathQuery(plain).service_id(0)));
+    CHECK_FALSE(answers(PathQuery(plain).pkey(PKey{0xffff})));
+    CHECK_FALSE(answers(PathQuery(plain).qos_class(1)));
+    CHECK_FALSE(answers(PathQuery(plain).to(Lid{3})));
+}
+
+TEST_CASE("a path that is dropped from a replica or damaged in it is a miss, and the others stay")
+{
+    constexpr unsigned hosts = 200;
+    TableScene scene(8);
+    ReplicaWriter replica(scene.shelf, sample_port().guid, contents_for(hosts));
+    scene.publish(replica);
+    CHECK(replica.erase_if([](const Answer& path) { return PathView(path.record).dgid() == gid_of_host(7); }) == 1);
+    for (unsigned host = 0; host < hosts; ++host) {
+        REQUIRE(records_for(scene.cache, key_to_host(host)).empty() == (host == 7));
+        REQUIRE(records_for(scene.cache, key_by_lid(host)).empty() == (host == 7));
+    }
+
+    std::mt19937_64 random(4);
+    flip_bits(scene.directory / replica_name(sample_port().guid, replica.header().id).text, 0,
+              replica.header().file_size(), 100, random);
+    int misses = 0;
+    for (unsigned host = 0; host < hosts; ++host)
+        for (const QueryKey& key : {key_to_host(host), key_by_lid(host)}) {
+            const auto records = records_for(scene.cache, key);
+            misses += records.empty();
+            REQUIRE((records.empty() || records == std::vector{record_to_host(host)}));
+        }
+    CHECK(misses > 20);
+}
+
+TEST_CASE("the first rule that fits the caller and the query decides, within the port's age limit")
+{
+    Policy policy{.max_age = 900, .rule_count = 3};
+    policy.rules[0] = {.program = "srp_*", .conditions = Rule::on_program, .mode = Mode::refresh};
+    policy.rules[1] = {.first_service_id = 10, .last_service_id = 20, .conditions = Rule::on_service_id, .shared = 0};
+    policy.rules[2] = {.max_age = 5'000, .pkey = PKey{0x0001}, .conditions = Rule::on_pkey};
+    const auto decide = [&](const Caller& caller, const PathQuery& query, PKey travels_on = PKey{0xffff}) {
+        return CallerPolicy(policy, caller).decide(key_of(query, UMAD_METHOD_GET, {travels_on}));
+    };
+    CHECK(decide({"srp_daemon"}, PathQuery().service_id(15)).mode == Mode::refresh);
+    CHECK(decide({"mpi"}, PathQuery().service_id(20)).uses_wire());
+    CHECK(decide({"mpi"}, PathQuery().service_id(21)).rule == Decision::no_rule);
+    CHECK(decide({"mpi"}, PathQuery()).max_age == 900);
+    CHECK(decide({"mpi"}, PathQuery().pkey(PKey{0x8001})).max_age == 5'000);
+    CHECK(decide({"mpi"}, PathQuery(), PKey{0x8001}).max_age == 5'000);
+    policy.age_limit = 30;
+    CHECK(decide({"mpi"}, PathQuery(), PKey{0x8001}).max_age == 30);
+    CHECK(policy.longest_age() == 30);
+}
+
+} // namespace sacache::test
