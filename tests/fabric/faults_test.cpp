@@ -18,14 +18,6 @@ void check_unharmed(Scene& scene, Client client)
     check_quiet_exit(client);
 }
 
-std::string table_file(const Host& host)
-{
-    for (const auto& entry : std::filesystem::directory_iterator(host.run_directory()))
-        if (entry.path().filename().string().starts_with("table-"))
-            return entry.path();
-    throw std::runtime_error("there is no table in " + host.run_directory());
-}
-
 // In place, so that those who have mapped the file see it.
 void overwrite(const std::string& path, size_t offset, const std::string& bytes)
 {
@@ -176,8 +168,8 @@ TEST_CASE("a program is unharmed when the table fills with garbage under it")
         auto client = scene.host.cached_client();
         for (const int destination : {1, 2, 3})
             scene.make_cached(client, scene.path_to(destination));
-        const auto size = std::filesystem::file_size(table_file(scene.host));
-        overwrite(table_file(scene.host), intact, garbage(size - intact));
+        const auto size = std::filesystem::file_size(scene.host.run_file("table-"));
+        overwrite(scene.host.run_file("table-"), intact, garbage(size - intact));
 
         check_unharmed(scene, std::move(client));
         check_unharmed(scene, scene.host.cached_client());
@@ -191,7 +183,7 @@ TEST_CASE("a program is unharmed by an empty, short or garbage table that a dead
         CAPTURE(size);
         scene.host.start_agent();
         scene.host.kill_agent();
-        write_file(table_file(scene.host), garbage(size));
+        write_file(scene.host.run_file("table-"), garbage(size));
         check_unharmed(scene, scene.host.cached_client());
         if (scene.host.agent_pid() != 0)
             scene.host.stop_agent();
@@ -205,7 +197,7 @@ TEST_CASE("a table of another version is not read")
     auto first = scene.host.cached_client();
     scene.make_cached(first, scene.path_to(1));
     agent.signal(SIGSTOP); // Or it would answer in the table's place.
-    overwrite(table_file(scene.host), offsetof(Geometry, layout), "\x7f");
+    overwrite(scene.host.run_file("table-"), offsetof(Geometry, layout), "\x7f");
 
     auto client = scene.host.cached_client();
     CHECK_FALSE(scene.is_hit(client, scene.path_to(1)));

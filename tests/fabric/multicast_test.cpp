@@ -1,6 +1,5 @@
 #include "fabric/scene.hpp"
 
-#include <filesystem>
 #include <functional>
 
 namespace sacache::test {
@@ -72,12 +71,6 @@ std::vector<Request> varied_joins(const GroupScene& scene)
     }
     joins.emplace_back(scene.leave()).mad.mad_hdr.method = UMAD_METHOD_SET; // With the fewest components.
     return joins;
-}
-
-std::string journal_file(const Host& host)
-{
-    const RawGid gid = host.gid();
-    return host.run_directory() + "/journal-" + to_hex({gid.data() + 8, 8});
 }
 
 } // namespace
@@ -473,13 +466,13 @@ TEST_CASE("a torn or corrupt journal is reported, and causes no leave for a livi
         auto doomed = scene.holder();
         scene.host.kill_agent();
         doomed.kill();
-        auto journal = read_file(journal_file(scene.host));
+        auto journal = read_file(scene.host.run_file("journal-"));
         REQUIRE(journal.size() > 16);
         if (torn)
             journal.resize(journal.size() - 5);
         else
             journal[journal.size() / 2] ^= 0x55;
-        write_file(journal_file(scene.host), journal);
+        write_file(scene.host.run_file("journal-"), journal);
 
         auto& agent = scene.host.start_agent();
         CHECK(scene.stays_member());

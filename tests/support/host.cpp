@@ -33,6 +33,14 @@ uint16_t Host::lid() const
     return fabric_.lid(index_);
 }
 
+std::string Host::run_file(const std::string& start) const
+{
+    for (const auto& entry : std::filesystem::directory_iterator(run_directory()))
+        if (entry.path().filename().string().starts_with(start))
+            return entry.path();
+    throw std::runtime_error("there is no " + start + "* in " + run_directory());
+}
+
 void Host::configure(const std::string& toml) const
 {
     write_file(config_file(), toml);
@@ -49,6 +57,9 @@ Command Host::cached(const Arguments& arguments, const std::string& preload) con
     auto command = fabric_.on_node(FatTree::name(index_), SANITIZER_RUNTIME " " + preload);
     command.arguments = arguments;
     command.directory = directory_;
+    // Stock tools leak. They are those that are found on PATH, or started by `sacache run`.
+    if ((!arguments.empty() && !arguments[0].starts_with("/")) || (arguments.size() > 1 && arguments[1] == "run"))
+        command.environment["LSAN_OPTIONS"] = "detect_leaks=0";
     return command.with("SACACHE_DIR", run_directory()).with("SACACHE_CONFIG", config_file());
 }
 

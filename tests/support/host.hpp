@@ -22,6 +22,8 @@ public:
     const std::string& directory() const { return directory_; }
     // Does not exist until sacache creates it.
     std::string run_directory() const { return directory_ + "/run"; }
+    // The file in it whose name starts so. Throws if there is none.
+    std::string run_file(const std::string& start) const;
     std::string config_file() const { return directory_ + "/sacache.toml"; }
     void configure(const std::string& toml) const;
 
