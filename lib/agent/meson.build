@@ -28,6 +28,7 @@ subdir('relay')
 subdir('groups')
 subdir('snapshot')
 subdir('cm')
+subdir('neighbours')
 
 agent = declare_dependency(
   link_with: static_library('agent',

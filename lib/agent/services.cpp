@@ -2,6 +2,7 @@
 
 #include "agent/cm/dispatcher.hpp"
 #include "agent/groups/groups.hpp"
+#include "agent/neighbours/neighbour_watch.hpp"
 #include "agent/paths/queries.hpp"
 #include "agent/plugins/plugin_list.hpp"
 #include "agent/relay/relaying.hpp"
@@ -23,6 +24,7 @@ void add_services(ServedPort& port)
     port.add<Groups>();
     port.add<Snapshots>(auditor, replicator);
     port.add<CmDispatcher>();
+    port.add<NeighbourWatch>();
 }
 
 } // namespace sacache

@@ -18,6 +18,7 @@ void read_settings(Section& file, Config& config)
     file.number("capacity", config.capacity, 1, 1 << 22);
     file.duration("audit_interval", config.audit_interval, 10, longest_setting);
     file.flag("notices", config.notices);
+    file.flag("watch_neighbours", config.watch_neighbours);
     file.choice("on_exit", config.on_exit, std::array{"leave", "keep"});
     file.duration("idle_exit", config.idle_exit, 1, longest_setting);
     file.number("max_outstanding", config.max_outstanding, 1, 4'096);

@@ -30,6 +30,8 @@ struct Config {
     Millis audit_interval = 30'000;
     // Whether the agent takes the port's Report registration.
     bool notices = true;
+    // Whether the loss of an IPoIB neighbour entry drops the paths to that peer.
+    bool watch_neighbours = false;
     OnExit on_exit = OnExit::leave;
     // How long a self-started agent lives with no client and no group.
     Millis idle_exit = 15 * 60'000;
