@@ -61,6 +61,14 @@ inline QueryKey key_for_path(const PathClass& path_class, PathView path)
     return lmc == 0 || ((key.mask & path_mask::slid) && (key.mask & path_mask::dlid));
 }
 
+// The same ends and class, as a table of one path. Its answer stands in for that to any query for one path, because a
+// Get's response can be framed from a table's, and not the other way round.
+inline QueryKey shared_path_key(const QueryKey& key)
+{
+    PathQuery query(key.mask & ~path_mask::reversible, load<ibv_path_record>(key.fields.data()));
+    return key_of(query.path_count(1), UMAD_SA_METHOD_GET_TABLE, key.route());
+}
+
 // `best` is the SA's first choice to its destination. It is also the first choice of a query that it satisfies,
 // unless the SA had to pass over others, which shows in its Preference.
 [[gnu::always_inline]] inline bool is_answer_to(const QueryKey& key, PathView best)

@@ -160,6 +160,20 @@ void Store::learn(const QueryKey& key, MadView response, const ib_mad_addr_t& fr
         highest_lid_ = std::max(highest_lid_, subject.lid);
 }
 
+bool Store::learn_from_shared(const QueryKey& key, Millis oldest, bool pads_plain_responses)
+{
+    Answer shared;
+    if (!cache() || !asks_for_one_path(key, cache_.settings().port.lmc) ||
+        !cache_.find(shared_path_key(key), oldest, shared) || shared.is_spilled())
+        return false;
+    const PathView path(shared.record);
+    if (!is_answer_to(key, path))
+        return false;
+    table_->put(key, shared.framing.for_one_record(key.method(), pads_plain_responses), bytes_of(shared.record),
+                shared.asked_at, {path.dgid(), path.dlid()});
+    return true;
+}
+
 std::size_t Store::install(ReplicaContents contents, Epoch asked_in, bool merge, std::size_t most)
 {
     drop_doomed();

@@ -98,8 +98,11 @@ std::function<void()> Queries::wait_in(AskerId id, Asker& asker, Asker::Stage st
 bool Queries::answer_from_store(Asker& asker)
 {
     Answer answer;
-    const auto response =
-        port_.store().render(asker.key, MadView(asker.submission.mad), coarse_now() - asker.max_age, answer);
+    Store& store = port_.store();
+    const Millis oldest = coarse_now() - asker.max_age;
+    auto response = store.render(asker.key, MadView(asker.submission.mad), oldest, answer);
+    if (response.empty() && store.learn_from_shared(asker.key, oldest, !port_.device().is_simulated()))
+        response = store.render(asker.key, MadView(asker.submission.mad), oldest, answer);
     if (!response.empty())
         asker.connection.send_answer(asker.message_id, {answer.framing.sl, answer.framing.path_bits}, response);
     return !response.empty();
