@@ -29,6 +29,7 @@ subdir('preload')
 subdir('tools/sacache')
 subdir('tools/cm')
 subdir('examples')
+subdir('tools/ibacm')
 subdir('packaging')
 
 if get_option('tests').allowed() and cpp.has_header('doctest/doctest.h', required: get_option('tests'))

@@ -16,6 +16,13 @@ struct Route {
     bool operator==(const Route&) const = default;
 };
 
+// Marks a request that sacache itself sends to the SA, for a preloaded switch to pass on. The kernel ignores the byte.
+inline constexpr std::uint8_t wire_mark = 0xa7;
+inline void mark_for_wire(ib_mad_addr_t& address)
+{
+    address.reserved[0] = wire_mark;
+}
+
 // A local port, as far as it decides which requests are ours to answer. It is published in the table.
 struct PortState {
     static constexpr std::size_t max_pkeys = 128;
@@ -45,7 +52,7 @@ struct PortState {
         constexpr std::uint32_t use_own_qkey = 0x8000'0000;
         if (!active || Lid{be16toh(address.lid)} != sm_lid || address.qpn != htobe32(1) ||
             !(address.qkey & htobe32(use_own_qkey)) || address.grh_present || address.sl > 15 ||
-            address.path_bits >> lmc || address.pkey_index >= max_pkeys)
+            address.path_bits >> lmc || address.pkey_index >= max_pkeys || address.reserved[0] == wire_mark)
             return {};
         const PKey pkey = pkeys[address.pkey_index];
         if (partition_of(pkey) == PKey{})
