@@ -9,6 +9,23 @@
 namespace sacache {
 namespace {
 
+// Empty while libibumad is the only way in.
+std::string origins_text(const nlohmann::json& port)
+{
+    TextTable table({"ORIGIN", ">HITS", ">MISSES", ">MERGED", ">PASSED", ">HIT RATE"});
+    bool has_others = false;
+    for (const auto& origin : field(port, "origins").items()) {
+        const auto count = [&](const char* name) { return figure(origin.value(), name); };
+        const auto cell = [&](const char* name) { return plain_text(field(origin.value(), name)); };
+        if (count("hits") + count("misses") + count("merged") + count("passed") == 0)
+            continue;
+        has_others = has_others || origin.key() != "umad";
+        table.add_row({origin.key(), cell("hits"), cell("misses"), cell("merged"), cell("passed"),
+                       hit_rate_text(count("hits"), count("misses"))});
+    }
+    return has_others ? fmt::format("\nRequests to {}\n{}", printable(port_label(port)), table.text()) : "";
+}
+
 void print_status(const nlohmann::json& status)
 {
     fmt::print("{}\n", printable(agent_summary(status)));
@@ -22,18 +39,20 @@ void print_status(const nlohmann::json& status)
     }
     TextTable table({"PORT", "GUID", ">LID", "STATE", ">ENTRIES", ">HITS", ">MISSES", ">MERGED", ">PASSED", ">HIT RATE",
                      ">SA QUERIES"});
+    std::string origins;
     std::string signals;
     for (const nlohmann::json& port : field(status, "ports")) {
         const auto cell = [&](const char* name) { return plain_text(field(port, name)); };
         table.add_row({port_label(port), cell("guid"), cell("lid"), field(port, "active") == true ? "active" : "down",
                        cell("entries"), cell("hits"), cell("misses"), cell("merged"), cell("passed"),
                        hit_rate_text(figure(port, "hits"), figure(port, "misses")), cell("sa_queries")});
+        origins += origins_text(port);
         if (!field(port, "signals").empty())
             signals += fmt::format("\nSignals of {}\n", printable(port_label(port)));
         for (const auto& signal : field(port, "signals").items())
             signals += fmt::format("  {:<13}{}\n", printable(signal.key()), printable(plain_text(signal.value())));
     }
-    fmt::print("\n{}{}", table.text(), signals);
+    fmt::print("\n{}{}{}", table.text(), origins, signals);
 }
 
 } // namespace
