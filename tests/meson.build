@@ -3,6 +3,7 @@ doctest = dependency('doctest')
 
 subdir('support')
 subdir('fabric')
+subdir('ibacm')
 subdir('demo')
 subdir('unit')
 subdir('scale')

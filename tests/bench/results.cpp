@@ -63,7 +63,6 @@ const std::pair<const char*, const char*> contenders[] = {{"floor", "Floor"},
                                                           {"replica", "sacache, umad, warmed"},
                                                           {"exact", "sacache, umad, asked before"},
                                                           {"opasadb", "opasadb"},
-                                                          {"ibacm", "ibacm"},
                                                           {"opensm", "OpenSM on ibsim"}};
 
 std::vector<Row> lookup_table(const Results& results)

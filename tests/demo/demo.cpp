@@ -3,6 +3,11 @@
 #include "support/fabric.hpp"
 #include "support/sa_tap.h"
 
+#ifdef HAS_IBACM_RIG
+#include "ibacm/daemon.hpp"
+#include "ibacm/namespaces.hpp"
+#endif
+
 #include <filesystem>
 #include <set>
 
@@ -84,6 +89,31 @@ void show_job_start(Fabric& fabric)
         print_costs(label, without, start_job(fabric, fabric.host().cached()));
     }
 }
+
+#ifdef HAS_IBACM_RIG
+// librdmacm has no way to the SA but ibacm and the kernel, so the comparison is with ibacm's own provider.
+void show_librdmacm(Fabric& fabric)
+{
+    Arguments peers;
+    for (int host = 1; host < fabric.size(); ++host)
+        peers.push_back(ip_of(host));
+    print_heading("librdmacm, through ibacm", "rdma_getaddrinfo for the " + std::to_string(peers.size()) +
+                                                  " peers of the jobs above, with ibacm's own provider and with ours.");
+    std::set<std::string> outputs;
+    const auto cost_with = [&](const std::string& provider) {
+        const Ibacm ibacm(fabric, {.provider = provider});
+        fabric.traffic().reset();
+        const auto begun = Clock::now();
+        const auto outcome = run(ibacm.rdma_resolve(peers));
+        outputs.insert(outcome.out);
+        if (outcome.status != 0 || contains(outcome.out, "no route") || outputs.size() > 1)
+            throw std::runtime_error("rdma_getaddrinfo failed, or changed its answer:\n" + outcome.err + ibacm.log());
+        return Cost{fabric.traffic().path_queries(), Clock::now() - begun};
+    };
+    const auto without = cost_with("ibacmp");
+    print_costs("the first program", without, cost_with("sacache"));
+}
+#endif
 
 struct MulticastStory {
     Cell joins, after_leave, after_kill, after_last;
@@ -183,6 +213,11 @@ try {
     print_line({"Starting ibsim and OpenSM on a fat tree of " + std::to_string(tree.hosts) + " hosts and " +
                     std::to_string(tree.switches()) + " switches",
                 Tone::bold});
+#ifdef HAS_IBACM_RIG
+    const auto why_no_ibacm = argc > 2 ? std::nullopt : enter_private_namespaces();
+#else
+    const std::optional<std::string> why_no_ibacm = "the build was set up without ibacm or librdmacm";
+#endif
     Fabric fabric({.hosts = tree.hosts});
     fabric.host().start_agent();
     if (argc > 2)
@@ -191,6 +226,12 @@ try {
     print_line({"Queries are counted inside OpenSM. Times are the simulator's, not those of hardware.", Tone::faint});
     show_stock_tools(fabric);
     show_job_start(fabric);
+    if (why_no_ibacm)
+        print_line({"\nThe librdmacm step is skipped: " + *why_no_ibacm, Tone::faint});
+#ifdef HAS_IBACM_RIG
+    else
+        show_librdmacm(fabric);
+#endif
     show_multicast(fabric);
     show_status(fabric);
 } catch (const std::exception& error) {

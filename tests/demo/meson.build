@@ -1,3 +1,5 @@
-demo = executable('demo', 'demo.cpp', dependencies: test_support, override_options: quick_build)
-alias_target('demo-programs', demo, supervise, fabric_programs)
-test('the demo runs to its end', demo, args: '16', suite: 'fabric', depends: fabric_programs, timeout: 120)
+demo = executable('demo', 'demo.cpp',
+  dependencies: get_variable('ibacm_rig', test_support), override_options: quick_build)
+demo_needs = get_variable('ibacm_programs', fabric_programs)
+alias_target('demo-programs', demo, supervise, demo_needs)
+test('the demo runs to its end', demo, args: '16', suite: 'fabric', depends: demo_needs, timeout: 120)

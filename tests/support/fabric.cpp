@@ -66,6 +66,8 @@ RawGid Fabric::gid(int host)
 
 uint16_t Fabric::lid(int host) const
 {
+    if (const auto moved = moved_.find(host); moved != moved_.end())
+        return moved->second << options_.lmc;
     // The first block of LIDs is not usable, and the second is the SM's.
     return ((host + lid_rotation_) % size() + 2) << options_.lmc;
 }
@@ -167,6 +169,16 @@ void Fabric::restart_sm(Lids lids)
 {
     kill_sm();
     start_sm(lids);
+}
+
+void Fabric::move_to_new_lid(int host)
+{
+    // Above the hosts come the switches.
+    int block = size() + FatTree{size()}.switches() + 2;
+    for (const auto& [other, taken] : moved_)
+        block = std::max(block, taken + 1);
+    moved_[host] = block;
+    restart_sm();
 }
 
 Process& Fabric::sm()

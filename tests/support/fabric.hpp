@@ -48,6 +48,8 @@ public:
     // Returns when the subnet is up. When reassigned, every host has the LID that its neighbour had.
     void start_sm(Lids lids = Lids::kept);
     void restart_sm(Lids lids = Lids::kept);
+    // Restarts OpenSM so that this host, and no other, has a LID that nobody had.
+    void move_to_new_lid(int host);
     Process& sm();
     // These have OpenSM read the file and sweep, and return at once. They raise no trap.
     void change_partitions(const std::string& partitions);
@@ -66,6 +68,7 @@ private:
     Process simulator_;
     std::optional<Process> sm_;
     int lid_rotation_ = 0;
+    std::map<int, int> moved_;
     std::map<int, Host> hosts_;
 };
 
