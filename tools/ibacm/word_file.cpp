@@ -1,6 +1,7 @@
 #include "word_file.hpp"
 
 #include "base/fd.hpp"
+#include "base/saved_text.hpp"
 #include "log.hpp"
 
 #include <algorithm>
@@ -34,48 +35,18 @@ std::optional<std::string> read_whole_file(const std::string& path)
     return text;
 }
 
-// Whatever these files can say is ASCII, so any other character only has to stay wrong.
-std::string narrowed_utf16(std::string_view text)
-{
-    const std::size_t low = text[0] == '\xff' ? 0 : 1;
-    std::string narrow;
-    for (std::size_t at = 2; at + 1 < text.size(); at += 2) {
-        const unsigned unit = std::uint8_t(text[at + low]) | std::uint8_t(text[at + 1 - low]) << 8;
-        narrow += unit < 0x80 ? char(unit) : unit == 0xa0 ? ' ' : '?';
-    }
-    return narrow;
-}
-
-// How many bytes at the start of `text` are one blank. Joined files have byte order marks in their middle.
-std::size_t blank_size(std::string_view text)
-{
-    using namespace std::string_view_literals;
-    for (const auto blank : {" "sv, "\t"sv, "\f"sv, "\x1a"sv, "\xc2\xa0"sv, "\xef\xbb\xbf"sv})
-        if (text.starts_with(blank))
-            return blank.size();
-    return 0;
-}
-
 std::vector<std::string> words_of(std::string_view line)
 {
     std::vector<std::string> words;
     line = line.substr(0, line.find('#'));
-    for (bool in_word = false; !line.empty();) {
-        const std::size_t blank = blank_size(line);
-        if (!blank && !in_word)
-            words.emplace_back();
-        if (!blank)
-            words.back() += line.front();
-        in_word = !blank;
-        line.remove_prefix(std::max<std::size_t>(blank, 1));
-    }
+    for (std::size_t start = 0; (start = line.find_first_not_of(' ', start)) != std::string_view::npos;)
+        start += words.emplace_back(line.substr(start, line.find(' ', start) - start)).size();
     return words;
 }
 
 std::string quotation_of(std::string_view line)
 {
     std::string text(line.substr(0, longest_quotation));
-    std::ranges::replace(text, '\t', ' ');
     std::ranges::replace_if(
         text, [](char letter) { return letter < ' ' || letter > '~'; }, '?');
     return '"' + text + '"';
@@ -85,18 +56,16 @@ std::string quotation_of(std::string_view line)
 
 bool read_word_file(const std::string& path, const LineReader& read)
 {
-    auto text = read_whole_file(path);
-    if (!text)
+    const auto contents = read_whole_file(path);
+    if (!contents)
         return false;
-    if (text->starts_with("\xff\xfe") || text->starts_with("\xfe\xff"))
-        text = narrowed_utf16(*text);
+    const std::string text = normalized_text(*contents);
 
     std::size_t faults = 0;
     WordLine line;
-    for (std::string_view rest = *text; !rest.empty();) {
-        const std::string_view raw_line = rest.substr(0, rest.find_first_of("\r\n"));
-        rest.remove_prefix(raw_line.size());
-        rest.remove_prefix(rest.starts_with("\r\n") ? 2 : !rest.empty());
+    for (std::string_view rest = text; !rest.empty();) {
+        const std::string_view raw_line = rest.substr(0, rest.find('\n'));
+        rest.remove_prefix(std::min(raw_line.size() + 1, rest.size()));
         line = {words_of(raw_line), line.number + 1};
         const char* fault = line.words.empty() ? nullptr : read(line);
         if (fault && ++faults <= most_faults_logged)

@@ -2,6 +2,7 @@
 
 #include "agent/config/words.hpp"
 #include "agent/warm/address.hpp"
+#include "base/saved_text.hpp"
 
 #include <algorithm>
 #include <fmt/core.h>
@@ -13,45 +14,11 @@ namespace {
 
 constexpr auto nowhere = std::string_view::npos;
 
-// Host names are ASCII, so anything else only has to stay foreign.
-std::string narrowed(std::string_view utf16, bool big_endian)
-{
-    constexpr unsigned no_break_space = 0xa0;
-    std::string text;
-    for (std::size_t at = 0; at + 1 < utf16.size(); at += 2) {
-        const unsigned unit = std::uint8_t(utf16[at + big_endian]) | std::uint8_t(utf16[at + !big_endian]) << 8U;
-        text += unit < 0x80 ? static_cast<char>(unit) : unit == no_break_space ? ' ' : '?';
-    }
-    return text;
-}
-
-// With "\n" for each line end, and a plain space for all that looks like one.
-std::string normalized(std::string_view contents)
-{
-    constexpr std::pair<std::string_view, char> stand_ins[] = {
-        {"\r\n", '\n'},    {"\r", '\n'},          {"\t", ' '},           {"\x1a", ' '},
-        {"\xc2\xa0", ' '}, {"\xef\xbb\xbf", ' '}, {"\xe2\x80\x8b", ' '},
-    };
-    const bool big_endian = contents.starts_with("\xfe\xff");
-    const bool is_wide = big_endian || contents.starts_with("\xff\xfe");
-    const std::string narrow = is_wide ? narrowed(contents.substr(2), big_endian) : std::string();
-
-    std::string text;
-    for (std::string_view rest = is_wide ? narrow : contents; !rest.empty();) {
-        const auto* found =
-            std::ranges::find_if(stand_ins, [&](const auto& each) { return rest.starts_with(each.first); });
-        const bool is_replaced = found != std::end(stand_ins);
-        text += is_replaced ? found->second : rest.front();
-        rest.remove_prefix(is_replaced ? found->first.size() : 1);
-    }
-    return text;
-}
-
 // Passes over blank lines and comments, and adds the place to what `read` throws.
 void for_each_line(std::string_view contents, const std::string& file_name,
                    const std::function<void(std::string_view)>& read)
 {
-    const std::string text = normalized(contents);
+    const std::string text = normalized_text(contents);
     std::size_t number = 1;
     for (std::size_t start = 0; start < text.size(); ++number) {
         const std::size_t end = std::min(text.find('\n', start), text.size());
