@@ -63,7 +63,8 @@ Command Ibacm::prepare(Fabric& fabric, const IbacmOptions& options) const
     auto command = fabric.host().cached({build_path("tests/ibacm/with-netlink"), "ibacm", "--systemd", "-O",
                                          directory_ / "options", "-A", directory_ / "addresses"},
                                         options.preload + " " + verbs_stub());
-    command.environment.insert(options.environment.begin(), options.environment.end());
+    for (const auto& [name, value] : options.environment)
+        command.environment[name] = value;
     // It is to report to the test, not to the service manager that the test may run under.
     return command.with(VERBS_EVENTS_VARIABLE, directory_ / "events").with("NOTIFY_SOCKET", "/run/no-manager");
 }
