@@ -73,7 +73,7 @@ TEST_CASE("unknown destinations and malformed requests each get one response, wi
         site.start_ibacm({.environment = environment});
         AcmClient client;
         for (size_t i = 0; i < cases.size(); ++i) {
-            INFO("case ", i, environment.empty() ? "" : " without an agent");
+            INFO("case ", i, ", with an agent: ", environment.empty());
             CHECK(client.ask(cases[i].first).text() == failure(cases[i].second));
         }
         CHECK(client.ask(by_gid(Fabric::gid(1))).text() == site.sa_path(1));
@@ -91,7 +91,7 @@ TEST_CASE("a silent SA gives one timeout, with an agent and without, and a late 
             site.host.start_agent();
         site.start_ibacm({.options = short_timeout, .environment = environment});
         AcmClient client;
-        site.fabric.sm().signal(SIGSTOP);
+        freeze(site.fabric.sm());
         const auto asked = Clock::now();
         CHECK(client.ask(by_gid(Fabric::gid(1))).text() == failure(ACM_STATUS_ETIMEDOUT));
         CHECK(Clock::now() - asked >= 295ms);
@@ -113,7 +113,7 @@ TEST_CASE("hits are answered while misses wait, and identical misses cost one qu
     const std::string awaited = site.sa_path(2);
 
     site.traffic.reset();
-    site.fabric.sm().signal(SIGSTOP);
+    freeze(site.fabric.sm());
     std::vector<AcmClient> waiting(20);
     for (AcmClient& client : waiting)
         client.send(by_gid(Fabric::gid(2)));
@@ -141,7 +141,7 @@ TEST_CASE("a request is answered although the agent dies or stands still meanwhi
         site.start();
         AcmClient client;
         REQUIRE(site.cost_of(client, by_gid(Fabric::gid(1)), 1) == 1);
-        site.agent->signal(SIGSTOP);
+        freeze(*site.agent);
         client.send(by_gid(Fabric::gid(2)));
         if (dies)
             site.host.kill_agent();
@@ -161,7 +161,7 @@ TEST_CASE("requests that are pending when their port closes get one response eac
     Site site;
     for (const Environment& environment : {without_agent, Environment{}})
         for (const ibv_event_type event : {IBV_EVENT_PKEY_CHANGE, IBV_EVENT_PORT_ERR}) {
-            INFO("event ", event, environment.empty() ? "" : " without an agent");
+            INFO("event ", event, ", with an agent: ", environment.empty());
             if (environment.empty() && !site.agent)
                 site.agent = &site.host.start_agent();
             Ibacm& ibacm = site.start_ibacm({.environment = environment});
@@ -169,7 +169,7 @@ TEST_CASE("requests that are pending when their port closes get one response eac
             AcmClient client;
             REQUIRE(client.ask(by_gid(Fabric::gid(1))).status == 0);
 
-            site.fabric.sm().signal(SIGSTOP);
+            freeze(site.fabric.sm());
             std::set<uint64_t> pending;
             for (int host = 2; host < 10; ++host)
                 pending.insert(client.send(by_gid(Fabric::gid(host), ACM_FLAGS_QUERY_SA)));

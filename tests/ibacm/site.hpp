@@ -8,6 +8,7 @@
 #include "support/skip.hpp"
 
 #include <nlohmann/json.hpp>
+#include <sys/wait.h>
 
 namespace sacache::test {
 
@@ -22,6 +23,14 @@ inline bool isolated()
 
 // A run directory that cannot be made, so that no agent can be had.
 inline const Environment without_agent = {{"SACACHE_DIR", "/dev/null/run"}};
+
+// A signal alone would leave the process some time to answer.
+inline void freeze(Process& process)
+{
+    siginfo_t state{};
+    process.signal(SIGSTOP);
+    REQUIRE(waitid(P_PID, process.pid(), &state, WSTOPPED) == 0);
+}
 
 inline std::string failure(int status)
 {
@@ -60,12 +69,6 @@ struct Site : Scene {
     {
         const std::string expected = sa_path(destination);
         return path_queries_during([&] { CHECK(client.ask(request).text() == expected); });
-    }
-
-    void drop_path_queries(bool dropping = true)
-    {
-        for (const uint8_t method : {uint8_t{UMAD_METHOD_GET}, uint8_t{UMAD_SA_METHOD_GET_TABLE}})
-            traffic.drop(method, UMAD_SA_ATTR_PATH_REC, dropping);
     }
 
     nlohmann::json port_status() const
