@@ -59,7 +59,7 @@ TEST_CASE("a warmed job of 256 processes and 2048 peers costs the SA one path qu
     const auto expected = Job(rig.plain(), {}).run();
     rig.gate().take_traffic();
     warm(rig);
-    CHECK(Job(rig.cached(), {.ranks = 256}).run() == expected);
+    CHECK(Job(rig.cached(), {.ranks = 256, .yielding = true}).run() == expected);
     CHECK(rig.gate().traffic().paths() == 1);
 }
 
@@ -68,7 +68,7 @@ TEST_CASE("a job of 256 processes and 2048 peers that finds no agent costs the S
     Standin rig;
     const auto expected = Job(rig.plain(), {}).run();
     rig.gate().take_traffic();
-    CHECK(Job(rig.cached(), {.ranks = 256}).run() == expected);
+    CHECK(Job(rig.cached(), {.ranks = 256, .yielding = true}).run() == expected);
     CHECK(rig.gate().traffic().paths() <= 100);
 }
 

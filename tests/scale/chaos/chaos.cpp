@@ -63,6 +63,11 @@ private:
     // One agent sees clients come and go, and must end as large as it began.
     void client_round()
     {
+        // It keeps a file open for each holder, so it is measured when it has them all.
+        for (int seat = 1; seat < Board::seats; ++seat)
+            await(
+                [&] { return std::ranges::any_of(board_.seat[seat].held, [](const auto& held) { return held != 0; }); },
+                [&] { return "client " + std::to_string(seat) + " joins nothing"; });
         const pid_t agent = rig_.agent_pid();
         const auto before = Footprint::of(agent);
         send_signals([&] { below(3) ? kill_worker() : stop_worker(); });
@@ -242,19 +247,24 @@ private:
         await([&] { return stopped_.empty() && rig_.sacache({"status"}).status == 0; },
               [] { return "no agent came back"; });
         await([&] { return group_differences().empty(); }, [&] { return group_differences(); });
-        await([&] { return serves_hits(); }, [] { return "the cache does not answer any more"; });
+        await_hits();
         board_.sa_remembers = true;
         board_.freeze = 0;
     }
 
-    // Most lookups are for a few peers, so a cache that works keeps well over half from the SA.
-    bool serves_hits()
+    // Without a cache, answers could outnumber the SA's requests only by those in flight at the start.
+    void await_hits()
     {
-        const auto answered = answers();
+        constexpr uint64_t more_than_in_flight = 200;
         rig_.gate().take_traffic();
-        pass_time(200ms);
-        const auto traffic = rig_.gate().traffic();
-        return 2 * (traffic.paths() + traffic.others) < answers() - answered;
+        const auto before = answers();
+        await(
+            [&] {
+                const auto answered = answers() - before;
+                const auto traffic = rig_.gate().traffic();
+                return answered > traffic.paths() + traffic.others + more_than_in_flight;
+            },
+            [] { return "the cache does not answer any more"; });
     }
 
     // The agent has rightly forgotten holders that were known only from the damaged directory.

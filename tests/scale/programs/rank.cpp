@@ -1,9 +1,10 @@
-// job-rank PEERS FIRST [DEVICE]: one process of a job that starts. Prints "ready", waits for the line "gid" or "lid",
-// and asks in that way for the path to each peer, beginning with FIRST. Prints a digest of the answers; exits 1 on one
-// that is missing or wrong.
+// job-rank PEERS FIRST [DEVICE]: one process of a job that starts. Prints "ready", waits for a line ("gid" or "lid",
+// and whether to yield the CPU to others), and asks for the path to each peer, beginning with FIRST. Prints a digest of
+// the answers; exits 1 on one that is missing or wrong.
 #include "scale/programs/port.hpp"
 
 #include <iostream>
+#include <sys/resource.h>
 
 int main(int argc, char** argv) // NOLINT(bugprone-exception-escape): an abort is how a test learns of it.
 {
@@ -14,7 +15,8 @@ int main(int argc, char** argv) // NOLINT(bugprone-exception-escape): an abort i
     const SaPort port(argv[3]);
     std::cout << "ready" << std::endl;
     std::string how;
-    std::getline(std::cin, how);
+    bool yielding = false;
+    std::cin >> how >> yielding;
 
     // The stand-in's paths are known beforehand; OpenSM's are checked by comparing digests.
     const bool on_standin = port.device().starts_with("standin");
@@ -29,6 +31,9 @@ int main(int argc, char** argv) // NOLINT(bugprone-exception-escape): an abort i
             std::cerr << "LID " << peer.lid << ": " << response.content() << '\n';
             return 1;
         }
+        // Not before, or an agent that this rank starts would inherit it.
+        if (step == 0 && yielding)
+            setpriority(PRIO_PROCESS, 0, 19);
         static_cast<umad_hdr*>(umad_get_mad(response.buffer.data()))->tid = 0;
         digest +=
             std::hash<std::string_view>()({reinterpret_cast<char*>(response.buffer.data()), response.buffer.size()});

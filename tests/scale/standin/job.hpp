@@ -11,6 +11,8 @@ struct JobOptions {
     int peers = 2048;
     std::string by = "gid"; // Or "lid".
     std::string device = {};
+    // So that hundreds of ranks do not starve the tests that run beside them.
+    bool yielding = false;
 };
 
 // Processes that each ask for the path to every peer, each beginning with another. The constructor returns when all
@@ -18,7 +20,7 @@ struct JobOptions {
 class Job {
 public:
     // The command gives the environment.
-    Job(Command command, const JobOptions& options) : by_(options.by)
+    Job(Command command, const JobOptions& options) : start_(options.by + (options.yielding ? " 1" : " 0"))
     {
         for (int rank = 0; rank < options.ranks; ++rank) {
             command.arguments = {build_path("tests/scale/job-rank"), std::to_string(options.peers),
@@ -35,7 +37,7 @@ public:
     std::string run()
     {
         for (auto& rank : ranks_)
-            rank.write_line(by_);
+            rank.write_line(start_);
         std::set<std::string> digests;
         for (auto& rank : ranks_) {
             const auto outcome = rank.finish(5 * patience);
@@ -49,7 +51,7 @@ public:
     }
 
 private:
-    std::string by_;
+    std::string start_;
     std::vector<Process> ranks_;
 };
 
