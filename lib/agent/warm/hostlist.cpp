@@ -71,7 +71,7 @@ void Hostlist::add_pattern(std::string_view written)
         count *= ranges.back().end;
         if (count > most_names)
             throw too_many_names(written);
-        number_length += ranges.back().width;
+        number_length += std::ranges::max(ranges, {}, &Range::longest).longest;
         pattern.brackets.push_back({pattern.text.size(), std::move(ranges)});
         rest.remove_prefix(close + 1);
     }
@@ -101,7 +101,7 @@ std::vector<Hostlist::Range> Hostlist::parse_ranges(std::string_view inside, std
         count += *last - *first + 1;
         if (count > most_names)
             throw too_many_names(written);
-        ranges.push_back({*first, first_text.size(), count});
+        ranges.push_back({*first, first_text.size(), std::max(first_text.size(), std::to_string(*last).size()), count});
     }
     return ranges;
 }

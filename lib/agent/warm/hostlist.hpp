@@ -29,7 +29,9 @@ public:
 private:
     struct Range {
         std::uint64_t first;
+        // Numbers are padded to the first, and have at most the second.
         std::size_t width;
+        std::size_t longest;
         // How many numbers this range and those before it hold.
         std::size_t end;
     };

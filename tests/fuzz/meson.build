@@ -1,0 +1,21 @@
+# The agent's parsers are compiled here again, so that fuzzing need not build the agent.
+fuzz_targets = declare_dependency(
+  link_whole: static_library('fuzz-targets',
+    'files.cpp', 'libfuzzer.cpp', 'mads.cpp', 'messages.cpp', 'peers.cpp', 'tables.cpp', 'target.cpp', 'words.cpp',
+    '../../lib/agent/groups/facts.cpp', '../../lib/agent/groups/journal_format.cpp',
+    '../../lib/agent/paths/replica_contents.cpp',
+    dependencies: [test_support, common, fmt], override_options: quick_build),
+  dependencies: [test_support, destinations, relay_protocol, snapshot_format])
+
+fuzz_driver = executable('fuzz-driver', 'driver.cpp', dependencies: fuzz_targets, override_options: quick_build)
+foreach name : [
+  'holds', 'hostfile', 'hostlist', 'journal', 'messages', 'relay', 'replica', 'requests', 'snapshot', 'table',
+  'wire', 'words',
+]
+  test('mutations break no promise of ' + name, fuzz_driver, args: name, suite: 'fuzz', depends: fuzz_driver, timeout: 120)
+endforeach
+
+if cpp.get_id() == 'clang'
+  executable('fuzzer', dependencies: fuzz_targets, link_args: '-fsanitize=fuzzer', link_language: 'cpp',
+    build_by_default: false)
+endif

@@ -1,0 +1,212 @@
+// The readers that run inside other people's programs. An input damages a sound file, and may then put its checksums
+// right. If it does not, a reader may miss, but must not give another answer.
+#include "fuzz/target.hpp"
+#include "table/replica.hpp"
+#include "table/table_reader.hpp"
+
+#include <span>
+
+namespace sacache::fuzz {
+namespace {
+
+constexpr std::uint32_t stored_paths = 3;
+
+struct Patch {
+    std::uint8_t part;
+    std::uint8_t value;
+    std::uint16_t offset;
+};
+
+// `bounds` divides the file, so that its small parts are hit as often as its large ones. True if it is to be resealed.
+bool damage(Input& file, std::span<const std::size_t> bounds, Bytes input)
+{
+    const auto flags = take<std::uint32_t>(input);
+    while (!input.empty()) {
+        const auto patch = take<Patch>(input);
+        const std::size_t part = patch.part % (bounds.size() - 1);
+        file[bounds[part] + patch.offset % (bounds[part + 1] - bounds[part])] = patch.value;
+    }
+    return flags & 1;
+}
+
+std::vector<Input> patch_seeds()
+{
+    std::vector<Input> seeds{{}};
+    for (std::uint8_t part = 0; part < 10; ++part)
+        seeds.push_back(joined({bytes_of(std::uint32_t{part / 5U}), bytes_of(Patch{part, 1, 60})}));
+    return seeds;
+}
+
+template <class T, class Change>
+void change_at(Input& file, std::size_t offset, Change change)
+{
+    auto value = load<T>(&file[offset]);
+    change(value);
+    store(&file[offset], value);
+}
+
+QueryKey stored_key(std::uint32_t number)
+{
+    return key_of(PathQuery().from(Gid::of(0, Guid{1})).to(Gid::of(0, Guid{number + 2})), UMAD_METHOD_GET, {});
+}
+
+RecordWords stored_record(std::uint32_t number)
+{
+    RecordWords record = stored_key(number).fields;
+    record[5] = htobe64(std::uint64_t{number + 2} << 48);
+    return record;
+}
+
+Framing framing_of(std::uint32_t records)
+{
+    const std::uint32_t size = records * sizeof(RecordWords);
+    return {.length = static_cast<std::uint32_t>(sa_header_size + size), .records_size = size};
+}
+
+const Geometry small_geometry{.seed = 7, .capacity = 4, .ring_size = 512};
+
+void seal_table(Input& file)
+{
+    change_at<TableHeader>(file, 0, [](TableHeader& header) {
+        header.settings_checksum = hash_bytes(bytes_of(header.settings), small_geometry.seed);
+    });
+    for (std::size_t number = 0; number < small_geometry.capacity; ++number)
+        change_at<Slot>(file, small_geometry.slots_offset() + number * sizeof(Slot), [](Slot& slot) {
+            slot.checksum = load<Answer>(&slot.answer).checksum(load<QueryKey>(&slot.key).hash(small_geometry.seed));
+        });
+}
+
+// The last answer has two records, and so lies in the ring.
+Input sound_table()
+{
+    const Geometry& geometry = small_geometry;
+    Input file(geometry.file_size());
+    change_at<TableHeader>(file, 0, [&](TableHeader& header) {
+        header.geometry = geometry;
+        header.settings.write({.policy = {.max_age = 1, .rule_count = 2}});
+    });
+    for (std::uint32_t number = 0; number < stored_paths; ++number) {
+        Answer answer{framing_of(number + 1 == stored_paths ? 2 : 1), 0, stored_record(number)};
+        if (answer.is_spilled()) {
+            store(&file[geometry.ring_offset()], answer.record);
+            answer.record = {0,
+                             hash_bytes({&file[geometry.ring_offset()], answer.framing.records_size}, geometry.seed)};
+        }
+        change_at<Slot>(file, geometry.slots_offset() + number * sizeof(Slot), [&](Slot& slot) {
+            slot.generation = 1;
+            slot.key.write(stored_key(number));
+            slot.answer.write(answer);
+        });
+        const std::uint64_t hash = stored_key(number).hash(geometry.seed);
+        std::size_t cell = geometry.index_offset() + scale_hash(hash, geometry.index_homes()) * sizeof(IndexCell);
+        while (load<IndexCell>(&file[cell]) != 0)
+            cell += sizeof(IndexCell);
+        store(&file[cell], index_tag(hash) | (number + 1));
+    }
+    seal_table(file);
+    return file;
+}
+
+void read_table(Bytes input)
+{
+    static const Input sound = sound_table();
+    const Geometry& geometry = small_geometry;
+    const std::size_t bounds[] = {0,
+                                  offsetof(TableHeader, settings),
+                                  geometry.index_offset(),
+                                  geometry.slots_offset(),
+                                  geometry.ring_offset(),
+                                  sound.size()};
+    Input file = sound;
+    const bool is_resealed = damage(file, bounds, input);
+    if (is_resealed)
+        seal_table(file);
+
+    TableReader reader;
+    Settings settings;
+    std::uint32_t version = 0;
+    std::uint32_t found = 0;
+    if (reader.open(Mapping(file_with(file), file.size(), PROT_READ)) && reader.read_settings(settings, version))
+        for (std::uint32_t number = 0; number < stored_paths; ++number) {
+            QueryKey key = stored_key(number);
+            CallerPolicy(settings.policy, {"fuzz"}).decide(key);
+            Answer answer;
+            if (!reader.find(key, settings.generation, answer))
+                continue;
+            expect(answer.framing.length <= sa_header_size + sound.size(), "a response is no larger than its table");
+            // As large as a client makes it.
+            Input records(std::max<std::size_t>(answer.framing.length, mad_size) - sa_header_size);
+            store(records.data(), answer.record);
+            if (answer.is_spilled() && !reader.read_ring(answer, records.data()))
+                continue;
+            expect(is_resealed || load<RecordWords>(records.data()) == stored_record(number), "damage is a miss");
+            found += reader.read_slot(number % reader.capacity(), settings.generation, key, answer);
+        }
+    expect(found == stored_paths || file != sound, "a sound table answers");
+}
+
+const ReplicaHeader small_replica{.id = 7,
+                                  .common = {0, 0, 0, 0, stored_key(0).fields[4]},
+                                  .get_framing = framing_of(1),
+                                  .table_framing = framing_of(1),
+                                  .homes = 2 * stored_paths,
+                                  .answers_slid = 1};
+
+void seal_replica(Input& file)
+{
+    change_at<ReplicaHeader>(file, 0, [](ReplicaHeader& header) { header.checksum = header.expected_checksum(); });
+    for (std::size_t number = 0; number < small_replica.cells(); ++number)
+        change_at<ReplicaEntry>(file, sizeof small_replica + number * sizeof(ReplicaEntry), [](ReplicaEntry& entry) {
+            auto tail = std::bit_cast<ReplicaEntry::Tail>(entry.tail);
+            tail.checksum = entry.checksum(small_replica.id);
+            entry.tail = std::bit_cast<std::uint64_t>(tail);
+        });
+}
+
+Input sound_replica()
+{
+    Input file(small_replica.file_size());
+    store(file.data(), small_replica);
+    for (std::uint32_t number = 0; number < stored_paths; ++number) {
+        // The GUID and the LID are the same number.
+        const std::uint32_t home = small_replica.home_of(number + 2);
+        const RecordWords record = stored_record(number);
+        store(&file[sizeof small_replica + home * sizeof(ReplicaEntry)], ReplicaEntry{record[2], record[5]});
+        store(&file[small_replica.lid_index_offset() + home * sizeof home], home + 1);
+    }
+    seal_replica(file);
+    return file;
+}
+
+void read_replica(Bytes input)
+{
+    static const Input sound = sound_replica();
+    const std::size_t first_entries = sizeof small_replica + small_replica.homes * sizeof(ReplicaEntry);
+    const std::size_t index = small_replica.lid_index_offset();
+    const std::size_t bounds[] = {0, sizeof small_replica, first_entries, index, index + 32, sound.size()};
+    Input file = sound;
+    const bool is_resealed = damage(file, bounds, input);
+    if (is_resealed)
+        seal_replica(file);
+
+    Replica replica;
+    std::uint32_t found = 0;
+    if (replica.open(Mapping(file_with(file), file.size(), PROT_READ), small_replica.id))
+        for (std::uint32_t number = 0; number < stored_paths; ++number)
+            for (const QueryKey& key :
+                 {stored_key(number), key_of(PathQuery().from(Lid{}).to(Lid(number + 2)), UMAD_METHOD_GET, {})}) {
+                Answer answer;
+                if (!replica.find(key, answer))
+                    continue;
+                ++found;
+                expect(answer.framing.length <= mad_size && !answer.is_spilled(), "a replica's answer fits one MAD");
+                expect(is_resealed || answer.record == stored_record(number), "damage is a miss");
+            }
+    expect(found == 2 * stored_paths || file != sound, "a sound replica answers");
+}
+
+const Target table_target("table", read_table, patch_seeds);
+const Target replica_target("replica", read_replica, patch_seeds);
+
+} // namespace
+} // namespace sacache::fuzz
