@@ -26,6 +26,8 @@ nlohmann::json parse_request(Bytes text)
 void Host::control(Connection& connection, const Message& message)
 {
     try {
+        // Before parsing, so that somebody who may use no port costs no time.
+        ports_for(connection.peer(), nlohmann::json::object());
         run_command(connection, message.id, parse_request(message.body));
     } catch (const std::exception& error) {
         connection.send_json(message.id, {{"error", error.what()}});

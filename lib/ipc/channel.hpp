@@ -26,6 +26,8 @@ public:
     Transfer read(int socket, Message& message, Fd* attached = nullptr);
 
     void set_max_body(std::size_t max_body) { max_body_ = max_body; }
+    // The memory that it has taken for a message of several packets.
+    std::size_t extra_bytes() const { return capacity_ > max_packet_body ? capacity_ : 0; }
     // Forgets half a message.
     void reset() { size_ = 0; }
 

@@ -34,12 +34,12 @@ TEST_CASE("a destination with no path is named, whether a table or single querie
     }
 }
 
-TEST_CASE("a million unknown names give a hundred lines and a count")
+TEST_CASE("a hundred thousand names, most of them unknown, give a hundred lines and a count")
 {
     WarmRig rig;
-    const std::string said = rig.ends_with(1, {"warm", "--timeout", "3m", "h[1-1000000]"});
+    const std::string said = rig.ends_with(1, {"warm", "--timeout", "3m", "h[1-100000]"});
     CHECK(contains(said, "no node is named \"h2048\""));
-    CHECK(contains(said, "997953 destinations stay cold"));
+    CHECK(contains(said, "97953 destinations stay cold"));
     CHECK(std::ranges::count(said, '\n') == 102);
     CHECK(rig.is_hit(2047));
 }

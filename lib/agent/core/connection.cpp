@@ -15,6 +15,7 @@ constexpr std::size_t unread_that_ends_connection = 2 * most_unread_for_user;
 
 constexpr std::size_t longest_message = 2 << 20;
 constexpr std::size_t longest_privileged_message = 64 << 20;
+constexpr std::size_t most_incoming_for_user = 64 << 20;
 constexpr int messages_in_a_turn = 32;
 
 std::uint64_t next_connection_id()
@@ -49,6 +50,7 @@ Connection::Connection(EventLoop& loop, Handler& handler, Fd socket, Peer peer, 
 Connection::~Connection()
 {
     drop_unsent();
+    account_->incoming_bytes -= incoming_bytes_;
     --account_->connections;
 }
 
@@ -127,12 +129,22 @@ void Connection::read()
         Message message;
         Fd attached;
         const Transfer result = reader_.read(fd(), message, port_ ? nullptr : &attached);
+        if (!charge_for_reader())
+            return refuse("this user has too many long messages unfinished");
         if (result == Transfer::broken)
             hang_up();
         if (result != Transfer::done)
             return;
         handler_.received(*this, message, std::move(attached));
     }
+}
+
+// False if that is more than the user may have.
+bool Connection::charge_for_reader()
+{
+    account_->incoming_bytes -= std::exchange(incoming_bytes_, reader_.extra_bytes());
+    account_->incoming_bytes += incoming_bytes_;
+    return incoming_bytes_ == 0 || account_->incoming_bytes <= most_incoming_for_user || peer_.is_privileged();
 }
 
 void Connection::write()

@@ -18,6 +18,8 @@ struct Account {
     std::size_t connections = 0;
     std::size_t queries = 0;
     std::size_t unread_bytes = 0;
+    // Of buffers for long messages that are on their way in.
+    std::size_t incoming_bytes = 0;
 };
 
 // What became of requests. Each is counted under one heading.
@@ -89,6 +91,7 @@ private:
 
     void write();
     void drop_unsent();
+    bool charge_for_reader();
     bool is_backed_up() const;
     void update_events();
 
@@ -102,6 +105,7 @@ private:
     Tally tally_;
     Mapping counters_;
     MessageReader reader_;
+    std::size_t incoming_bytes_ = 0;
     std::deque<Unsent> unsent_;
     std::size_t unsent_bytes_ = 0;
     // The client has gone, but what it sent before is still read.

@@ -35,18 +35,27 @@ bool NodeDirectory::control(Connection& connection, std::uint64_t id, const nloh
         return false;
     if (!asking_connections_.insert(connection.id()).second)
         throw std::runtime_error("this connection has asked for the names already");
-    get(lifetime, [weak = connection.weak_from_this(), id](const auto& index, const std::string& error) {
+    get(lifetime, [this, weak = connection.weak_from_this(), id](const auto& index, const std::string& error) {
         const auto asker = weak.lock();
         if (!asker)
             return;
         if (!index)
             return asker->send_json(id, {{"error", error}});
+        asker->send(MessageType::control, id, names_reply(index));
+    });
+    return true;
+}
+
+Bytes NodeDirectory::names_reply(const std::shared_ptr<const NodeIndex>& index)
+{
+    if (std::exchange(reply_is_for_, index).lock() != index) {
         auto names = nlohmann::json::object();
         for (const NodeRecord& node : index->nodes())
             names[to_string(node.port)] = node.description;
-        asker->send_json(id, {{"names", std::move(names)}});
-    });
-    return true;
+        reply_ =
+            nlohmann::json{{"names", std::move(names)}}.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+    }
+    return {reinterpret_cast<const std::uint8_t*>(reply_.data()), reply_.size()};
 }
 
 void NodeDirectory::noticed(const Notice& notice)
@@ -59,6 +68,8 @@ void NodeDirectory::tick()
 {
     if (port_.loop().now() - fetched_at_ > lifetime)
         index_.reset();
+    if (reply_is_for_.expired())
+        std::string().swap(reply_);
 }
 
 void NodeDirectory::forget()

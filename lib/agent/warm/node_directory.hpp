@@ -31,6 +31,7 @@ private:
     void finish();
     void tell(const std::shared_ptr<const NodeIndex>& index, const std::string& error);
     void forget();
+    Bytes names_reply(const std::shared_ptr<const NodeIndex>& index);
     NodeNameMap read_map() const;
 
     ServedPort& port_;
@@ -39,6 +40,9 @@ private:
     std::vector<Done> waiting_;
     std::set<std::uint64_t> asking_connections_;
     Timer starting_;
+    // Made once for each index, since it takes long on a large fabric.
+    std::string reply_;
+    std::weak_ptr<const NodeIndex> reply_is_for_;
 
     // Of the fetch that is under way.
     std::vector<NodeRecord> collected_;

@@ -69,9 +69,10 @@ void Warmer::start(const Asker& asker, const WarmRequest& request, std::string_v
     if (!is_sound(request))
         return asker.turn_down(EINVAL, "the request has an unknown flag, no timeout, or a wait of more than an hour");
     jobs_.remove_if([](const Running& running) { return running.asker.connection.expired(); });
-    if (!connection->peer().is_privileged() &&
-        static_cast<std::size_t>(std::ranges::count(jobs_, user, &Running::user)) >= most_jobs_for_user)
-        return asker.turn_down(EBUSY, fmt::format("user {} has {} warm-ups running already", user, most_jobs_for_user));
+    if (!connection->peer().is_privileged() && !has_room_for(user, destinations.size()))
+        return asker.turn_down(EBUSY,
+                               fmt::format("user {} may run {} warm-ups at a time, with {} MiB of destinations in all",
+                                           user, most_jobs_for_user, most_text_for_user >> 20));
 
     Hostlist hostlist;
     try {
@@ -82,7 +83,7 @@ void Warmer::start(const Asker& asker, const WarmRequest& request, std::string_v
     if (hostlist.size() == 0 && !destinations.empty())
         return asker.turn_down(EINVAL, "the list of destinations is blank");
 
-    const auto running = jobs_.insert(jobs_.end(), {asker, user});
+    const auto running = jobs_.insert(jobs_.end(), {asker, user, destinations.size()});
     running->job = std::make_shared<WarmJob>(tools_, request, std::move(hostlist), *connection,
                                              [this, running](const WarmOutcome& outcome) {
                                                  running->asker.tell(outcome);
@@ -90,6 +91,17 @@ void Warmer::start(const Asker& asker, const WarmRequest& request, std::string_v
                                              });
     if (!progress_.is_running())
         progress_.start_in(progress_interval);
+}
+
+bool Warmer::has_room_for(uid_t user, std::size_t text_size) const
+{
+    std::size_t jobs = 0;
+    for (const Running& running : jobs_)
+        if (running.user == user) {
+            ++jobs;
+            text_size += running.text_size;
+        }
+    return jobs < most_jobs_for_user && text_size <= most_text_for_user;
 }
 
 void Warmer::tell_progress()

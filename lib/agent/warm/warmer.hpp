@@ -8,6 +8,7 @@ namespace sacache {
 class Warmer final : public Service {
 public:
     static constexpr std::size_t most_jobs_for_user = 16;
+    static constexpr std::size_t most_text_for_user = 2 << 20;
 
     Warmer(ServedPort& port, Auditor& auditor, Replicator& replicator, NodeDirectory& directory);
     ~Warmer() override { stopping(); }
@@ -32,12 +33,14 @@ private:
     struct Running {
         Asker asker;
         uid_t user = 0;
+        std::size_t text_size = 0;
         std::shared_ptr<WarmJob> job;
         WarmProgress told;
         Millis told_at = 0;
     };
 
     void start(const Asker& asker, const WarmRequest& request, std::string_view destinations);
+    bool has_room_for(uid_t user, std::size_t text_size) const;
     void tell_progress();
 
     WarmTools tools_;
