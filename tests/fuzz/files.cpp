@@ -87,7 +87,7 @@ void read_hold_file(Bytes input)
     std::size_t notes = 0;
     const bool is_whole = read_hold_notes(file, [&](const HoldNote& note) {
         ++notes;
-        expect(!std::ranges::search(input, bytes_of(note)).empty(), "a note is in the file");
+        expect(text_of(input).find(text_of(bytes_of(note))) != std::string_view::npos, "a note is in the file");
     });
     expect(!is_whole || std::ssize(input) == offset_of_note(notes), "a file is whole only if no note is lost");
 }

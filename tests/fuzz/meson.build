@@ -5,11 +5,11 @@ fuzz_targets = declare_dependency(
     '../../lib/agent/groups/facts.cpp', '../../lib/agent/groups/journal_format.cpp',
     '../../lib/agent/paths/replica_contents.cpp',
     dependencies: [test_support, common, fmt], override_options: quick_build),
-  dependencies: [test_support, destinations, relay_protocol, snapshot_format])
+  dependencies: [test_support, cm_switchboard, destinations, relay_protocol, snapshot_format])
 
 fuzz_driver = executable('fuzz-driver', 'driver.cpp', dependencies: fuzz_targets, override_options: quick_build)
 foreach name : [
-  'holds', 'hostfile', 'hostlist', 'journal', 'messages', 'relay', 'replica', 'requests', 'snapshot', 'table',
+  'cm', 'holds', 'hostfile', 'hostlist', 'journal', 'messages', 'relay', 'replica', 'requests', 'snapshot', 'table',
   'wire', 'words',
 ]
   test('mutations break no promise of ' + name, fuzz_driver, args: name, suite: 'fuzz', depends: fuzz_driver, timeout: 120)
