@@ -1,4 +1,9 @@
 table_guard = shared_module('table_guard', 'table_guard.c', name_prefix: '', include_directories: project_includes,
   install: true, install_dir: plugin_dir)
 
-install_data('table_guard.c', install_dir: get_option('datadir') / 'doc/sacache/examples')
+example_programs = [
+  executable('launcher', 'launcher.c', dependencies: sacache_api),
+  executable('resolve', 'resolve.c', dependencies: sacache_api),
+]
+
+install_data('launcher.c', 'resolve.c', 'table_guard.c', install_dir: get_option('datadir') / 'doc/sacache/examples')

@@ -8,7 +8,12 @@ endif
 bindir = get_option('prefix') / get_option('bindir')
 libdir = get_option('prefix') / get_option('libdir')
 libdir_to_bindir = run_command('realpath', '-ms', '--relative-to', libdir, bindir, check: true).stdout().strip()
-location_args = ['-DSACACHE_BINDIR="@0@"'.format(bindir), '-DSACACHE_LIBDIR_TO_BINDIR="@0@"'.format(libdir_to_bindir)]
+bindir_to_libdir = run_command('realpath', '-ms', '--relative-to', bindir, libdir, check: true).stdout().strip()
+location_args = [
+  '-DSACACHE_BINDIR="@0@"'.format(bindir),
+  '-DSACACHE_LIBDIR_TO_BINDIR="@0@"'.format(libdir_to_bindir),
+  '-DSACACHE_BINDIR_TO_LIBDIR="@0@"'.format(bindir_to_libdir),
+]
 
 client_options = {
   'cpp_args': client_args + location_args,
@@ -30,6 +35,7 @@ common_sources = files(
   'ipc/holder.cpp',
   'ipc/installation.cpp',
   'ipc/membership_change.cpp',
+  'ipc/preloading.cpp',
   'ipc/run_directory.cpp',
   'mad/framing.cpp',
   'mad/local_smp.cpp',

@@ -26,12 +26,14 @@ import('pkgconfig').generate(
   description: 'InfiniBand paths and multicast groups from the cache of this host',
   libraries: ['-L${libdir}', '-lsacache'])
 
+# A plug-in that is named without a path is NAME.so in here.
+plugin_dir = get_option('libdir') / 'sacache'
+subdir('stand-in')
+
 sacache_preload = custom_target('libsacache-preload.so',
+  depends: stand_in,
   input: sacache_library,
   output: 'libsacache-preload.so',
   command: ['ln', '-sf', '@PLAINNAME@', '@OUTPUT@'],
   build_by_default: true)
 install_symlink('libsacache-preload.so', pointing_to: 'libsacache.so.0', install_dir: get_option('libdir'))
-
-# A plug-in that is named without a path is NAME.so in here.
-plugin_dir = get_option('libdir') / 'sacache'

@@ -12,6 +12,7 @@
 #define SACACHE_SACACHE_H
 
 #include <infiniband/sa.h>
+#include <infiniband/umad_sa_mcm.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -109,16 +110,83 @@ int sacache_resolve_batch(struct sacache_port* port, const struct sacache_query*
 int sacache_submit(struct sacache_port* port, const struct sacache_query* query, void* context,
                    struct ibv_path_record* path);
 
+/*
+ * Drops all that the host has cached for the path's DGID, as after a connection over it has failed. Nothing older is
+ * served once this returns 0. Users other than root and the agent's owner get -EAGAIN beyond 64 at once or 16 a second.
+ */
+int sacache_invalidate(struct sacache_port* port, const struct ibv_path_record* path);
+
+/* Warming */
+
+#define SACACHE_WARM_PKEY 1U
+#define SACACHE_WARM_SERVICE_ID 2U
+
+struct sacache_warm_request {
+    size_t size;
+    /* Each is a GID, a GUID, a LID, a node name or a Slurm hostlist. With none, the whole fabric is warmed. */
+    const char* const* destinations;
+    size_t destination_count;
+    unsigned flags; /* SACACHE_WARM_*: for queries that name this P_Key or this ServiceID. */
+    uint16_t pkey;
+    uint64_t service_id;
+    unsigned timeout_ms; /* 0: a minute. */
+    unsigned stagger_ms; /* First waits a random part of this, so that a job's hosts do not ask at once. */
+
+    /* Both run in the calling thread, and may be null. `total` is 0 while unknown; a nonzero result cancels. */
+    int (*progress)(void* context, unsigned done, unsigned total);
+    void (*problem)(void* context, const char* text);
+    void* context;
+};
+
+/*
+ * Fetches the paths to the destinations for every program on this host, and returns how many. Fails with -ENOENT if
+ * some destination is unknown or has no path, or -ETIMEDOUT (the rest is warm either way); -ECANCELED; -EHOSTDOWN if
+ * there is no agent and none can be started; -EOPNOTSUPP under SACACHE_MODE=off.
+ */
+int sacache_warm(struct sacache_port* port, const struct sacache_warm_request* request);
+
+/* Multicast */
+
+struct sacache_membership {
+    size_t size;
+    /* UMAD_SA_MCM_COMP_MASK_*. MGID always counts. Unless named, PortGID is the port's and JoinState is full member. */
+    uint64_t mask;
+    struct umad_sa_mcmember_record record;
+    unsigned timeout_ms; /* 0: 7 seconds. */
+    unsigned reserved;
+};
+
+/*
+ * The port stays a member until every process that has joined has left or ended; closing leaves nothing.
+ * `granted` may be null. They fail as a query does.
+ */
+int sacache_join(struct sacache_port* port, const struct sacache_membership* membership,
+                 struct umad_sa_mcmember_record* granted);
+int sacache_leave(struct sacache_port* port, const struct sacache_membership* membership);
+
 /* Events */
 
-enum sacache_event_type { SACACHE_EVENT_RESOLVED = 1 };
+/*
+ * Until sacache_unwatch(), an event comes each time the SA's answer turns out to differ from the last one, starting
+ * from `in_use`. If that is null, the first answer is an event too. Only the query's mask and path count.
+ */
+int sacache_watch_path(struct sacache_port* port, const struct sacache_query* query,
+                       const struct ibv_path_record* in_use, void* context);
+/* The same for the group's own fields, such as its MLID. `in_use` is as sacache_join() granted it. */
+int sacache_watch_group(struct sacache_port* port, const struct umad_sa_mcmember_record* in_use, void* context);
+/* Ends the watches with this context, and drops their events. -ENOENT if there is none. */
+int sacache_unwatch(struct sacache_port* port, void* context);
+
+enum sacache_event_type { SACACHE_EVENT_RESOLVED = 1, SACACHE_EVENT_PATH_CHANGED, SACACHE_EVENT_GROUP_CHANGED };
 
 struct sacache_event {
     size_t size;
     int type;   /* enum sacache_event_type */
-    int result; /* As from sacache_resolve(). */
+    int result; /* As from sacache_resolve(). For a change it is 0, or -ENXIO if the path or group has gone. */
     void* context;
-    struct ibv_path_record path; /* Zero if `result` is negative. */
+    /* The one that the type speaks of. Zero if `result` is negative. */
+    struct ibv_path_record path;
+    struct umad_sa_mcmember_record group;
 };
 
 /* For poll, select or epoll: readable while an event waits. It belongs to the port; do not read or close it. */
@@ -126,6 +194,28 @@ int sacache_get_fd(struct sacache_port* port);
 
 /* Takes the oldest event. Never waits: -EAGAIN if there is none. */
 int sacache_get_event(struct sacache_port* port, struct sacache_event* event);
+
+/* Counters */
+
+struct sacache_counters {
+    size_t size;
+    /* Requests on this sacache_port: answered from shared memory, handed to the agent, and sent on the wire. */
+    uint64_t hits, forwarded, passed;
+    /* All programs' on the port, as `sacache status` shows them. Zero unless `has_agent`. */
+    uint64_t host_hits, host_misses, host_merged, host_passed, host_entries;
+    int has_agent;
+};
+
+/* Starts no agent. */
+int sacache_get_counters(struct sacache_port* port, struct sacache_counters* counters);
+
+/* Children */
+
+/*
+ * Copies an environment (null: this process's) for execve() or posix_spawn(), changed so that the child's libibumad
+ * calls use the cache. What LD_PRELOAD and LD_LIBRARY_PATH held is kept. Release `*prepared` with one free().
+ */
+int sacache_prepare_environment(char* const* environment, char*** prepared);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

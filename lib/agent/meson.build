@@ -2,6 +2,7 @@ subdir('config')
 
 agent_core = declare_dependency(
   link_with: static_library('agent_core',
+    'api/api_service.cpp',
     'core/connection.cpp',
     'core/device.cpp',
     'core/event_loop.cpp',

@@ -1,5 +1,6 @@
 #include "agent/services.hpp"
 
+#include "agent/api/api_service.hpp"
 #include "agent/cm/dispatcher.hpp"
 #include "agent/groups/groups.hpp"
 #include "agent/neighbours/neighbour_watch.hpp"
@@ -19,6 +20,7 @@ void add_services(ServedPort& port)
     auto& replicator = port.add<Replicator>(subscriptions, auditor);
     port.add<Queries>(subscriptions, auditor, replicator);
     port.add<PluginList>();
+    port.add<ApiService>(subscriptions);
     auto& directory = port.add<NodeDirectory>();
     port.add<Warmer>(auditor, replicator, directory);
     port.add<Groups>();

@@ -45,6 +45,17 @@ public:
         return true;
     }
 
+    void drop_changes_of(const void* context)
+    {
+        queue_.remove_and_dispose_if(
+            [&](const Event& event) {
+                return event.body.type != SACACHE_EVENT_RESOLVED && event.body.context == context;
+            },
+            [](Event* event) { delete event; });
+        if (queue_.empty())
+            ready_.lower();
+    }
+
     // Negative on failure.
     int fd()
     {

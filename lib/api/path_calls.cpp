@@ -1,4 +1,5 @@
 // Resolving paths.
+#include "api/countdown.hpp"
 #include "api/path_lookup.hpp"
 #include "base/guest.hpp"
 
@@ -8,27 +9,6 @@
 namespace sacache {
 namespace {
 
-// Counts a blocked call's requests as they end.
-class Countdown {
-public:
-    Countdown() { sem_init(&ended_, 0, 0); }
-    Countdown(const Countdown&) = delete;
-    Countdown& operator=(const Countdown&) = delete;
-    ~Countdown() { sem_destroy(&ended_); }
-
-    void add() { ++unfinished_; }
-    void finish_one() { sem_post(&ended_); }
-    void wait_until_at_most(std::size_t count)
-    {
-        while (unfinished_ > count)
-            unfinished_ -= sem_wait(&ended_) == 0;
-    }
-
-private:
-    sem_t ended_;
-    std::size_t unfinished_ = 0;
-};
-
 // Where an outcome goes: to a blocked caller, or into an event.
 struct Recipient {
     ibv_path_record* path;
@@ -37,24 +17,21 @@ struct Recipient {
     Event* event = nullptr;
 };
 
-struct PathRequest : Request {
+struct PathRequest final : Request {
     Recipient recipient;
+
+    void end(Session& session, const Reply& reply) override
+    {
+        *recipient.result = reply.outcome();
+        if (*recipient.result == SACACHE_FETCHED)
+            *recipient.path = reply.response.record<ibv_path_record>();
+        if (recipient.event)
+            session.events().push(*recipient.event);
+        else
+            recipient.countdown->finish_one();
+        delete this;
+    }
 };
-
-void end_path_request(Request& request, Session& session, const Reply& reply)
-{
-    auto* ended = static_cast<PathRequest*>(&request);
-    const Recipient recipient = ended->recipient;
-    delete ended;
-
-    *recipient.result = reply.outcome();
-    if (*recipient.result == SACACHE_FETCHED)
-        *recipient.path = reply.response.record<ibv_path_record>();
-    if (recipient.event)
-        session.events().push(*recipient.event);
-    else
-        recipient.countdown->finish_one();
-}
 
 // Needs the lock. Zero if the recipient will hear.
 int fetch_path(Session& session, const sacache_query& query, const PathMiss& miss, Millis due,
@@ -63,11 +40,7 @@ int fetch_path(Session& session, const sacache_query& query, const PathMiss& mis
     auto* request = new (std::nothrow) PathRequest;
     if (!request)
         return -ENOMEM;
-    const bool refresh = query.mode == SACACHE_REFRESH || session.client().mode() == Mode::refresh;
-    request->submission = {.mad = miss.key.request(),
-                           .flags = refresh ? std::uint32_t{Submission::refresh} : 0,
-                           .max_age = max_age_of(query)};
-    request->end = end_path_request;
+    request->submission = submission_for(session, miss.key, query.mode, max_age_of(query));
     request->due = due;
     request->recipient = recipient;
     const int error = session.start(*request, miss.way);

@@ -37,9 +37,15 @@ inline Millis max_age_of(const sacache_query& query)
     return query.max_age_ms ? query.max_age_ms : forever;
 }
 
+inline Submission submission_for(Session& session, const QueryKey& key, int mode, Millis max_age)
+{
+    const bool refresh = mode == SACACHE_REFRESH || session.client().mode() == Mode::refresh;
+    return {.mad = key.request(), .flags = refresh ? std::uint32_t{Submission::refresh} : 0, .max_age = max_age};
+}
+
 struct PathMiss {
     QueryKey key;
-    Session::Way way;
+    Request::Way way;
 };
 
 // Needs the lock and a checked query. SACACHE_HIT, SACACHE_PENDING with `miss` filled in, or a negative errno.
@@ -61,10 +67,10 @@ struct PathMiss {
                                       : client.look_up(key, now, max_age_of(query), answer);
     if (lookup == Client::Lookup::hit && query.mode != SACACHE_REFRESH && !answer.is_spilled()) [[likely]] {
         store(&path, answer.record);
-        client.count_hit();
+        session.count_hit();
         return SACACHE_HIT;
     }
-    miss = {key, lookup == Client::Lookup::wire ? Session::Way::wire : Session::Way::agent};
+    miss = {key, lookup == Client::Lookup::wire ? Request::Way::wire : Request::Way::agent};
     return query.mode == SACACHE_CACHE_ONLY ? -ENODATA : SACACHE_PENDING;
 }
 

@@ -18,10 +18,17 @@ struct Reply {
 
 // A request to the SA that is under way, through the agent or on the wire. Its maker derives from it.
 struct Request : Forwarded {
-    // Called once, with the session's lock held. The request is its maker's again.
-    using End = void (*)(Request& request, Session& session, const Reply& reply);
+    enum class Way { agent, wire, ended };
 
-    End end = nullptr;
+    // Both are called with the session's lock held. After this one the request is its maker's again.
+    virtual void end(Session& session, const Reply& reply) = 0;
+    // The agent has not answered it: it said `instead`, or else nothing. Where does it go now?
+    virtual Way redirect(Session& /*session*/, const Message* /*instead*/, bool /*agent_may_act*/) { return Way::wire; }
+
+    // It must not take effect twice.
+    bool send_only_once = false;
+    // Closed once it is on the wire.
+    Fd turn;
     // On the precise clock.
     Millis due = 0;
     // Its place while it waits for its turn, and while it is on the wire.
@@ -34,8 +41,11 @@ struct Request : Forwarded {
     {
         constexpr Millis longest_try = 1'000;
         submission.budget = std::max<Millis>(due - now, 1);
-        submission.timeout = std::min(submission.budget, longest_try);
+        submission.timeout = send_only_once ? submission.budget : std::min(submission.budget, longest_try);
     }
+
+protected:
+    ~Request() = default;
 };
 
 struct DueSooner {

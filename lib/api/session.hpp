@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/events.hpp"
+#include "api/watches.hpp"
 #include "api/wire.hpp"
 #include "base/lock.hpp"
 #include "switch/helper_thread.hpp"
@@ -31,16 +32,35 @@ public:
     };
     bool is_closing() const { return closing_; }
 
+    // Who says hello on a connection of its own.
+    const Hello& hello() const { return hello_; }
     Lock& lock() { return lock_; }
 
     // The rest needs the lock.
     Client& client() { return client_; }
     KeyMaker& keys() { return keys_; }
     Events& events() { return events_; }
+    Watches& watches() { return watches_; }
 
-    enum class Way { agent, wire };
+    struct Counts {
+        std::uint64_t hits = 0;
+        std::uint64_t forwarded = 0;
+        std::uint64_t passed = 0;
+    };
+    const Counts& counts() const { return counts_; }
+    void count_hit()
+    {
+        ++counts_.hits;
+        client_.count_hit();
+    }
+
     // Zero if the request is under way, or has ended already. Otherwise a negative errno, and it never ends.
-    int start(Request& request, Way way);
+    int start(Request& request, Request::Way way);
+    // For a request that ends in its own redirect().
+    void ended(Request& request, const Reply& reply) override;
+    // False if there is no thread to be had.
+    bool start_helper();
+    void wake_helper();
 
     void after_fork_in_child();
     void keep_off_simulator() { wire_.keep_off_simulator(); }
@@ -49,26 +69,28 @@ private:
     void answered(Forwarded& request, const Message& reply) override;
     void abandoned(Forwarded& request, bool sent) override;
     void timed_out(Forwarded& request) override;
-    void ended(Request& request, const Reply& reply) override;
+    void told(const Message& message) override;
 
-    void use_wire(Request& request);
+    void send(Request& request, Request::Way way);
+    void forward(Request& request);
     void forward_waiting();
     void cancel_all();
-    bool start_helper();
-    void wake_helper();
     void help();
 
     Lock lock_;
+    Counts counts_;
     KeyMaker keys_;
     Client client_;
     Forwarder forwarder_;
     Wire wire_;
     Events events_;
+    Watches watches_{*this};
     RequestsByDue<&Request::session_link> requests_;
     // For room at the agent.
     RequestQueue waiting_;
-    std::size_t forwarded_ = 0;
+    std::size_t at_agent_ = 0;
 
+    Hello hello_;
     HelperThread helper_;
     bool helper_rests_ = false;
     Bell helper_bell_;

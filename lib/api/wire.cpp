@@ -65,7 +65,9 @@ void Wire::pump()
         Request& request = *unsent_.begin();
         unsent_.erase(unsent_.begin());
         request.budget_from(now);
-        if (const int error = unusable ? unusable : send(request))
+        const int error = unusable ? unusable : send(request);
+        request.turn.reset();
+        if (error)
             listener_.ended(request, {error});
         else
             sent_.insert(request);

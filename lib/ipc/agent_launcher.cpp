@@ -3,11 +3,11 @@
 #include "base/guest.hpp"
 #include "base/log.hpp"
 #include "ipc/installation.hpp"
+#include "ipc/preloading.hpp"
 
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <memory>
 #include <sched.h>
 #include <spawn.h>
 #include <sys/auxv.h>
@@ -18,19 +18,6 @@ extern "C" int __clone(int (*function)(void*), void* stack, int flags, void* arg
 
 namespace sacache {
 namespace {
-
-struct FreeMemory {
-    void operator()(void* memory) const { std::free(memory); }
-};
-
-template <class T>
-using Malloced = std::unique_ptr<T[], FreeMemory>;
-
-template <class T>
-Malloced<T> allocate_zeroed(std::size_t count)
-{
-    return Malloced<T>(static_cast<T*>(std::calloc(count, sizeof(T))));
-}
 
 // Not string_view's, which can throw and so would link the C++ runtime in.
 bool starts_with(const char* text, const char* start)
@@ -43,12 +30,14 @@ class AgentEnvironment {
 public:
     explicit AgentEnvironment(const char* directory)
     {
-        const char* preload = std::getenv("LD_PRELOAD");
+        const auto preload = preload_list(std::getenv("LD_PRELOAD"), nullptr);
+        if (!preload)
+            return;
         const std::size_t directory_size = sizeof "SACACHE_DIR=" + std::strlen(directory);
         std::size_t count = 0;
         while (environ && environ[count])
             ++count;
-        text_ = allocate_zeroed<char>(directory_size + sizeof "LD_PRELOAD=:" + (preload ? std::strlen(preload) : 0));
+        text_ = allocate_zeroed<char>(directory_size + sizeof "LD_PRELOAD=:" + std::strlen(preload.get()));
         variables_ = text_ ? allocate_zeroed<char*>(count + 3) : nullptr;
         if (!variables_)
             return;
@@ -59,30 +48,15 @@ public:
                 *next++ = environ[i];
         *next++ = text_.get();
         std::snprintf(text_.get(), directory_size, "SACACHE_DIR=%s", directory);
-        if (preload) {
+        if (preload[0]) {
             *next = text_.get() + directory_size;
-            copy_other_libraries(preload, stpcpy(*next, "LD_PRELOAD="));
+            stpcpy(stpcpy(*next, "LD_PRELOAD="), preload.get());
         }
     }
 
     char** get() const { return variables_.get(); }
 
 private:
-    static void copy_other_libraries(const char* list, char* to)
-    {
-        for (const char* start = to; *(list += std::strspn(list, ": "));) {
-            const std::size_t length = std::strcspn(list, ": ");
-            const auto* slash = static_cast<const char*>(memrchr(list, '/', length));
-            const char* name = slash ? slash + 1 : list;
-            if (!starts_with(name, "libsacache.so") && !starts_with(name, "libsacache-preload.so")) {
-                if (to != start)
-                    *to++ = ':';
-                to = static_cast<char*>(mempcpy(to, list, length));
-            }
-            list += length;
-        }
-    }
-
     Malloced<char> text_;
     Malloced<char*> variables_;
 };

@@ -104,6 +104,7 @@ AgentLink::Reach Client::reach_agent(bool may_start)
 
 bool Client::say_hello()
 {
+    ++connection_number_;
     // A new page for each connection, so that no agent counts a hit twice.
     const Fd file = make_counters_file();
     counters_page_ = file ? Mapping(file.get(), sizeof(Counters), PROT_READ | PROT_WRITE) : Mapping();

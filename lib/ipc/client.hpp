@@ -89,6 +89,8 @@ public:
     void retry_now() { next_connect_ = next_sync_ = 0; }
     // Hangs up, and does not call again for that long.
     void hang_up(Millis pause);
+    // Changes with each new connection.
+    std::uint32_t connection_number() const { return connection_number_; }
     AgentLink& link() { return link_; }
     const RunDirectory& directory() const { return directory_; }
     bool agent_is_starting() const;
@@ -113,6 +115,7 @@ private:
 
     Millis next_sync_ = 0;
     Millis next_connect_ = 0;
+    std::uint32_t connection_number_ = 0;
     Caller caller_;
     Counters unshared_counters_{};
     Mapping counters_page_;

@@ -43,6 +43,14 @@ enum class MessageType : std::uint16_t {
     warm_progress = 31,
     warm_result = 32,
 
+    // ipc/api_messages.hpp has these. An Interest. From then on the agent sends `dropped`, with id 0 and the GIDs.
+    watch = 40,
+    dropped = 41,
+    // A Gid. Answered by itself, with an InvalidateResult.
+    invalidate = 42,
+    // Empty. Answered by itself, with PortCounters.
+    counters = 43,
+
     // ipc/cm_messages.hpp has these. The first three are empty, a CmListen and its handle; a CmResult answers each.
     cm_claim = 60,
     cm_listen = 61,

@@ -5,10 +5,9 @@ command_line = static_library('command-line', 'parser/command_line.cpp',
   dependencies: [agent_config, dependency('CLI11')],
   override_options: ['optimization=0', 'debug=false'])
 
-bin_to_lib = run_command('realpath', '-ms', '--relative-to', bindir, libdir, check: true).stdout().strip()
-
 sacache_program = executable('sacache',
   'control.cpp',
+  'launchers.cpp',
   'main.cpp',
   'node_names.cpp',
   'output.cpp',
@@ -37,9 +36,6 @@ sacache_program = executable('sacache',
   include_directories: command_includes,
   link_with: command_line,
   dependencies: agent,
-  cpp_args: [
-    '-DSACACHE_VERSION="@0@"'.format(meson.project_version()),
-    '-DSACACHE_BIN_TO_LIB="@0@"'.format(bin_to_lib),
-  ],
+  cpp_args: '-DSACACHE_VERSION="@0@"'.format(meson.project_version()),
   override_options: cold_code,
   install: true)

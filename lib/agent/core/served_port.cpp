@@ -108,12 +108,18 @@ std::array<Tally, origin_names.size()> ServedPort::tallies() const
     return by_origin;
 }
 
+Tally ServedPort::total() const
+{
+    Tally sum;
+    for (const Tally& tally : tallies())
+        sum += tally;
+    return sum;
+}
+
 std::uint64_t ServedPort::lookups() const
 {
-    std::uint64_t count = 0;
-    for (const Tally& tally : tallies())
-        count += tally.hits + tally.misses + tally.merged;
-    return count;
+    const Tally sum = total();
+    return sum.hits + sum.misses + sum.merged;
 }
 
 void ServedPort::reconfigure()
@@ -139,13 +145,10 @@ bool ServedPort::has_duties() const
 
 nlohmann::json ServedPort::describe(const Peer& asker) const
 {
-    Tally total;
     auto origins = nlohmann::json::object();
     const auto by_origin = tallies();
-    for (std::size_t origin = 0; origin < by_origin.size(); ++origin) {
-        total += by_origin[origin];
+    for (std::size_t origin = 0; origin < by_origin.size(); ++origin)
         origins[origin_names[origin]] = tally_json(by_origin[origin]);
-    }
 
     auto clients = nlohmann::json::array();
     for (const Connection* connection : connections_) {
@@ -160,7 +163,7 @@ nlohmann::json ServedPort::describe(const Peer& asker) const
     }
 
     const LatencyHistogram& latency = sa_.latency();
-    nlohmann::json port = tally_json(total);
+    nlohmann::json port = tally_json(total());
     port.update({
         {"guid", to_string(state_.guid)},
         {"gid", to_string(state_.gid())},

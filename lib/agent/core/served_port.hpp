@@ -61,6 +61,7 @@ public:
     void attach(Connection& connection);
     void detach(Connection& connection);
     const std::set<Connection*>& connections() const { return connections_; }
+    Tally total() const;
     // Changes whenever a client has used the cache.
     std::uint64_t lookups() const;
 

@@ -224,13 +224,20 @@ void Store::drop_now(const Gid& gid)
     drop_doomed();
 }
 
-// A notice names a port's base GID alone, so whatever else leads to the same LIDs goes too.
 void Store::drop_doomed()
 {
     dropping_.cancel();
     const std::set<Gid> gids = std::exchange(doomed_, {});
     if (gids.empty())
         return;
+    erase_all_about(gids);
+    if (on_dropped_)
+        on_dropped_(gids);
+}
+
+// A notice names a port's base GID alone, so whatever else leads to the same LIDs goes too.
+void Store::erase_all_about(const std::set<Gid>& gids)
+{
     const auto is_named = [&](const Gid& gid) { return gids.contains(Invalidations::identity_of(gid)); };
     if (gids.begin()->is_multicast()) {
         table_->erase_if(
@@ -268,6 +275,8 @@ void Store::flush()
     doomed_.clear();
     remove_replicas_if([](const ReplicaWriter&) { return true; });
     table_->clear();
+    if (on_dropped_)
+        on_dropped_({});
 }
 
 std::size_t Store::entries() const

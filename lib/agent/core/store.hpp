@@ -69,6 +69,8 @@ public:
     void drop_now(const Gid& gid);
     void drop_answers(const std::function<bool(const QueryKey&, const Subject&)>& doomed);
     void flush();
+    // For one listener, after each pass of drop() with its GIDs, and after a flush with none. Ports have no prefix.
+    void on_dropped(std::function<void(const std::set<Gid>&)> listener) { on_dropped_ = std::move(listener); }
 
     std::size_t entries() const;
     // The highest unicast LID that an answer has named.
@@ -77,6 +79,7 @@ public:
 private:
     void build(const Settings& settings);
     void drop_doomed();
+    void erase_all_about(const std::set<Gid>& gids);
     void publish_replicas();
     void remove_replicas_if(const std::function<bool(const ReplicaWriter&)>& doomed);
 
@@ -88,6 +91,7 @@ private:
     Invalidations invalidations_;
     std::set<Gid> doomed_;
     Timer dropping_;
+    std::function<void(const std::set<Gid>&)> on_dropped_;
     Millis last_beat_ = 0;
     Millis audit_due_ = forever;
     Lid highest_lid_{};

@@ -1,46 +1,67 @@
 #include "agent/config/config.hpp"
 #include "commands.hpp"
+#include "ipc/preloading.hpp"
+#include "launchers.hpp"
 #include "output.hpp"
 
 #include <filesystem>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 namespace sacache {
 namespace {
 
-// Found from this program's own place, so that an installed tree can be moved and a build tree uses its own.
-std::filesystem::path find_preload()
+void find_preload(Preloading& preloading)
 {
-    const std::filesystem::path here = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-    const auto in = [&](const char* directory) {
-        return (here / directory / "libsacache-preload.so").lexically_normal();
-    };
-    for (const char* directory : {"../../preload", SACACHE_BIN_TO_LIB})
-        if (std::filesystem::exists(in(directory)))
-            return in(directory);
-    throw std::runtime_error(fmt::format("cannot find {} (install sacache again)", in(SACACHE_BIN_TO_LIB).string()));
-}
-
-void prepend_to_variable(const char* name, const std::string& item)
-{
-    const char* old = std::getenv(name);
-    const std::string rest = old ? old : "";
-    if (rest != item && !rest.starts_with(item + ':'))
-        setenv(name, (rest.empty() ? item : item + ':' + rest).c_str(), 1);
-}
-
-void add_preload(const std::filesystem::path& library)
-{
-    if (library.string().find(':') != std::string::npos)
-        throw std::runtime_error(fmt::format("cannot preload {}: the loader takes no path with a colon "
+    const int cause = preloading.find();
+    if (cause == ENOENT)
+        throw std::runtime_error("cannot find libsacache-preload.so (install sacache again)");
+    if (cause != 0)
+        throw std::runtime_error(fmt::format("cannot preload {}: the loader takes no path with a colon or a semicolon "
                                              "(install sacache elsewhere)",
-                                             library.string()));
-    // The loader splits LD_PRELOAD at spaces too, but not the library path.
-    const bool has_space = library.string().find(' ') != std::string::npos;
-    if (has_space)
-        prepend_to_variable("LD_LIBRARY_PATH", library.parent_path());
-    prepend_to_variable("LD_PRELOAD", has_space ? library.filename() : library);
+                                             preloading.library()));
+}
+
+std::string value_with_ours(const Preloading& preloading, const std::string& name, const std::string& value)
+{
+    if (name != "LD_PRELOAD" && name != "LD_LIBRARY_PATH")
+        return value;
+    const auto merged =
+        name == "LD_PRELOAD" ? preloading.preload(value.c_str()) : preloading.library_path(value.c_str());
+    return merged ? merged.get() : throw std::bad_alloc();
+}
+
+std::string value_of_variable(const char* name)
+{
+    const char* value = std::getenv(name);
+    return value ? value : "";
+}
+
+// A program that opens its port before the host's first agent runs would not get them otherwise.
+std::string plugins_with_configured()
+{
+    std::vector<std::string> plugins;
+    try {
+        plugins = load_config("").plugins;
+    } catch (const ConfigError&) {
+        // The agent says what is wrong with it, and the program must run regardless.
+    }
+    if (const std::string named = value_of_variable("SACACHE_PLUGINS"); !named.empty())
+        plugins.push_back(named);
+    return fmt::format("{}", fmt::join(plugins, ":"));
+}
+
+std::map<std::string, std::string> variables_for_program(const Preloading& preloading)
+{
+    std::map<std::string, std::string> variables{{"SACACHE_PLUGINS", plugins_with_configured()}};
+    for (const char* name : {"LD_PRELOAD", "LD_LIBRARY_PATH", "SACACHE_MODE", "SACACHE_LOG"})
+        variables[name] = value_with_ours(preloading, name, value_of_variable(name));
+    // The ranks may work in another directory.
+    for (const char* name : {"SACACHE_DIR", "SACACHE_CONFIG"})
+        if (const std::string path = value_of_variable(name); !path.empty())
+            variables[name] = std::filesystem::absolute(path);
+    std::erase_if(variables, [](const auto& variable) { return variable.second.empty(); });
+    return variables;
 }
 
 } // namespace
@@ -48,17 +69,30 @@ void add_preload(const std::filesystem::path& library)
 int run_command(CommandLine& line)
 {
     std::optional<std::size_t> mode;
-    std::vector<std::string> words;
+    std::optional<std::size_t> launcher;
+    Launch launch;
+    std::vector<std::string>& words = launch.words;
     line.choice("--mode", {mode_names.begin(), mode_names.end()}, mode, "How to use the cache");
+    line.choice("--launcher", {launcher_names.begin(), launcher_names.end()}, launcher,
+                "What kind of launcher the program is, if it is not recognised");
     line.program(words, "The program and its arguments");
-    line.footer("Example:\n  sacache run -- saquery --src-to-dst 1:2");
+    line.footer("Open MPI's mpirun, MPICH's Hydra and srun are told to pass the settings on to their ranks.\n\n"
+                "Examples:\n  sacache run -- saquery --src-to-dst 1:2\n  sacache run -- mpirun -n 64 ./solver");
     line.parse();
     if (words.empty())
         throw UsageError("name the program to run, as in `sacache run -- saquery -p`");
 
-    add_preload(find_preload());
+    Preloading preloading;
+    find_preload(preloading);
     if (mode)
         setenv("SACACHE_MODE", mode_names[*mode], 1);
+    launch.variables = variables_for_program(preloading);
+    for (const auto& [name, value] : launch.variables)
+        setenv(name.c_str(), value.c_str(), 1);
+    launch.merge = [&](const std::string& name, const std::string& value) {
+        return value_with_ours(preloading, name, value);
+    };
+    pass_variables_on(launcher ? static_cast<Launcher>(*launcher) : recognise_launcher(words[0]), launch);
 
     std::vector<char*> pointers(words.size() + 1);
     std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "agent/freshness/subscriptions.hpp"
+#include "ipc/api_messages.hpp"
+
+namespace sacache {
+
+// The agent's side of the C API: tells watchers what has left the store, drops failed paths, and gives the counters.
+class ApiService final : public Service {
+public:
+    ApiService(ServedPort& port, Subscriptions& subscriptions);
+    ~ApiService() override;
+
+    bool handle(Connection& connection, const Message& message) override;
+    void disconnected(Connection& connection) override;
+    void tick() override;
+    bool wants_notices(Topic topic) const override;
+    void describe(nlohmann::json& port) const override;
+
+private:
+    void watch(Connection& connection, const Message& message);
+    void invalidate(Connection& connection, const Message& message);
+    bool may_invalidate(const Peer& peer);
+    void dropped(const std::set<Gid>& gids);
+
+    ServedPort& port_;
+    Subscriptions& subscriptions_;
+    std::map<Connection*, Interest> watchers_;
+    // Invalidations that are answered once the store has carried them out.
+    std::multimap<Connection*, std::uint64_t> unconfirmed_;
+    // For each user, when the allowance will be whole again.
+    std::map<uid_t, Millis> repaid_at_;
+    std::uint64_t invalidations_ = 0;
+};
+
+} // namespace sacache

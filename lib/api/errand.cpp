@@ -1,0 +1,34 @@
+#include "api/errand.hpp"
+
+#include "base/log.hpp"
+
+namespace sacache {
+
+int Errand::send(MessageType type, Bytes body, bool may_start_agent)
+{
+    type_ = type;
+    const Millis deadline = precise_now() + patience_;
+    // The directory never changes, so it needs no lock.
+    const bool sent = link_.connect(session_.client().directory(), may_start_agent, deadline) &&
+                      link_.send_until({MessageType::hello, 0, bytes_of(session_.hello())}, deadline) &&
+                      link_.send_until({type, 1, body}, deadline);
+    return sent ? 0 : -EHOSTDOWN;
+}
+
+int Errand::receive(Message& reply)
+{
+    constexpr Millis slice = 50;
+    const Millis deadline = precise_now() + patience_;
+    Transfer result = Transfer::would_block;
+    while (result == Transfer::would_block) {
+        const Millis now = precise_now();
+        if (session_.is_closing() || now >= deadline)
+            return session_.is_closing() ? -ECANCELED : -ETIMEDOUT;
+        result = link_.receive_until(reply, std::min(deadline, now + slice));
+    }
+    if (result == Transfer::done && reply.type == MessageType::refused)
+        trace("the agent refuses us: %.*s", int(reply.body.size()), reinterpret_cast<const char*>(reply.body.data()));
+    return result == Transfer::done && reply.type != MessageType::refused ? 0 : -EHOSTDOWN;
+}
+
+} // namespace sacache
