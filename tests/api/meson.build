@@ -1,6 +1,14 @@
 api_programs = [
   scale_programs,
   table_guard,
+  example_programs,
+  executable('api-client', 'programs/api_client.cpp',
+    include_directories: test_includes, dependencies: [sacache_api, threads], override_options: quick_build),
+  executable('bad-arguments', 'programs/bad_arguments.c', dependencies: sacache_api),
+  executable('asker-linked', 'programs/path_asker.c', dependencies: [sacache_api, ibumad]),
+  executable('asker-by-handle', 'programs/path_asker.c', c_args: '-DBY_HANDLE', dependencies: dl),
+  shared_module('asker', 'programs/path_asker.c', dependencies: ibumad),
+  executable('load-local', 'programs/load_local.c', dependencies: dl),
   executable('echo-user', 'programs/echo_user.c', dependencies: ibumad),
   shared_module('no-plugin', '../bench/empty.c', name_prefix: ''),
 ]
@@ -10,6 +18,17 @@ foreach name, versions_ahead : {'echo': 0, 'echo-next': 1}
 endforeach
 
 test('api',
-  executable('api-tests', 'plugin_test.cpp',
-    include_directories: project_includes, dependencies: [doctest_main, standin], override_options: quick_build),
+  executable('api-tests', 'changes_test.cpp', 'linking_test.cpp', 'paths_test.cpp', 'plugin_test.cpp', 'run_test.cpp',
+    cpp_args: [
+      '-DSANITIZED=@0@'.format(sanitized),
+      '-DLIBIBUMAD="@0@"'.format(ibumad.get_variable(pkgconfig: 'libdir') / 'libibumad.so'),
+    ],
+    dependencies: [doctest_main, standin, sacache_api], override_options: quick_build),
   suite: 'api', depends: api_programs, timeout: 240)
+
+# A sanitizer's runtime would be preloaded into the launchers too.
+if not sanitized
+  test('jobs',
+    executable('jobs-tests', 'jobs_test.cpp', dependencies: [doctest_main, test_support], override_options: quick_build),
+    suite: 'jobs', depends: api_programs, timeout: 1200)
+endif
