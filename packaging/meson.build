@@ -9,7 +9,7 @@ install_data('../docs/examples/sacache.toml', install_dir: get_option('datadir')
 install_data('../docs/examples/slurm-prolog', install_dir: get_option('datadir') / 'doc/sacache/examples',
   install_mode: 'rwxr-xr-x')
 
-install_man('../docs/man/sacache.toml.5')
+install_man('../docs/man/sacache.toml.5', '../docs/man/sacache.3', '../docs/man/sacache-plugin.3')
 if meson.can_run_host_binaries()
   command_page = custom_target('sacache.1',
     input: '../docs/man/sacache.1.in', output: 'sacache.1',

@@ -78,6 +78,8 @@ TEST_CASE("the man pages format without a warning, and the command's has every s
         return outcome;
     };
     check_prints(formatted(source_path("docs/man/sacache.toml.5")), "max_age = \"15m\"");
+    check_prints(formatted(source_path("docs/man/sacache.3")), "sacache_resolve");
+    check_prints(formatted(source_path("docs/man/sacache-plugin.3")), "SACACHE_TAKEN");
     const Outcome page = formatted(build_path("packaging/sacache.1"));
     for (const std::string& name : subcommand_names(Workplace()))
         check_prints(page, "sacache " + name + " [OPTIONS]");
