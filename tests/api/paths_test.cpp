@@ -44,7 +44,7 @@ TEST_CASE("each call chooses its mode, its age limit and its components")
 {
     Standin rig;
     rig.start_agent();
-    Remote remote(rig.plain(), {sizeof(sacache_options), nullptr, 1, SACACHE_ORIGIN_KERNEL});
+    Remote remote(rig.plain(), {sizeof(sacache_options), nullptr, 1, SACACHE_ORIGIN_IBACM});
     REQUIRE(remote.resolve(query_to(5)) == SACACHE_FETCHED);
     const auto sl_from = [&](const sacache_query& query) {
         return be16toh(remote.call("resolve", query).as<ibv_path_record>().qosclass_sl);
@@ -66,7 +66,7 @@ TEST_CASE("each call chooses its mode, its age limit and its components")
     CHECK(bytes_of(remote.call("resolve", by_lid).as<ibv_path_record>()) ==
           bytes_of(path_between(rig_host(0), rig_host(7), 0xffff)));
     CHECK(remote.resolve(by_lid) == SACACHE_HIT);
-    CHECK(contains(rig.sacache({"status", "--json"}).out, R"("origin": "kernel")"));
+    CHECK(contains(rig.sacache({"status", "--json"}).out, R"("origin": "ibacm")"));
 
     // Paths between other ports are not ours to keep.
     by_lid.path.slid = htobe16(rig_host(3).lid);

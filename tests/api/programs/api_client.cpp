@@ -2,6 +2,7 @@
 // reply is a result and, in hex, whatever else the call gave. api/remote.hpp is the other end.
 #include "support/hex.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <iostream>
