@@ -24,7 +24,7 @@ contract_tests = static_library('contract-tests', 'contract_test.cpp',
   dependencies: [doctest_main, standin], override_options: quick_build)
 
 test('scale',
-  executable('scale-tests', 'command_test.cpp', 'model_test.cpp', 'scale_test.cpp',
+  executable('scale-tests', 'command_test.cpp', 'model_test.cpp', 'multicast_test.cpp', 'scale_test.cpp',
     dependencies: [doctest_main, standin], link_whole: contract_tests, override_options: quick_build),
   suite: 'scale', depends: scale_programs, timeout: 600)
 

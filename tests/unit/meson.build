@@ -13,3 +13,8 @@ test('store',
   executable('store-tests', 'store_test.cpp',
     dependencies: [doctest_main, test_support, agent_core], override_options: quick_build),
   suite: 'unit')
+
+test('groups',
+  executable('groups-tests', 'groups/journal_test.cpp', 'groups/ledger_test.cpp', 'groups/model_test.cpp',
+    dependencies: [doctest_main, test_support, agent_groups], override_options: quick_build),
+  suite: 'unit')

@@ -9,6 +9,7 @@
 //   readable                     whether the port's fd polls readable now
 //   in-child COMMAND             runs the command in a forked child
 //   fork-sleeper                 prints the pid of a forked child that sleeps
+//   daemonize                    goes on in a forked child, while the parent exits
 //   replace-fds FILE             puts FILE in place of every fd that the program did not open itself
 //   close-fds                    closes those fds
 //   exec PROGRAM ARGUMENT...
@@ -310,6 +311,9 @@ void obey(SaPort& port, std::istream& words)
             _exit(0);
         }
         std::cout << child;
+    } else if (command == "daemonize") {
+        if (fork() > 0)
+            _exit(0);
     } else if (command == "replace-fds") {
         std::cout << take_foreign_fds(port, open(next_word<std::string>(words).c_str(), O_RDWR | O_CREAT, 0600));
     } else if (command == "close-fds") {

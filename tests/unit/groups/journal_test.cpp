@@ -1,0 +1,117 @@
+#include "agent/groups/journal.hpp"
+#include "model_world.hpp"
+#include "support/files.hpp"
+
+#include <doctest/doctest.h>
+#include <filesystem>
+
+namespace sacache::test {
+namespace {
+
+constexpr BootId some_boot{7};
+constexpr Guid some_port{0x100001};
+
+HoldFacts some_hold(unsigned holder, unsigned state = 1)
+{
+    return {.mgid = model_mgid(1), .holder = HolderId{holder}, .state = JoinState(state)};
+}
+
+Facts some_facts()
+{
+    Facts facts;
+    facts.apply(HolderFacts{.id = HolderId{1}, .pid = 42, .program = "solver"});
+    facts.apply(GroupFacts{.record = model_join(model_mgid(1)).member, .ours = JoinState(1), .since = 5});
+    facts.apply(some_hold(1));
+    return facts;
+}
+
+struct JournalBench {
+    Facts on_disk() const { return read_journal(directory.get(), some_port).facts; }
+
+    TempDir scratch;
+    Fd directory{open(scratch.path().c_str(), O_RDONLY | O_DIRECTORY)};
+    Shelf shelf{directory.get()};
+    Journal journal{shelf, some_port, some_facts()};
+    std::string path = scratch / journal_name(some_port).text;
+};
+
+} // namespace
+
+TEST_CASE("a journal with any one byte changed is reported, and loses nothing")
+{
+    const auto sound = encode_journal(some_facts(), some_boot);
+    CHECK(parse_journal(sound, some_boot).damage == "");
+    for (std::size_t at = 0; at < sound.size(); ++at) {
+        CAPTURE(at);
+        auto bytes = sound;
+        bytes[at] ^= 0x55;
+        const JournalContents contents = parse_journal(bytes, some_boot);
+        REQUIRE(contents.damage != "");
+        REQUIRE_FALSE(contents.has_gaps);
+        REQUIRE(encode_journal(contents.facts, some_boot) == sound);
+    }
+}
+
+TEST_CASE("a journal that is torn anywhere in its last entry is reported, and loses at most that entry")
+{
+    const auto sound = encode_journal(some_facts(), some_boot);
+    for (std::size_t cut = 1; cut < journal_entry_size; ++cut) {
+        CAPTURE(cut);
+        const JournalContents contents = parse_journal(Bytes(sound).first(sound.size() - cut), some_boot);
+        REQUIRE(contents.damage == "its last entry is torn");
+        REQUIRE(contents.facts.size() == (cut <= journal_entry_size / 2 ? 3 : 2));
+    }
+}
+
+TEST_CASE("a journal's entries are read past one that is lost, and without the header")
+{
+    auto bytes = encode_journal(some_facts(), some_boot);
+    std::fill_n(bytes.begin(), 2 * journal_entry_size, 0xee);
+    const JournalContents contents = parse_journal(bytes, some_boot);
+    CHECK(contents.has_gaps);
+    CHECK(contents.facts.holders.empty());
+    CHECK(contents.facts.size() == 2);
+}
+
+TEST_CASE("a journal from before the host's last boot says nothing")
+{
+    const JournalContents contents = parse_journal(encode_journal(some_facts(), some_boot), BootId{8});
+    CHECK(contents.facts.size() == 0);
+    CHECK(contents.damage == "");
+}
+
+TEST_CASE("a journal of another version is reported, and not read")
+{
+    auto bytes = encode_journal(some_facts(), some_boot);
+    // The offsets of docs/multicast.md.
+    store(&bytes[24], std::uint32_t{journal_version + 1});
+    store(&bytes[88], hash_bytes(Bytes(bytes).first(88), 0));
+    std::copy_n(bytes.begin(), 96, bytes.begin() + 96);
+    const JournalContents contents = parse_journal(bytes, some_boot);
+    CHECK(contents.damage == "it is of version 2, not 1");
+    CHECK(contents.has_gaps);
+    CHECK(contents.facts.size() == 0);
+}
+
+TEST_CASE_FIXTURE(JournalBench, "the journal does not grow with joins that have been left")
+{
+    for (unsigned holder = 2; holder < 2'000; ++holder) {
+        journal.record(some_hold(holder));
+        journal.record(some_hold(holder, 0));
+    }
+    journal.record(some_hold(2));
+    CHECK(std::filesystem::file_size(path) < 600 * journal_entry_size);
+    CHECK(on_disk().size() == 4);
+}
+
+TEST_CASE_FIXTURE(JournalBench, "a journal that is removed or cut short is written again")
+{
+    std::filesystem::remove(path);
+    journal.maintain();
+    CHECK(on_disk().size() == 3);
+    std::filesystem::resize_file(path, 100);
+    journal.record(some_hold(2));
+    CHECK(on_disk().size() == 4);
+}
+
+} // namespace sacache::test
