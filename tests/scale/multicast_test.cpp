@@ -277,7 +277,7 @@ TEST_CASE_FIXTURE(HoldScene, "sacache groups filters and decodes, with the agent
         return contains(text, one) && !contains(text, two);
     };
     const std::string metrics = rig.sacache({"metrics"}).out;
-    CHECK(contains(metrics, "where=\"sa\"} 2\n"));
+    CHECK(contains(metrics, "answered=\"sa\"} 2\n"));
     CHECK(contains(rig.sacache({"status"}).out, "2 groups, 2 holds, 0 broken"));
     CHECK(rig.sacache({"groups", "--user", "no such user"}).status != 0);
     CHECK(contains(rig.sacache({"groups", "ff12::1::2"}).err, "neither"));

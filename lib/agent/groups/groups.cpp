@@ -12,6 +12,8 @@ namespace {
 constexpr Millis survey_interval = 250;
 // A process's socket and its lock go at about the same moment, in no promised order.
 constexpr Millis survey_after_disconnect = 5;
+// So that a burst of answers costs one reading of the hold files.
+constexpr Millis notes_lifetime = 20;
 constexpr Millis membership_check_interval = 10'000;
 constexpr Millis membership_check_budget = 3'000;
 constexpr Millis longest_request_budget = forever / 2;
@@ -48,6 +50,7 @@ Groups::Groups(ServedPort& port, const JournalContents& recorded)
       survey_timer_(port.loop(), [this] { survey(); })
 {
     reconfigured();
+    check_due_ = now() + check_pause();
     survey_timer_.start_in(0);
 }
 
@@ -88,7 +91,8 @@ std::optional<MessageType> Groups::submit(Connection& connection, std::uint64_t 
     if (holder && holders_.has_overruled(holder->id, asked->member.mgid(), submission.serial))
         return MessageType::declined;
 
-    askers_[++next_request_] = {connection.weak_from_this(), connection.account(), message_id, submission.mad, *route};
+    askers_[++next_request_] = {
+        connection.weak_from_this(), connection.id(), connection.account(), message_id, submission.mad, *route};
     ++connection.account()->queries;
     ledger_.submit({.id = next_request_,
                     .asked = *asked,
@@ -124,10 +128,12 @@ void Groups::answer(std::uint64_t request, const GroupOutcome& outcome)
 
 void Groups::ask(const Exchange& exchange)
 {
+    const auto asker = askers_.find(exchange.on_behalf_of);
     port_.sa().ask({.mad = exchange.request.packet(),
                     .route = usable(exchange.route),
                     .timeout = exchange.timeout,
                     .budget = exchange.budget,
+                    .lane = asker == askers_.end() ? 0 : asker->second.connection_id,
                     .retry_when_busy = false,
                     .send_only_once = exchange.send_only_once},
                    [this, exchange](const SaReply& reply) { landed(exchange, reply); });
@@ -142,7 +148,9 @@ void Groups::landed(const Exchange& exchange, const SaReply& reply)
         Store& store = port_.store();
         store.table().group_answers() > 0 ? store.drop_now(mgid) : store.drop(mgid);
     }
-    holders_.read_notes();
+    // A member that a probe finds may be a join on the wire, whose note must be known first.
+    if (exchange.request.method == UMAD_METHOD_GET || precise_now() - holders_.notes_read_at() >= notes_lifetime)
+        holders_.read_notes();
     ledger_.landed(exchange.key, outcome);
     run_ledger();
 }
@@ -219,21 +227,26 @@ bool Groups::wants_notices(Topic topic) const
     return topic == Topic::groups && !journal_.facts().holds.empty();
 }
 
+// The check waits for a tick as well.
+Millis Groups::check_pause()
+{
+    return jitter(membership_check_interval * 3 / 4, membership_check_interval - 1'000);
+}
+
 // Without port events, an SM that restarts at its old LID shows only by what it has forgotten.
 void Groups::check_membership()
 {
     const auto witness = ledger_.oldest_membership();
-    const auto pause = [this] { return jitter(membership_check_interval * 3 / 4, membership_check_interval - 1'000); };
     if (!witness && check_due_ != forever)
-        check_due_ = now() + pause();
+        check_due_ = now() + check_pause();
     if (!witness || now() < check_due_)
         return;
     check_due_ = forever;
     const MemberRequest probe{UMAD_METHOD_GET, member_mask::member, Member::of(witness->mgid, port_gid(), {})};
     port_.sa().ask({.mad = probe.packet(), .route = usable(witness->route), .budget = membership_check_budget},
-                   [this, witness, pause](const SaReply& reply) {
+                   [this, witness](const SaReply& reply) {
                        const bool is_conclusive = reply.is_answered() && ledger_.oldest_membership() == witness;
-                       check_due_ = now() + (is_conclusive ? pause() : jitter(0, membership_check_budget));
+                       check_due_ = now() + (is_conclusive ? check_pause() : jitter(0, membership_check_budget));
                        if (is_conclusive && reply.mad.status() == status_no_records)
                            port_.reset("the SA has forgotten a membership, so the SM may have restarted");
                    });

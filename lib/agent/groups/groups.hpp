@@ -26,6 +26,7 @@ private:
     // It outlives its connection, since a request takes effect even if its sender has closed the port.
     struct Asker {
         std::weak_ptr<Connection> connection;
+        std::uint64_t connection_id;
         std::shared_ptr<Account> account;
         std::uint64_t message_id;
         SaPacket mad;
@@ -46,6 +47,7 @@ private:
     Route usable(Route route) const;
     void survey();
     void run_ledger();
+    Millis check_pause();
     void check_membership();
 
     ServedPort& port_;

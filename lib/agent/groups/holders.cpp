@@ -35,7 +35,7 @@ Holders::Holders(const Shelf& shelf, const Config& config, Guid port, Journal& j
     for (auto& [id, holder] : watched_)
         if (holder.files.empty() || !adopt_notes(holder, true))
             overlooks_holds = overlooks_holds || (journal_has_gaps && !has_ended(holder));
-    if (overlooks_holds) {
+    if (overlooks_holds && !ledger_.is_empty()) {
         report("neither the journal nor its own file says what a living process holds; no group that is known now "
                "will be left unasked");
         ledger_.share_all();
@@ -46,7 +46,7 @@ Holders::Holders(const Shelf& shelf, const Config& config, Guid port, Journal& j
 const HolderFacts* Holders::meet(HolderId id, const Peer& peer, const char* program)
 {
     maintain();
-    Watched* holder = watch(id);
+    Watched* holder = id == HolderId{} ? nullptr : watch(id);
     if (!holder || (holder->facts.user != peer.user && !peer.is_privileged()))
         return nullptr;
     adopt_news(*holder);
@@ -73,6 +73,7 @@ void Holders::read_notes()
     for (HolderListing listing(directory_.get()); const auto id = listing.next();)
         if (Watched* holder = watch(*id))
             adopt_news(*holder);
+    read_at_ = precise_now();
 }
 
 void Holders::bury_the_dead()
@@ -162,7 +163,6 @@ bool Holders::adopt_notes(Watched& holder, bool all)
         facts.pid = header->pid;
         copy_text(facts.program, std::string(header->program, sizeof header->program).c_str());
     }
-    // A note that was being written just then is read again, since its writer stamps it or sends a request about it.
     if (header)
         facts.adopted = std::max(facts.adopted, header->stamp);
     journal_.record(facts);

@@ -24,6 +24,8 @@ public:
 
     // Counts all new notes. Call it before anything may be left.
     void read_notes();
+    // On the precise clock.
+    Millis notes_read_at() const { return read_at_; }
     void bury_the_dead();
     // Makes the directory if it is missing, and opens it to the port's users.
     void maintain();
@@ -47,6 +49,7 @@ private:
     Journal& journal_;
     Ledger& ledger_;
     Fd directory_;
+    Millis read_at_ = 0;
     std::map<HolderId, Watched> watched_;
 };
 

@@ -35,6 +35,8 @@ struct Exchange {
     Millis timeout = 0;
     Millis budget = 0;
     bool send_only_once = false;
+    // A GroupRequest's id. Zero for the agent's own.
+    std::uint64_t on_behalf_of = 0;
 };
 
 // How an Exchange or a GroupRequest has ended.

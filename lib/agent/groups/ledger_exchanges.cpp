@@ -40,6 +40,7 @@ void Ledger::fly(Group& group, Flight::Purpose purpose, const MemberRequest& req
     const Millis patience = doubled_for(backoff.failures, first_patience, longest_patience);
     Exchange exchange{group.key, request, group.route, patience, patience, true};
     if (on_behalf_of) {
+        exchange.on_behalf_of = on_behalf_of->id;
         exchange.route = on_behalf_of->route;
         exchange.timeout = on_behalf_of->timeout;
         // Only the answer names an anonymous group, so it is worth having even when the program has given up.

@@ -178,6 +178,9 @@ int groups_command(CommandLine& line)
     line.footer("With no agent running, it shows what the last one wrote in its journal.\n\n"
                 "Example:\n  sacache groups --user alice 'ff12:*'");
     line.parse();
+    for (const std::string& group : filter.groups)
+        if (!parse_gid(group) && !parse_number(group) && group.find_first_of("*?[") == std::string::npos)
+            throw UsageError(fmt::format("\"{}\" is neither an MGID, a pattern nor an MLID", group));
     if (!user.empty() && !(filter.user = parse_user(user)))
         throw UsageError(fmt::format("--user: this host has no user \"{}\"", user));
 

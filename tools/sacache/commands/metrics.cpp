@@ -145,6 +145,10 @@ void add_multicast_metrics(Metrics& metrics, const Labels& labels, const nlohman
         metrics.counter("sacache_leaves_total", "Multicast leaves.", by,
                         figure(multicast, (answerer + "_leaves").c_str()));
     }
+    metrics.counter("sacache_rejoins_total", "Joins that the agent sent to restore a membership.", labels,
+                    figure(multicast, "rejoins"));
+    metrics.gauge("sacache_journal_written", "Whether the journal of multicast holds is up to date.", labels,
+                  field(multicast, "journal_written") == true);
 }
 
 void add_relay_metrics(Metrics& metrics, const Labels& port_labels, const nlohmann::json& relay)

@@ -26,6 +26,19 @@ std::string origins_text(const nlohmann::json& port)
     return has_others ? fmt::format("\nRequests to {}\n{}", printable(port_label(port)), table.text()) : "";
 }
 
+// Empty for a port with no group.
+std::string multicast_summary(const nlohmann::json& port)
+{
+    const auto count = [&](const char* name) {
+        return static_cast<std::uint64_t>(figure(field(port, "multicast"), name));
+    };
+    if (count("groups") == 0)
+        return "";
+    return fmt::format("\nMulticast on {}: {}, {}, {} broken\n", printable(port_label(port)),
+                       counted(count("groups"), "group", "groups"), counted(count("holds"), "hold", "holds"),
+                       count("broken_holds"));
+}
+
 void print_status(const nlohmann::json& status)
 {
     fmt::print("{}\n", printable(agent_summary(status)));
@@ -40,6 +53,7 @@ void print_status(const nlohmann::json& status)
     TextTable table({"PORT", "GUID", ">LID", "STATE", ">ENTRIES", ">HITS", ">MISSES", ">MERGED", ">PASSED", ">HIT RATE",
                      ">SA QUERIES"});
     std::string origins;
+    std::string groups;
     std::string signals;
     for (const nlohmann::json& port : field(status, "ports")) {
         const auto cell = [&](const char* name) { return plain_text(field(port, name)); };
@@ -47,12 +61,13 @@ void print_status(const nlohmann::json& status)
                        cell("entries"), cell("hits"), cell("misses"), cell("merged"), cell("passed"),
                        hit_rate_text(figure(port, "hits"), figure(port, "misses")), cell("sa_queries")});
         origins += origins_text(port);
+        groups += multicast_summary(port);
         if (!field(port, "signals").empty())
             signals += fmt::format("\nSignals of {}\n", printable(port_label(port)));
         for (const auto& signal : field(port, "signals").items())
             signals += fmt::format("  {:<13}{}\n", printable(signal.key()), printable(plain_text(signal.value())));
     }
-    fmt::print("\n{}{}{}", table.text(), origins, signals);
+    fmt::print("\n{}{}{}{}", table.text(), origins, groups, signals);
 }
 
 } // namespace
