@@ -4,8 +4,10 @@
 #include "base/random.hpp"
 
 #include <cstdlib>
+#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/vfs.h>
 
 namespace sacache {
 namespace {
@@ -13,9 +15,18 @@ namespace {
 // Beyond this many, an entry that says only "left" is reused before an agent has read it.
 constexpr std::size_t most_unread_entries = 1'024;
 
-// The mapping keeps the open file, and with it the lock, when the descriptor is closed.
+bool is_on_overlayfs(int file)
+{
+    struct statfs system;
+    return fstatfs(file, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
+// The mapping keeps the open file, and with it the lock, when the descriptor is closed. On overlayfs, as in a
+// container, it keeps only the file underneath, so there a descriptor has to stay open.
 bool lock_for_life(int file, HoldLock lock)
 {
+    if (is_on_overlayfs(file))
+        return take_hold_lock(file, lock) && fcntl(file, F_DUPFD_CLOEXEC, 3) >= 0;
     void* page = take_hold_lock(file, lock) ? mmap(nullptr, 1, PROT_NONE, MAP_SHARED, file, 0) : MAP_FAILED;
     if (page != MAP_FAILED && lock == HoldLock::writer)
         madvise(page, 1, MADV_DONTFORK);
