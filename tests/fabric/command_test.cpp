@@ -121,11 +121,16 @@ TEST_CASE("explain foretells whether the SA is asked")
     scene.host.start_agent();
     auto client = scene.host.cached_client();
     const std::string gid = gid_text(Fabric::gid(3));
+    auto one_path_table =
+        for_service(scene.path_to(3, UMAD_SA_METHOD_GET_TABLE), 6).add_components(path_mask::path_count);
+    one_path_table.path().reversible_numpath = 1;
     const std::tuple<Arguments, Request, const char*, const char*> cases[] = {
         {{gid}, scene.path_to(3), "miss", "hit"},
         {{gid, "--table"}, scene.path_to(3, UMAD_SA_METHOD_GET_TABLE), "miss", "hit"},
         {{std::to_string(scene.fabric.lid(3))}, scene.path_to_lid_of(3), "miss", "hit"},
         {{gid, "--service-id", "4"}, for_service(scene.path_to(3), 4), "miss", "hit"},
+        {{gid, "--service-id", "6", "--table", "--paths", "1"}, one_path_table, "miss", "hit"},
+        {{gid, "--service-id", "6"}, for_service(scene.path_to(3), 6), "hit", "hit"},
         {{gid, "--service-id", "5"}, for_service(scene.path_to(3), 5), "passed", "passed"},
         {{gid, "--service-id", "0x1060cbc"}, for_service(scene.path_to(3), 0x1060cbc), "miss", "miss"},
         {{gid, "--source", gid_text(Fabric::gid(2))}, path_by_gid(Fabric::gid(2), Fabric::gid(3)), "passed", "passed"},

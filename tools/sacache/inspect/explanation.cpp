@@ -21,6 +21,13 @@ const char* why_not_cacheable(const QueryKey& key, const PortState& port)
     return "only paths from the local port are cached";
 }
 
+// As the agent does before it asks the SA, in Store::learn_from_shared().
+bool find_shared_path(const Cache& cache, const QueryKey& key, Millis oldest, Answer& answer)
+{
+    return asks_for_one_path(key, cache.settings().port.lmc) && cache.find(shared_path_key(key), oldest, answer) &&
+           !answer.is_spilled() && is_answer_to(key, PathView(answer.record));
+}
+
 } // namespace
 
 Explanation explain(const Cache& cache, const QueryKey& key, const Caller& caller, Mode mode, Millis now)
@@ -41,7 +48,8 @@ Explanation explain(const Cache& cache, const QueryKey& key, const Caller& calle
         return verdict(passed, why_not_cacheable(key, settings.port));
 
     Answer answer;
-    const bool fresh = cache.find(key, now - decision.max_age, answer);
+    const Millis oldest = now - decision.max_age;
+    const bool fresh = cache.find(key, oldest, answer) || find_shared_path(cache, key, oldest, answer);
     if (fresh || cache.find(key, -forever, answer))
         if (const auto records = records_of(cache, answer); !records.empty())
             record = records[0];
