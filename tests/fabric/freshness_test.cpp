@@ -126,6 +126,17 @@ TEST_CASE("LIDs that a restarted OpenSM reassigns are followed within 35 s, with
         scene.check_answer(client, request);
 }
 
+TEST_CASE("after a failover to an SM on another host, its answers replace the old ones and are cached")
+{
+    Scene scene(with_qos, "audit_interval = \"2s\"\n");
+    listening_client(scene);
+    scene.fabric.change_qos_policy(qos_policy_with_default_sl(2));
+    scene.fabric.fail_over_to(9);
+    auto client = scene.host.cached_client();
+    CHECK(eventually([&] { return sl_of(client.ask(scene.path_to(5))) == 2 && scene.is_hit(client, scene.path_to(5)); },
+                     35s));
+}
+
 TEST_CASE("the agent subscribes again after OpenSM restarts")
 {
     Scene scene({}, "audit_interval = \"2s\"\n");

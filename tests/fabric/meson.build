@@ -6,4 +6,4 @@ test('fabric',
     'warm_test.cpp',
     include_directories: project_includes, dependencies: [doctest_main, test_support, json],
     override_options: quick_build, cpp_args: no_sanitizer),
-  suite: 'fabric', depends: fabric_programs, timeout: 240)
+  suite: 'fabric', depends: fabric_programs, timeout: 600)

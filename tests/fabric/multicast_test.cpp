@@ -388,6 +388,19 @@ TEST_CASE("after OpenSM restarts, a sleeping holder's membership is back within 
     CHECK(scene.leaves_within(2s));
 }
 
+TEST_CASE("after a failover to an SM on another host, a sleeping holder's membership is back within 15 s" *
+          doctest::test_suite("waiting"))
+{
+    GroupScene scene({}, "");
+    auto holder = scene.holder();
+    scene.fabric.fail_over_to(9);
+    auto witness = scene.host.plain_client();
+    const auto state = [&] { return witness.join_state(scene.group, scene.host.gid()); };
+    CHECK(eventually([&] { return state() == 1; }, 15s));
+    holder.kill();
+    CHECK(eventually([&] { return state() == 0; }, 2s));
+}
+
 TEST_CASE("a hold that cannot be restored after OpenSM restarts is shown as broken" * doctest::test_suite("waiting"))
 {
     GroupScene scene({}, "");

@@ -149,7 +149,7 @@ void Fabric::start_sm(Lids lids)
     const auto log = directory_ / "opensm.log";
     std::filesystem::remove(log);
 
-    auto command = on_node("sm", build_path("tests/support/libsa-tap.so") + " " + options_.sm_preload);
+    auto command = on_node(sm_node_, build_path("tests/support/libsa-tap.so") + " " + options_.sm_preload);
     command.arguments = {"opensm", "--config", directory_ / "opensm.conf"};
     auto& process = sm_.emplace(command.with(SA_TAP_VARIABLE, traffic_file())
                                     .with("OSM_CACHE_DIR", directory())
@@ -178,6 +178,12 @@ void Fabric::move_to_new_lid(int host)
     for (const auto& [other, taken] : moved_)
         block = std::max(block, taken + 1);
     moved_[host] = block;
+    restart_sm();
+}
+
+void Fabric::fail_over_to(int host)
+{
+    sm_node_ = FatTree::name(host);
     restart_sm();
 }
 

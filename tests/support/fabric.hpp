@@ -50,6 +50,9 @@ public:
     void restart_sm(Lids lids = Lids::kept);
     // Restarts OpenSM so that this host, and no other, has a LID that nobody had.
     void move_to_new_lid(int host);
+    // Kills OpenSM and starts another on that host, so that the SM's LID changes. Programs that are already running
+    // keep the old one, because ibsim never updates their sysfs.
+    void fail_over_to(int host);
     Process& sm();
     // These have OpenSM read the file and sweep, and return at once. They raise no trap.
     void change_partitions(const std::string& partitions);
@@ -67,6 +70,7 @@ private:
     SaTraffic traffic_;
     Process simulator_;
     std::optional<Process> sm_;
+    std::string sm_node_ = "sm";
     int lid_rotation_ = 0;
     std::map<int, int> moved_;
     std::map<int, Host> hosts_;
