@@ -6,16 +6,16 @@ project('sacache', 'c', 'cpp',
     'c_std=c99',
     'cpp_std=c++20',
     'warning_level=2',
-    # One translation unit a folder parses the heavy headers once, and lets the compiler inline the whole hit path.
+    # One translation unit a target parses the heavy headers once, and lets the compiler inline the whole hit path.
     'unity=on',
-    'unity_size=40',
+    'unity_size=100',
   ])
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments('-D_GNU_SOURCE', language: ['c', 'cpp'])
 add_project_arguments('-Wshadow', '-Wno-missing-field-initializers', language: 'cpp')
 sanitized = get_option('b_sanitize') != 'none'
-# For code that only parses and prints, which is built for a short compile time.
+# For code off the hit path, which waits for the SA or for people, and is built for a short compile time.
 cold_code = ['optimization=' + (get_option('optimization') == '0' ? '0' : '1'), 'debug=false']
 
 project_includes = include_directories('include', 'lib')

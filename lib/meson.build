@@ -77,11 +77,6 @@ switch = declare_dependency(
   link_with: static_library('switch', switch_sources, kwargs: client_options),
   dependencies: common)
 
-table_writer = declare_dependency(
-  link_with: static_library('table_writer',
-    'table/published_file.cpp', 'table/replica_writer.cpp', 'table/table_writer.cpp', dependencies: common),
-  dependencies: common)
-
 fmt = dependency('fmt')
 json = dependency('nlohmann_json')
 

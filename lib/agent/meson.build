@@ -1,44 +1,99 @@
-subdir('config')
+# Few libraries, because each is one translation unit, and parsing the heavy headers is most of the build's time.
 
-agent_core = declare_dependency(
-  link_with: static_library('agent_core',
-    'api/api_service.cpp',
-    'core/connection.cpp',
-    'core/device.cpp',
+agent_config = declare_dependency(
+  link_with: static_library('agent-config',
+    'config/config.cpp',
+    'config/relay_settings.cpp',
+    'config/rules.cpp',
+    'config/section.cpp',
+    'config/whole_file.cpp',
+    'config/words.cpp',
+    dependencies: [common, fmt, dependency('tomlplusplus')],
+    override_options: cold_code),
+  dependencies: [common, fmt])
+
+# The ibacm provider uses it too.
+mnl = dependency('libmnl')
+neighbour_table = declare_dependency(
+  link_with: static_library('neighbour-table', 'neighbours/neighbour_table.cpp',
+    include_directories: project_includes, gnu_symbol_visibility: 'inlineshidden', pic: true, dependencies: mnl),
+  dependencies: mnl)
+
+# Decisions, formats and files: all that needs no port, which tests and fuzzers therefore drive directly.
+logic_dependencies = [agent_config, dependency('libsodium')]
+agent_logic = declare_dependency(
+  link_with: static_library('agent-logic',
+    '../mad/node_record.cpp',
+    '../table/published_file.cpp',
+    '../table/replica_writer.cpp',
+    '../table/table_writer.cpp',
+    'cm/switchboard.cpp',
     'core/event_loop.cpp',
-    'core/peer.cpp',
-    'core/port_monitor.cpp',
     'core/report.cpp',
-    'core/sa_client.cpp',
-    'core/served_port.cpp',
     'core/store.cpp',
     'freshness/audit_sample.cpp',
-    'freshness/auditor.cpp',
-    'freshness/subscriptions.cpp',
-    'paths/queries.cpp',
+    'groups/facts.cpp',
+    'groups/journal.cpp',
+    'groups/journal_format.cpp',
+    'groups/ledger.cpp',
+    'groups/ledger_exchanges.cpp',
+    'groups/ledger_requests.cpp',
     'paths/replica_contents.cpp',
-    'paths/replicator.cpp',
-    'plugins/plugin_list.cpp',
-    dependencies: [table_writer, agent_config, fmt, json, ibumad, ibverbs]),
-  dependencies: [table_writer, agent_config, fmt, json, ibumad, ibverbs])
+    'relay/datagram.cpp',
+    'relay/key_file.cpp',
+    'relay/listener.cpp',
+    'relay/publisher.cpp',
+    'snapshot/format.cpp',
+    'snapshot/moment.cpp',
+    'snapshot/saved_class.cpp',
+    'warm/address.cpp',
+    'warm/host_files.cpp',
+    'warm/hostlist.cpp',
+    'warm/node_index.cpp',
+    'warm/targets.cpp',
+    dependencies: logic_dependencies,
+    override_options: cold_code),
+  dependencies: logic_dependencies)
 
-# Each further service is a folder and a library of its own, and adds itself to this list.
-agent_services = []
-subdir('warm')
-subdir('relay')
-subdir('groups')
-subdir('snapshot')
-subdir('cm')
-subdir('neighbours')
-
+agent_dependencies = [agent_logic, neighbour_table, json, ibumad, ibverbs]
 agent = declare_dependency(
   link_with: static_library('agent',
+    'api/api_service.cpp',
+    'cm/dispatcher.cpp',
+    'core/connection.cpp',
+    'core/device.cpp',
+    'core/peer.cpp',
+    'core/port_monitor.cpp',
+    'core/sa_client.cpp',
+    'core/served_port.cpp',
+    'freshness/auditor.cpp',
+    'freshness/subscriptions.cpp',
+    'groups/groups.cpp',
+    'groups/holders.cpp',
+    'groups/listing.cpp',
     'host.cpp',
     'host_control.cpp',
+    'neighbours/neighbour_watch.cpp',
+    'paths/queries.cpp',
+    'paths/replicator.cpp',
+    'plugins/plugin_list.cpp',
     'process.cpp',
+    'relay/group_socket.cpp',
+    'relay/listener_role.cpp',
+    'relay/relay_role.cpp',
+    'relay/relaying.cpp',
     'residence.cpp',
     'server.cpp',
     'services.cpp',
+    'snapshot/file.cpp',
+    'snapshot/restoration.cpp',
+    'snapshot/snapshots.cpp',
+    'warm/job.cpp',
+    'warm/node_directory.cpp',
+    'warm/paced_queries.cpp',
+    'warm/path_fetch.cpp',
+    'warm/warmer.cpp',
     cpp_args: '-DSACACHE_VERSION="@0@"'.format(meson.project_version()),
-    dependencies: [agent_services, agent_core]),
-  dependencies: [agent_services, agent_core])
+    dependencies: agent_dependencies,
+    override_options: cold_code),
+  dependencies: agent_dependencies)

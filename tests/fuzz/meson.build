@@ -1,11 +1,8 @@
-# The agent's parsers are compiled here again, so that fuzzing need not build the agent.
 fuzz_targets = declare_dependency(
   link_whole: static_library('fuzz-targets',
     'files.cpp', 'libfuzzer.cpp', 'mads.cpp', 'messages.cpp', 'peers.cpp', 'tables.cpp', 'target.cpp', 'words.cpp',
-    '../../lib/agent/groups/facts.cpp', '../../lib/agent/groups/journal_format.cpp',
-    '../../lib/agent/paths/replica_contents.cpp',
     dependencies: [test_support, common, fmt], override_options: quick_build),
-  dependencies: [test_support, cm_switchboard, destinations, relay_protocol, snapshot_format])
+  dependencies: [test_support, agent_logic])
 
 fuzz_driver = executable('fuzz-driver', 'driver.cpp', dependencies: fuzz_targets, override_options: quick_build)
 foreach name : [

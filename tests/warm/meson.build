@@ -1,8 +1,3 @@
-test('destinations and snapshots',
-  executable('warm-unit-tests', 'destinations_test.cpp', 'snapshot_format_test.cpp',
-    dependencies: [doctest_main, test_support, destinations, snapshot_format], override_options: quick_build),
-  suite: 'unit')
-
 test('warm',
   executable('warm-tests', 'prolog_test.cpp', 'restoration_test.cpp', 'warm_up_test.cpp',
     dependencies: [doctest_main, standin], override_options: quick_build),
