@@ -77,6 +77,13 @@ switch = declare_dependency(
   link_with: static_library('switch', switch_sources, kwargs: client_options),
   dependencies: common)
 
+# For the agent and the ibacm provider.
+mnl = dependency('libmnl')
+neighbour_table = declare_dependency(
+  link_with: static_library('neighbour-table', 'neighbours/neighbour_table.cpp',
+    include_directories: project_includes, gnu_symbol_visibility: 'inlineshidden', pic: true, dependencies: mnl),
+  dependencies: mnl)
+
 fmt = dependency('fmt')
 json = dependency('nlohmann_json')
 

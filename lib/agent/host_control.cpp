@@ -68,18 +68,20 @@ void Host::run_command(Connection& connection, std::uint64_t id, const nlohmann:
         return connection.send_json(id, {{"flushed", entries}});
     }
 
-    // A service's command goes to one port: the one that it names, or else the first that is up.
+    // A service's command goes to one port: the one that it names, or else the one that programs get by default.
     if (ports.empty() || stopping_)
         throw std::runtime_error("the agent serves no port");
-    const auto active = std::ranges::find_if(ports, [](const ServedPort* port) { return port->state().active; });
+    const auto usual = ports.size() > 1 ? read_local_port(nullptr, 0) : std::nullopt;
+    const ServedPort* chosen = *std::ranges::max_element(ports, {}, [&](const ServedPort* port) {
+        return std::pair(usual && usual->guid == port->state().guid, port->state().active);
+    });
     last_used_ = loop_.now();
-    for (const auto& service : (active == ports.end() ? ports.front() : *active)->services())
+    for (const auto& service : chosen->services())
         if (service->control(connection, id, request))
             return;
     throw std::runtime_error(fmt::format("the agent knows no command \"{}\" (is it of an older version?)", command));
 }
 
-// In libibumad's order, so that the first active one is the port that programs get by default.
 std::vector<ServedPort*> Host::ports_for(const Peer& peer, const nlohmann::json& request)
 {
     const auto wanted = request.value("port", std::string());

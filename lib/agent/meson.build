@@ -12,13 +12,6 @@ agent_config = declare_dependency(
     override_options: cold_code),
   dependencies: [common, fmt])
 
-# The ibacm provider uses it too.
-mnl = dependency('libmnl')
-neighbour_table = declare_dependency(
-  link_with: static_library('neighbour-table', 'neighbours/neighbour_table.cpp',
-    include_directories: project_includes, gnu_symbol_visibility: 'inlineshidden', pic: true, dependencies: mnl),
-  dependencies: mnl)
-
 # Decisions, formats and files: all that needs no port, which tests and fuzzers therefore drive directly.
 logic_dependencies = [agent_config, dependency('libsodium')]
 agent_logic = declare_dependency(

@@ -66,7 +66,7 @@ struct PathMiss {
                                       ? Client::Lookup::wire
                                       : client.look_up(key, now, max_age_of(query), answer);
     if (lookup == Client::Lookup::hit && query.mode != SACACHE_REFRESH && !answer.is_spilled()) [[likely]] {
-        store(&path, answer.record);
+        copy_fixed<sizeof path, std::uint64_t>(&path, answer.record.data());
         session.count_hit();
         return SACACHE_HIT;
     }

@@ -80,7 +80,7 @@ public:
         return look_up(last_plan_, key, now, max_age, answer);
     }
 
-    void count_hit() { poke(counters_->hits, counters_->hits + 1); }
+    [[gnu::always_inline]] void count_hit() { poke(counters_->hits, counters_->hits + 1); }
     void count_passed() { poke(counters_->passed, counters_->passed + 1); }
 
     // Connects and says hello, unless that is done already or has failed a moment ago.

@@ -13,6 +13,7 @@ namespace sacache {
 namespace {
 
 constexpr Millis pause_after_start = 5'000;
+constexpr char private_path_start[] = "/tmp/sacache-";
 
 Fd new_socket()
 {
@@ -56,7 +57,7 @@ RunDirectory::RunDirectory()
         std::snprintf(path_, sizeof path_, "%s", system_path);
     } else {
         // Not XDG_RUNTIME_DIR or /dev/shm: batch jobs lack the one, and a logout empties both.
-        std::snprintf(path_, sizeof path_, "/tmp/sacache-%u", geteuid());
+        std::snprintf(path_, sizeof path_, "%s%u", private_path_start, geteuid());
     }
     if (used >= sizeof path_)
         path_[0] = 0;
@@ -64,7 +65,9 @@ RunDirectory::RunDirectory()
 
 Fd RunDirectory::open() const
 {
-    Fd directory(openat(AT_FDCWD, path_, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    // Anybody can plant a link under a name in /tmp.
+    const bool is_in_tmp = std::strncmp(path_, private_path_start, sizeof private_path_start - 1) == 0;
+    Fd directory(openat(AT_FDCWD, path_, O_RDONLY | O_DIRECTORY | O_CLOEXEC | (is_in_tmp ? O_NOFOLLOW : 0)));
     struct stat file;
     if (directory && (fstat(directory.get(), &file) != 0 || !is_trusted_file(file))) {
         errno = EPERM;

@@ -41,7 +41,9 @@ const char* locate_plugin(const char* name, char* path)
         if (!find_own_directory(installed))
             return "sacache's library directory is unknown";
         const std::size_t used = std::strlen(installed);
-        std::snprintf(installed + used, sizeof installed - used, "/sacache/%s.so", name);
+        const std::size_t room = sizeof installed - used;
+        if (std::snprintf(installed + used, room, "/sacache/%s.so", name) >= static_cast<int>(room))
+            return "its name is too long";
     }
     if (!realpath(*name == '/' ? name : installed, path))
         return std::strerror(errno);

@@ -66,7 +66,7 @@ private:
                slot.sequence.unchanged_since(version) && fits(answer);
     }
 
-    bool fits(const Answer& answer) const
+    [[gnu::always_inline]] bool fits(const Answer& answer) const
     {
         const Framing& framing = answer.framing;
         const std::uint64_t used = sa_header_size + framing.records_size;

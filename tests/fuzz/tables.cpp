@@ -83,7 +83,7 @@ Input sound_table()
     Input file(geometry.file_size());
     change_at<TableHeader>(file, 0, [&](TableHeader& header) {
         header.geometry = geometry;
-        header.settings.write({.policy = {.max_age = 1, .rule_count = 2}});
+        header.settings.write({.policy = {.max_age = 1, .rule_count = 2}, .index = {.homes = geometry.most_homes()}});
     });
     for (std::uint32_t number = 0; number < stored_paths; ++number) {
         Answer answer{framing_of(number + 1 == stored_paths ? 2 : 1), 0, stored_record(number)};
@@ -98,7 +98,7 @@ Input sound_table()
             slot.answer.write(answer);
         });
         const std::uint64_t hash = stored_key(number).hash(geometry.seed);
-        std::size_t cell = geometry.index_offset() + scale_hash(hash, geometry.index_homes()) * sizeof(IndexCell);
+        std::size_t cell = geometry.index_offset() + scale_hash(hash, geometry.most_homes()) * sizeof(IndexCell);
         while (load<IndexCell>(&file[cell]) != 0)
             cell += sizeof(IndexCell);
         store(&file[cell], index_tag(hash) | (number + 1));
@@ -131,7 +131,7 @@ void read_table(Bytes input)
             QueryKey key = stored_key(number);
             CallerPolicy(settings.policy, {"fuzz"}).decide(key);
             Answer answer;
-            if (!reader.find(key, settings.generation, answer))
+            if (!reader.find(key, key.hash(reader.seed()), settings.index, answer))
                 continue;
             expect(answer.framing.length <= sa_header_size + sound.size(), "a response is no larger than its table");
             // As large as a client makes it.
@@ -140,7 +140,7 @@ void read_table(Bytes input)
             if (answer.is_spilled() && !reader.read_ring(answer, records.data()))
                 continue;
             expect(is_resealed || load<RecordWords>(records.data()) == stored_record(number), "damage is a miss");
-            found += reader.read_slot(number % reader.capacity(), settings.generation, key, answer);
+            found += reader.read_slot(number % reader.capacity(), settings.index.generation, key, answer);
         }
     expect(found == stored_paths || file != sound, "a sound table answers");
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "agent/neighbours/neighbour_table.hpp"
 #include "base/hash.hpp"
+#include "neighbours/neighbour_table.hpp"
 
 #include <infiniband/acm.h>
 #include <string_view>

@@ -1,7 +1,7 @@
 // The host's network interfaces, by index. Zero means none.
 #pragma once
 
-#include "agent/neighbours/neighbour_table.hpp"
+#include "neighbours/neighbour_table.hpp"
 
 namespace sacache::ibacm {
 

@@ -31,7 +31,7 @@ public:
     {
         for (const Shape shape : {Shape::preferred, Shape::get, Shape::exact, Shape::table_of_one, Shape::table}) {
             const QueryKey key = key_in(shape);
-            Answer answer;
+            Answer answer{};
             if (!asks_for_one_path(key, lmc_) || !has(key, answer) || answer.is_spilled())
                 continue;
             if (const auto path = load<ibv_path_record>(answer.record.data()); shape == Shape::exact || accepts(path))

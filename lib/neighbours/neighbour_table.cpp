@@ -1,4 +1,4 @@
-#include "agent/neighbours/neighbour_table.hpp"
+#include "neighbours/neighbour_table.hpp"
 
 #include <libmnl/libmnl.h>
 #include <linux/rtnetlink.h>
