@@ -36,6 +36,21 @@ int register_through_switch(int port_id, const Registration& registration, Call 
     return agent;
 }
 
+template <auto ours, auto theirs, class... Arguments>
+[[gnu::noinline]] int call_any_port(int port_id, Arguments... arguments)
+{
+    Port* port = Ports::find(port_id);
+    return port ? (port->*ours)(arguments...) : (real().*theirs)(port_id, arguments...);
+}
+
+// The switch's function if the port has a switch, else libibumad's. For the first port it is a compare and a jump.
+template <auto ours, auto theirs, class... Arguments>
+[[gnu::always_inline]] inline int call_port(int port_id, Arguments... arguments)
+{
+    Port* port = Ports::find_first(port_id);
+    return port ? (port->*ours)(arguments...) : call_any_port<ours, theirs>(port_id, arguments...);
+}
+
 } // namespace
 
 #pragma GCC visibility push(default)
@@ -89,27 +104,22 @@ int umad_register2(int port_fd, umad_reg_attr* attr, uint32_t* agent_id)
 
 int umad_unregister(int portid, int agentid)
 {
-    Port* port = Ports::find(portid);
-    return port ? port->unregister(agentid) : real().unregister(portid, agentid);
+    return call_port<&Port::unregister, &RealUmad::unregister>(portid, agentid);
 }
 
 int umad_send(int portid, int agentid, void* umad, int length, int timeout_ms, int retries)
 {
-    Port* port = Ports::find(portid);
-    return port ? port->send(agentid, umad, length, timeout_ms, retries)
-                : real().send(portid, agentid, umad, length, timeout_ms, retries);
+    return call_port<&Port::send, &RealUmad::send>(portid, agentid, umad, length, timeout_ms, retries);
 }
 
 int umad_recv(int portid, void* umad, int* length, int timeout_ms)
 {
-    Port* port = Ports::find(portid);
-    return port ? port->receive(umad, length, timeout_ms) : real().recv(portid, umad, length, timeout_ms);
+    return call_port<&Port::receive, &RealUmad::recv>(portid, umad, length, timeout_ms);
 }
 
 int umad_poll(int portid, int timeout_ms)
 {
-    Port* port = Ports::find(portid);
-    return port ? port->poll(timeout_ms) : real().poll(portid, timeout_ms);
+    return call_port<&Port::poll, &RealUmad::poll>(portid, timeout_ms);
 }
 
 int umad_get_fd(int portid)

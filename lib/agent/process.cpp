@@ -7,6 +7,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <malloc.h>
 #include <sched.h>
 #include <sys/resource.h>
 
@@ -66,6 +67,8 @@ int run_agent(const AgentOptions& options)
     std::signal(SIGPIPE, SIG_IGN);
     std::signal(SIGXFSZ, SIG_IGN);
     umask(022);
+    // Left to itself, malloc would keep the memory of every table of the whole fabric that passes through.
+    mallopt(M_MMAP_THRESHOLD, 128 << 10);
     raise_limit(RLIMIT_NOFILE);
     raise_limit(RLIMIT_FSIZE);
 

@@ -29,8 +29,10 @@ namespace {
 
 } // namespace
 
-[[gnu::hot]] Plugin::Verdict QueryPlugin::offer(Port& port, const Outgoing& outgoing)
+[[gnu::hot]] Plugin::Verdict QueryPlugin::offer(Port& port, const Outgoing& offered)
 {
+    // A copy stays in registers, where the original would be read again after every store.
+    const Outgoing outgoing = offered;
     if (!can_be_answered(port, outgoing)) [[unlikely]]
         return Verdict::pass;
     Client& client = port.client();
@@ -41,13 +43,13 @@ namespace {
     const Millis now = coarse_now();
     client.sync(now);
     if (!client.still_holds(plan_) || !shape_.matches(outgoing.header.addr, outgoing.mad)) [[unlikely]]
-        if (!learn_shape(client, outgoing))
+        if (!learn_shape(client, offered))
             return Verdict::pass;
 
     Answer answer;
     if (client.look_up(plan_, shape_.key(), now, forever, answer) != Client::Lookup::hit ||
         !respond_from_cache(port, outgoing, answer)) [[unlikely]]
-        return miss(port, outgoing);
+        return miss(port, offered);
     client.count_hit();
     return Verdict::taken;
 }

@@ -20,6 +20,12 @@ public:
         return find_by_watch_fd(id);
     }
 
+    // Looks only at the first entry, whose id is zero until it has been used.
+    [[gnu::always_inline]] static Port* find_first(int id)
+    {
+        return id > 0 && entries_[0].id.load(std::memory_order_acquire) == id ? entries_[0].port : nullptr;
+    }
+
     // As libibumad's. The switch is put in only on an InfiniBand port, and only if SACACHE_MODE allows.
     static int open(const char* device, int number, Port::AttachPlugins attach_plugins);
     static int close(int id);

@@ -1,7 +1,5 @@
 #include "agent/paths/replica_contents.hpp"
 
-#include <unordered_map>
-
 namespace sacache {
 
 QueryKey replica_query(const PathClass& path_class, const PortState& port)
@@ -25,7 +23,9 @@ bool ReplicaCollector::add(const QueryKey& query, MadView response, const ib_mad
     contents_.table_framing = framing->for_one_record(UMAD_SA_METHOD_GET_TABLE, pads_plain_responses_);
 
     const std::size_t first = contents_.paths.size();
-    std::unordered_map<Lid, unsigned> gids_of_port;
+    contents_.paths.reserve(first == 0 ? response.record_count() : 0);
+    std::vector<std::uint16_t> gids_at_lid(raw(first_multicast_lid));
+    const auto gids_of_port = [&](Lid lid) -> std::uint16_t& { return gids_at_lid[raw(base_lid(lid, port_.lmc))]; };
     for (std::size_t i = 0; i < response.record_count(); ++i) {
         const auto record = response.record<RecordWords>(i);
         const PathView path(record);
@@ -38,15 +38,15 @@ bool ReplicaCollector::add(const QueryKey& query, MadView response, const ib_mad
                                      (path.slid() == port_.lid && path.dlid() == base_lid(path.dlid(), port_.lmc));
         if (!is_first_choice || !is_unicast(path.dlid()))
             continue;
-        ++gids_of_port[base_lid(path.dlid(), port_.lmc)];
+        ++gids_of_port(path.dlid());
         contents_.paths.push_back({record, asked_at});
     }
 
     for (std::size_t i = first; i < contents_.paths.size(); ++i) {
         ReplicaPath& path = contents_.paths[i];
-        path.answers_dlid = gids_of_port[base_lid(PathView(path.record).dlid(), port_.lmc)] == 1;
+        path.answers_dlid = gids_of_port(PathView(path.record).dlid()) == 1;
     }
-    if (gids_of_port[port_.lid] > 1)
+    if (is_unicast(port_.lid) && gids_of_port(port_.lid) > 1)
         contents_.answers_slid = false;
     return true;
 }
