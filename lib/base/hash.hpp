@@ -1,4 +1,5 @@
 // Seeded hashing for indexes and for noticing damage. It is no defence against forgery.
+// The join journal stores hash_bytes(), so its results are part of that format.
 #pragma once
 
 #include "base/bytes.hpp"

@@ -2,6 +2,7 @@
 #include "model_world.hpp"
 #include "support/files.hpp"
 
+#include <bit>
 #include <doctest/doctest.h>
 #include <filesystem>
 
@@ -36,6 +37,15 @@ struct JournalBench {
 };
 
 } // namespace
+
+// The file is from a little-endian host, and must never be written again.
+TEST_CASE("a journal of version 1 opens whole" * doctest::skip(std::endian::native != std::endian::little))
+{
+    const std::string file = read_file(source_path("tests/unit/groups/journal-1.bin"));
+    const JournalContents contents = parse_journal(std::vector<std::uint8_t>(file.begin(), file.end()), some_boot);
+    CHECK(contents.damage == "");
+    CHECK(encode_journal(contents.facts, some_boot) == encode_journal(some_facts(), some_boot));
+}
 
 TEST_CASE("a journal with any one byte changed is reported, and loses nothing")
 {
