@@ -1,8 +1,7 @@
 # Code that runs inside other people's programs: errors are values there, and nothing is visible from outside.
 client_args = ['-fno-exceptions', '-fno-plt', '-ffunction-sections', '-fdata-sections']
-if not sanitized
-  client_args += '-fno-rtti'
-endif
+# UBSan's check of virtual calls needs descriptors of its own, which a program may not have to spare.
+client_args += sanitized ? '-fno-sanitize=vptr' : '-fno-rtti'
 
 # The library finds the program by a relative path, so that an installation can be moved.
 bindir = get_option('prefix') / get_option('bindir')

@@ -30,8 +30,13 @@ public:
     {
         if (fd_ >= 0) {
             const int cause = errno;
+#ifdef __SANITIZE_THREAD__
+            // ThreadSanitizer has to see it, or takes the number's next use for a race.
+            close(fd_);
+#else
             // Not close(), which is a cancellation point, and which ibsim claims for every number from 1024 up.
             syscall(SYS_close, fd_);
+#endif
             errno = cause;
         }
         fd_ = fd;

@@ -34,8 +34,9 @@ bool find_own_directory(char* directory)
 bool find_own_program(char* program)
 {
     // From the library directory or one below it, installed and in the build tree; and from the program itself.
-    constexpr const char* places[] = {SACACHE_LIBDIR_TO_BINDIR, "../" SACACHE_LIBDIR_TO_BINDIR, "../tools/sacache",
-                                      "../../tools/sacache", "."};
+    constexpr const char* from_below = "../" SACACHE_LIBDIR_TO_BINDIR;
+    constexpr const char* places[] = {SACACHE_LIBDIR_TO_BINDIR, from_below, "../tools/sacache", "../../tools/sacache",
+                                      "."};
     struct stat home;
     if (find_own_directory(program) && stat(program, &home) == 0) {
         const std::size_t length = std::strlen(program);

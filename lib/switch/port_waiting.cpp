@@ -13,6 +13,8 @@ namespace {
 
 // How long a thread stays where nothing of ours can wake it.
 constexpr Millis blind_slice = 10;
+// The same inside ibsim's poll. A timer that is due before the scheduler's next tick costs each MAD microseconds.
+constexpr Millis simulated_slice = 25;
 // The same, while it has two things to wait for and can wait for only one.
 constexpr Millis divided_slice = 1;
 constexpr Millis listening_slice = 100;
@@ -223,7 +225,7 @@ Port::Sleep Port::plan_sleep(Millis deadline)
     }
     if (is_simulated() && !relay_.is_running()) {
         plan.simulated_wire = id();
-        wake_within(pumps ? divided_slice : blind_slice);
+        wake_within(pumps ? divided_slice : simulated_slice);
         return plan;
     }
     if (!is_simulated())

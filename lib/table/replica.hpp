@@ -81,10 +81,10 @@ public:
     {
         if (!(key.mask & path_mask::sgid) && !header_.answers_slid)
             return false;
-        const bool found =
-            (key.mask & path_mask::dgid) ? find(key.path().dgid().guid(), answer) : find(key.path().dlid(), answer);
+        if (!((key.mask & path_mask::dgid) ? find(key.path().dgid().guid(), answer) : find(key.path().dlid(), answer)))
+            return false;
         answer.framing = key.method() == UMAD_METHOD_GET ? header_.get_framing : header_.table_framing;
-        return found && is_answer_to(key, PathView(answer.record));
+        return is_answer_to(key, PathView(answer.record));
     }
 
     // These three fill in the record and its time, but no framing.

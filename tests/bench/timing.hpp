@@ -49,12 +49,11 @@ template <typename Lookup>
 double time_lookups(const std::vector<Peer>& peers, Lookup lookup, clockid_t clock = CLOCK_THREAD_CPUTIME_ID)
 {
     look_up_all(peers, lookup);
-    double count = 0;
+    size_t count = 0;
     const double start = nanoseconds_on(clock);
-    for (const auto end = Clock::now() + 20ms; count == 0 || Clock::now() < end;
-         count += static_cast<double>(peers.size()))
+    for (const auto end = Clock::now() + 20ms; count == 0 || Clock::now() < end; count += peers.size())
         look_up_all(peers, lookup);
-    return (nanoseconds_on(clock) - start) / count;
+    return (nanoseconds_on(clock) - start) / static_cast<double>(count);
 }
 
 } // namespace sacache::test

@@ -77,8 +77,9 @@ static void receive_mad(void* umad)
 static void fork_sleeper(void)
 {
     const pid_t child = fork();
-    while (child == 0)
-        pause();
+    if (child == 0)
+        for (;;)
+            pause();
     printf("%d", child);
 }
 

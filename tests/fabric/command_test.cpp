@@ -212,6 +212,9 @@ TEST_CASE("the agent serves a socket that systemd hands it, and leaves it in pla
     Command command{{"systemd-socket-activate", "--seqpacket", "--listen", socket}, {}, scene.host.directory()};
     for (const auto& variable : scene.host.plain().environment)
         command.arguments.push_back("--setenv=" + variable.first + "=" + variable.second);
+    for (const std::string name : {"ASAN_OPTIONS", "LSAN_OPTIONS", "UBSAN_OPTIONS"})
+        if (const char* value = std::getenv(name.c_str()))
+            command.arguments.push_back("--setenv=" + name + "=" + value);
     command.arguments.insert(command.arguments.end(), {sacache_program(), "agent"});
     Process activator(command);
     REQUIRE(eventually([&] { return contains(activator.errors(), "Listening"); }));

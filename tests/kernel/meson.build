@@ -5,3 +5,6 @@ if not sanitized
   test('kernel', executable('kernel-tests', 'boot.cpp', dependencies: standin, override_options: quick_build),
     suite: 'kernel', depends: [scale_programs, guest_tests, cm_rank], timeout: 900)
 endif
+
+# rig/run compiles this itself, for each boot's SM LID. The target is there for the linter.
+shared_module('roce-address', 'rig/roce_address.c', c_args: '-DSM_LID=1', dependencies: dl, build_by_default: false)

@@ -84,6 +84,7 @@ void remove_address(void* address) noexcept
 }
 
 template <Request::Call call>
+// NOLINTNEXTLINE(bugprone-exception-escape): only the first instance() can throw, and open_device made that call.
 int take_request(void* source, acm_msg* message, std::uint64_t client) noexcept
 {
     Resolver::instance().resolve(context_as<LocalAddress>(source), Request(*message, client, call));
@@ -96,6 +97,7 @@ int handle_event(void* /*port*/, ibv_event_type /*type*/) noexcept
     return 0;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only the first instance() can throw, and open_device made that call.
 void query_perf(void* endpoint, std::uint64_t* values, std::uint8_t* count) noexcept
 {
     for (const std::uint64_t value : Resolver::instance().counters_of(context_as<Endpoint>(endpoint)))

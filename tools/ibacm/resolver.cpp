@@ -104,6 +104,7 @@ std::array<std::uint64_t, ACM_MAX_COUNTER> Resolver::counters_of(const Endpoint&
 }
 
 // The lookup may have ended meanwhile, with its endpoint or by its deadline.
+// NOLINTNEXTLINE(bugprone-exception-escape): only the first instance() can throw, and open_device made that call.
 void Resolver::sa_responded(acm_sa_mad* mad) noexcept
 {
     const std::unique_ptr<acm_sa_mad, void (*)(acm_sa_mad*)> owner(mad, acm_free_sa_mad);

@@ -56,6 +56,7 @@ SaClient::SaClient(EventLoop& loop, Device& device, const PortState& port, std::
     });
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): try_emplace moves it.
 SaClient::Ticket SaClient::ask(const SaRequest& request, Done done)
 {
     const Ticket ticket = next_ticket_++;

@@ -38,6 +38,7 @@ public:
     void list(const std::vector<T>& items, Each each)
     {
         number(static_cast<std::uint32_t>(items.size()));
+        // NOLINTNEXTLINE(performance-for-range-copy): `each` also decodes, so it takes what it may change.
         for (T item : items)
             each(*this, item);
     }

@@ -11,6 +11,7 @@ public:
     static constexpr std::size_t most_text_for_user = 2 << 20;
 
     Warmer(ServedPort& port, Auditor& auditor, Replicator& replicator, NodeDirectory& directory);
+    // NOLINTNEXTLINE(bugprone-exception-escape): the JSON library's throw is for a value that cannot be made here.
     ~Warmer() override { stopping(); }
 
     bool handle(Connection& connection, const Message& message) override;

@@ -70,6 +70,7 @@ int resolve_in_threads(const std::vector<sacache_query>& queries)
 {
     std::atomic<int> wrong = 0;
     std::vector<std::jthread> threads;
+    threads.reserve(8);
     for (size_t first = 0; first < 8; ++first)
         threads.emplace_back([&, first] {
             for (size_t step = 0; step < 20 * queries.size(); ++step) {

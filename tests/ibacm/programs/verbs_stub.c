@@ -19,6 +19,7 @@
 static struct ibv_device the_device = {.node_type = IBV_NODE_CA, .transport_type = IBV_TRANSPORT_IB, .name = "ibsim0"};
 static int port_is_down;
 
+// NOLINTBEGIN(misc-unused-parameters): the signatures are libibverbs', and C99 cannot leave a name out.
 struct ibv_device** ibv_get_device_list(int* count)
 {
     static struct ibv_device* list[] = {&the_device, NULL};
@@ -215,3 +216,4 @@ int ibv_detach_mcast(struct ibv_qp* pair, const union ibv_gid* group, uint16_t l
 {
     return 0;
 }
+// NOLINTEND(misc-unused-parameters)

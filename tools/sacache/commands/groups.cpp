@@ -30,9 +30,9 @@ struct GroupFilter {
     static bool is_group(const std::string& wanted, const nlohmann::json& group)
     {
         if (const auto gid = parse_gid(wanted))
-            return to_string(*gid) == group.at("mgid");
+            return to_string(*gid) == plain_text(group.at("mgid"));
         if (const auto mlid = parse_number(wanted))
-            return to_hex(*mlid, 4) == group.at("mlid");
+            return to_hex(*mlid, 4) == plain_text(group.at("mlid"));
         return fnmatch(wanted.c_str(), plain_text(group.at("mgid")).c_str(), FNM_CASEFOLD) == 0;
     }
 

@@ -103,7 +103,7 @@ int warm_command(CommandLine& line)
     line.texts("-f,--hostfile", "FILE", hostfiles,
                "Warm the hosts of an Open MPI or MPICH hostfile; - is standard input");
     line.text("--port", "PORT", port,
-              "The local port: a GUID, a device, or as in mlx5_0/1; by default the first that is up");
+              "The local port: a GUID, a device, or as in mlx5_0/1; by default the one that programs get");
     line.number("--pkey", "PKEY", pkey, 1, 0xffff, "Warm the queries that name this P_Key");
     line.number("--service-id", "ID", service_id, 0, UINT64_MAX, "Warm the queries that name this ServiceID");
     line.duration("--timeout", timeout, "Give up after this long, and keep what has come; by default 1m");
