@@ -56,8 +56,6 @@ public:
 
     // The program has received a MAD from the wire that this plug-in claims. That includes timeouts.
     virtual void received(Port& /*port*/, const ib_user_mad_t& /*header*/, MadView /*mad*/) {}
-    // The agent has sent a message of its own accord.
-    virtual void told(Port& /*port*/, const Message& /*message*/) {}
     // The program registers for the class. To take the kernel's place return `agent`; to refuse, a negative errno.
     virtual std::optional<int> stand_in(int /*agent*/, std::uint64_t /*methods*/) { return {}; }
     virtual void unregistered(int /*agent*/) {}

@@ -72,7 +72,7 @@ bool Port::close()
     agents_ = {};
     stood_in_ = 0;
     sleepers_ = 0;
-    bypassed_ = listening_ = false;
+    bypassed_ = false;
     return true;
 }
 
@@ -100,7 +100,6 @@ void Port::after_fork_in_child()
     relay_.after_fork_in_child();
     report_claim_.after_fork_in_child();
     sleepers_ = 0;
-    listening_ = false;
     if (!client_)
         return;
     cancel_pending({});

@@ -68,8 +68,6 @@ public:
     // Hands a request of mad_size bytes to the agent. False if there is none to take it.
     bool forward(Plugin& plugin, const Outgoing& request, MessageType type, std::uint32_t flags = 0,
                  std::uint64_t token = 0, std::uint64_t serial = 0);
-    // Keeps reading the agent's messages while nothing is forwarded. False if that is not possible.
-    bool listen_to_agent();
 
     // The ways to end a request that was taken. respond() fills in the TID, and is false if memory is short.
     bool respond(const Outgoing& request, Arrival arrival, Bytes response);
@@ -128,7 +126,6 @@ private:
     void answered(Forwarded& request, const Message& reply) override;
     void abandoned(Forwarded& request, bool sent) override;
     void timed_out(Forwarded& request) override;
-    void told(const Message& message) override;
     template <class End>
     void end_pending(Forwarded& request, End end);
 
@@ -152,7 +149,6 @@ private:
     unsigned sleepers_ = 0;
     // The program is an SA itself, or cannot be woken.
     bool bypassed_ = false;
-    bool listening_ = false;
     std::atomic<bool> simulated_{false};
     // Negative while the port is closed.
     std::atomic<int> id_{-1};

@@ -51,13 +51,6 @@ bool Port::forward(Plugin& plugin, const Outgoing& request, MessageType type, st
     return true;
 }
 
-bool Port::listen_to_agent()
-{
-    listening_ = start_pump();
-    pump_.wake();
-    return listening_;
-}
-
 bool Port::respond(const Outgoing& request, Arrival arrival, Bytes response)
 {
     if (!expects_response(request))
@@ -121,12 +114,6 @@ void Port::abandoned(Forwarded& request, bool sent)
 void Port::timed_out(Forwarded& request)
 {
     end_pending(request, [&](Plugin& plugin, const Pending& pending) { plugin.timed_out(*this, pending); });
-}
-
-void Port::told(const Message& message)
-{
-    for (Plugin& plugin : plugins_)
-        plugin.told(*this, message);
 }
 
 } // namespace sacache

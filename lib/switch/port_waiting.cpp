@@ -17,7 +17,6 @@ constexpr Millis blind_slice = 10;
 constexpr Millis simulated_slice = 25;
 // The same, while it has two things to wait for and can wait for only one.
 constexpr Millis divided_slice = 1;
-constexpr Millis listening_slice = 100;
 
 // Zero stands for a call that must not wait.
 Millis deadline_after(int timeout_ms)
@@ -284,11 +283,10 @@ void Port::pump_step()
     std::optional<Forwarder::Plan> plan;
     if (const Held held(lock_); held && id() >= 0) {
         forwarder_->pump();
-        if (!forwarder_->is_idle() || listening_) {
+        if (!forwarder_->is_idle()) {
             plan = forwarder_->plan();
             // New requests may bring earlier deadlines, and do not wake us here.
-            const Millis slice = forwarder_->is_idle() ? listening_slice : blind_slice;
-            plan->wake_at = std::min(plan->wake_at, precise_now() + slice);
+            plan->wake_at = std::min(plan->wake_at, precise_now() + blind_slice);
         }
     }
     if (plan)
