@@ -16,13 +16,6 @@ struct flock range_of(HoldLock lock, short type)
 
 } // namespace
 
-FileName holds_directory_name(Guid port)
-{
-    FileName name;
-    std::snprintf(name.text, sizeof name.text, "holds-%016" PRIx64, raw(port));
-    return name;
-}
-
 FileName hold_file_name(HolderId holder)
 {
     FileName name;
@@ -33,7 +26,7 @@ FileName hold_file_name(HolderId holder)
 Fd open_holds_directory(int run_directory, Guid port)
 {
     Fd directory(
-        openat(run_directory, holds_directory_name(port).text, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+        openat(run_directory, holds_directory.name(port).text, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
     struct stat file;
     if (directory && (fstat(directory.get(), &file) != 0 || !is_trusted_user(file.st_uid) ||
                       !(is_trusted_file(file) || (file.st_mode & S_ISVTX)))) {

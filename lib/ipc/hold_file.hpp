@@ -72,7 +72,6 @@ enum class HoldLock {
     writer,
 };
 
-FileName holds_directory_name(Guid port);
 FileName hold_file_name(HolderId holder);
 
 // Empty unless the port's directory is in `run_directory`, and nobody can remove another user's file from it.

@@ -132,7 +132,7 @@ Fd Holder::open_directory() const
     if (directory || errno != ENOENT)
         return directory;
     // An agent will open it to the port's other users.
-    mkdirat(parent.get(), holds_directory_name(port_).text, S_IRWXU);
+    mkdirat(parent.get(), holds_directory.name(port_).text, S_IRWXU);
     return open_holds_directory(parent.get(), port_);
 }
 

@@ -119,7 +119,7 @@ void attach_external_plugins(Port& port)
     const RunDirectory& directory = port.client().directory();
 
     LoadedPlugins loaded;
-    if (const Mapping list = map_trusted(directory.path(), plugin_list_name(state.guid)); list && directory.open())
+    if (const Mapping list = map_trusted(directory.path(), plugin_list_file.name(state.guid)); list && directory.open())
         loaded.add_list(list.at<const char>(), list.size());
     if (const char* list = secure_getenv("SACACHE_PLUGINS"))
         loaded.add_list(list, std::strlen(list));

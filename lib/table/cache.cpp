@@ -10,7 +10,7 @@ bool Cache::open(const char* directory, Guid port)
 {
     close();
     directory_ = directory;
-    Mapping file = map_trusted(directory, table_name(port));
+    Mapping file = map_trusted(directory, table_file.name(port));
     if (!file)
         return false;
     if (table_.open(std::move(file)) && reload() && settings_.port.guid == port)

@@ -9,11 +9,18 @@
 
 namespace sacache {
 
-FileName table_name(Guid port)
+FileName PortFile::name(Guid port) const
 {
-    FileName name;
-    std::snprintf(name.text, sizeof name.text, "table-%016" PRIx64, raw(port));
-    return name;
+    FileName file;
+    std::snprintf(file.text, sizeof file.text, "%s-%016" PRIx64, prefix, raw(port));
+    return file;
+}
+
+std::optional<Guid> PortFile::port_of(const char* file) const
+{
+    const char* dash = std::strchr(file, '-');
+    const Guid port{dash ? std::strtoull(dash + 1, nullptr, 16) : 0};
+    return std::strcmp(file, name(port).text) == 0 ? std::optional(port) : std::nullopt;
 }
 
 FileName replica_name(Guid port, std::uint64_t id)
@@ -21,20 +28,6 @@ FileName replica_name(Guid port, std::uint64_t id)
     FileName name;
     std::snprintf(name.text, sizeof name.text, "replica-%016" PRIx64 "-%016" PRIx64, raw(port), id);
     return name;
-}
-
-FileName plugin_list_name(Guid port)
-{
-    FileName name;
-    std::snprintf(name.text, sizeof name.text, "plugins-%016" PRIx64, raw(port));
-    return name;
-}
-
-std::optional<Guid> port_of_table(const char* name)
-{
-    const char* dash = std::strchr(name, '-');
-    const Guid port{dash ? std::strtoull(dash + 1, nullptr, 16) : 0};
-    return std::strcmp(name, table_name(port).text) == 0 ? std::optional(port) : std::nullopt;
 }
 
 Mapping map_trusted(const char* directory, const FileName& name)

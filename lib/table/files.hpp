@@ -12,12 +12,21 @@ struct FileName {
     char text[64];
 };
 
-FileName table_name(Guid port);
-FileName replica_name(Guid port, std::uint64_t id);
-FileName plugin_list_name(Guid port);
+// A kind of file that each port has one of, named PREFIX-GUID.
+struct PortFile {
+    char prefix[8];
 
-// Empty unless `name` is that of a table.
-std::optional<Guid> port_of_table(const char* name);
+    FileName name(Guid port) const;
+    // Empty unless `file` is the name of one of this kind.
+    std::optional<Guid> port_of(const char* file) const;
+};
+
+inline constexpr PortFile table_file{"table"};
+inline constexpr PortFile journal_file{"journal"};
+inline constexpr PortFile plugin_list_file{"plugins"};
+inline constexpr PortFile holds_directory{"holds"};
+
+FileName replica_name(Guid port, std::uint64_t id);
 
 // Empty, with the cause in errno, unless it is a regular file that only root or we can have written.
 Mapping map_trusted(const char* directory, const FileName& name);

@@ -30,14 +30,14 @@ void retire_predecessor(int directory, const FileName& name)
 
 TableWriter::TableWriter(const Shelf& shelf, std::uint32_t capacity, const Settings& settings)
     : geometry_(geometry_for(capacity)), settings_(settings),
-      file_(shelf, table_name(settings.port.guid), geometry_.file_size()), mapping_(file_.map()),
+      file_(shelf, table_file.name(settings.port.guid), geometry_.file_size()), mapping_(file_.map()),
       header_(*mapping_.at<TableHeader>()), index_(geometry_.index_cells())
 {
     header_.geometry = geometry_;
     resize_index(fewest_homes);
     set_audit_due(forever);
     beat(coarse_now());
-    retire_predecessor(shelf.directory, table_name(settings.port.guid));
+    retire_predecessor(shelf.directory, table_file.name(settings.port.guid));
     file_.publish();
 }
 

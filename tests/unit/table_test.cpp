@@ -24,7 +24,7 @@ struct TableScene {
     explicit TableScene(std::uint32_t capacity) : writer(shelf, capacity, {.port = sample_port()}) { open(cache); }
 
     void open(Cache& reader) const { REQUIRE(reader.open(directory.path().c_str(), sample_port().guid)); }
-    std::string path() const { return directory / table_name(sample_port().guid).text; }
+    std::string path() const { return directory / table_file.name(sample_port().guid).text; }
 
     bool put(unsigned host, std::uint8_t version, std::size_t count = 1, Millis asked_at = 1)
     {
@@ -198,7 +198,7 @@ TEST_CASE("a table is not opened if it is of another layout, cut, or writable by
 {
     TableScene scene(8);
     const TempDir other;
-    const std::string copy = other / table_name(sample_port().guid).text;
+    const std::string copy = other / table_file.name(sample_port().guid).text;
     std::string bytes = read_file(scene.path());
     mode_t mode = 0600;
     const auto opens = [&] {

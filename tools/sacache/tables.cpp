@@ -32,7 +32,7 @@ Tables::Tables(const std::string& port)
     }
     std::vector<std::string> problems;
     for (const auto& file : std::filesystem::directory_iterator(directory_.path()))
-        if (const auto guid = port_of_table(file.path().filename().c_str());
+        if (const auto guid = table_file.port_of(file.path().filename().c_str());
             guid && !caches_.emplace_back().open(directory_.path(), *guid)) {
             problems.push_back(table_problem(file.path(), errno));
             caches_.pop_back();

@@ -85,7 +85,7 @@ void Store::maintain(const Layout& layout)
     const bool intact = table_->is_intact();
     if (!intact || layout != layout_) {
         if (!intact)
-            report("{} was removed or damaged; making a new one", table_name(table_->settings().port.guid).text);
+            report("{} was removed or damaged; making a new one", table_file.name(table_->settings().port.guid).text);
         layout_ = layout;
         build({.port = table_->settings().port, .policy = policy()});
     }

@@ -23,7 +23,7 @@ JournalContents recover_journal(const ServedPort& port)
     JournalContents contents = read_journal(port.shelf().directory, port.state().guid);
     if (!contents.damage.empty())
         report("{}: {} is damaged: {}; going on with the rest, and with the holders' own files", port.name(),
-               journal_name(port.state().guid).text, contents.damage);
+               journal_file.name(port.state().guid).text, contents.damage);
     return contents;
 }
 

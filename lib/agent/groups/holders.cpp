@@ -98,7 +98,7 @@ void Holders::bury_the_dead()
 
 void Holders::maintain()
 {
-    const FileName name = holds_directory_name(port_);
+    const FileName name = holds_directory.name(port_);
     struct stat named;
     if (fstatat(shelf_.directory, name.text, &named, AT_SYMLINK_NOFOLLOW) != 0 || !directory_ ||
         FileId{named.st_dev, named.st_ino} != FileId::of(directory_.get())) {

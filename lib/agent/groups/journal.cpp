@@ -3,8 +3,6 @@
 #include "agent/core/report.hpp"
 #include "base/trust.hpp"
 
-#include <cinttypes>
-
 namespace sacache {
 namespace {
 
@@ -31,23 +29,9 @@ bool write_whole(int file, Bytes bytes, off_t offset)
 
 } // namespace
 
-FileName journal_name(Guid port)
-{
-    FileName name;
-    std::snprintf(name.text, sizeof name.text, "journal-%016" PRIx64, raw(port));
-    return name;
-}
-
-std::optional<Guid> port_of_journal(const char* name)
-{
-    const char* dash = std::strchr(name, '-');
-    const Guid port{dash ? std::strtoull(dash + 1, nullptr, 16) : 0};
-    return std::strcmp(name, journal_name(port).text) == 0 ? std::optional(port) : std::nullopt;
-}
-
 JournalContents read_journal(int run_directory, Guid port)
 {
-    const Fd fd(openat(run_directory, journal_name(port).text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+    const Fd fd(openat(run_directory, journal_file.name(port).text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
     if (!fd)
         return {{}, errno == ENOENT ? "" : std::strerror(errno), true};
     struct stat file;
@@ -59,7 +43,7 @@ JournalContents read_journal(int run_directory, Guid port)
 }
 
 Journal::Journal(const Shelf& shelf, Guid port, Facts facts)
-    : shelf_(shelf), name_(journal_name(port).text), facts_(std::move(facts))
+    : shelf_(shelf), name_(journal_file.name(port).text), facts_(std::move(facts))
 {
     rewrite();
 }

@@ -5,10 +5,6 @@
 
 namespace sacache {
 
-FileName journal_name(Guid port);
-// Empty unless `name` is that of a journal.
-std::optional<Guid> port_of_journal(const char* name);
-
 // A journal that is missing has gaps, but no damage.
 JournalContents read_journal(int run_directory, Guid port);
 

@@ -34,7 +34,7 @@ void PluginList::describe(nlohmann::json& port) const
 
 void PluginList::publish()
 {
-    const FileName name = plugin_list_name(port_.state().guid);
+    const FileName name = plugin_list_file.name(port_.state().guid);
     const std::string list = fmt::format("{}", fmt::join(port_.config().plugins, ":"));
     shelf_ = port_.shelf();
     file_.reset();

@@ -33,7 +33,7 @@ struct JournalBench {
     Fd directory{open(scratch.path().c_str(), O_RDONLY | O_DIRECTORY)};
     Shelf shelf{directory.get()};
     Journal journal{shelf, some_port, some_facts()};
-    std::string path = scratch / journal_name(some_port).text;
+    std::string path = scratch / journal_file.name(some_port).text;
 };
 
 } // namespace

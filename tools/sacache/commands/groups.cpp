@@ -87,7 +87,7 @@ nlohmann::json groups_from_journals(const std::string& wanted_port)
         throw std::runtime_error(run_directory_problem(tables.directory(), errno));
     std::set<Guid> ports;
     for (const auto& file : std::filesystem::directory_iterator(tables.directory().path()))
-        if (const auto guid = port_of_journal(file.path().filename().c_str()))
+        if (const auto guid = journal_file.port_of(file.path().filename().c_str()))
             ports.insert(*guid);
 
     auto all = nlohmann::json::array();
@@ -103,7 +103,7 @@ nlohmann::json groups_from_journals(const std::string& wanted_port)
         found = true;
         JournalContents journal = read_journal(directory.get(), guid);
         if (!journal.damage.empty())
-            print_notice(fmt::format("{} cannot be read whole: {}", journal_name(guid).text, journal.damage));
+            print_notice(fmt::format("{} cannot be read whole: {}", journal_file.name(guid).text, journal.damage));
         drop_ended_holders(journal.facts, directory.get(), guid);
         add_groups(all, list_groups(journal.facts, precise_now()), *state.device ? name_of(state) : to_string(guid));
     }
