@@ -10,6 +10,7 @@ api_programs = [
   shared_module('asker', 'programs/path_asker.c', dependencies: ibumad),
   executable('load-local', 'programs/load_local.c', dependencies: dl),
   executable('echo-user', 'programs/echo_user.c', dependencies: ibumad),
+  shared_module('detour', 'programs/detour_plugin.c', name_prefix: '', include_directories: project_includes),
   shared_module('no-plugin', '../bench/empty.c', name_prefix: ''),
 ]
 foreach name, versions_ahead : {'echo': 0, 'echo-next': 1}

@@ -75,6 +75,31 @@ TEST_CASE("a plug-in stands in for a registration, and answers, times out and in
     CHECK(run_echo_user(host, echo, {"3", "leave"}).status == 0);
 }
 
+TEST_CASE("a plug-in transmits past the cache, and hears of responses, timeouts and forks")
+{
+    Standin rig({.hosts = 4});
+    const std::string detour = copy_plugin(rig.directory(), "tests/api/detour.so");
+    Client client(rig.cached().with("SACACHE_PLUGINS", detour).with("SACACHE_LOG", "1"));
+    const auto has_logged = [&](const std::string& event) {
+        return contains(client.process().errors(), "detour: " + event);
+    };
+    Request request = path_by_gid(rig_host(0).gid(), rig_host(1).gid());
+    for (int i = 0; i < 2; ++i)
+        CHECK(client.ask(request.again()).has_record());
+    CHECK(rig.gate().traffic().paths() == 2);
+    CHECK(has_logged("answered"));
+    CHECK(!has_logged("forked"));
+    CHECK(!has_logged("timed out"));
+
+    CHECK(client.ask_in_child(request.again()).has_record());
+    CHECK(has_logged("forked"));
+
+    rig.gate().set_fault({.silent = true});
+    request.timeout_ms = 50;
+    CHECK(client.ask(request.again()).header().status == ETIMEDOUT);
+    CHECK(has_logged("timed out"));
+}
+
 TEST_CASE("a plug-in that cannot be used is skipped and logged, and the next one works")
 {
     Standin rig;
