@@ -3,6 +3,7 @@
 #include "ipc/agent_launcher.hpp"
 
 #include <poll.h>
+#include <sys/socket.h>
 
 namespace sacache {
 
@@ -66,6 +67,15 @@ Transfer AgentLink::receive_until(Message& message, Millis deadline)
     while (result == Transfer::would_block && wait_for(POLLIN, deadline))
         result = receive(message);
     return result;
+}
+
+void AgentLink::part(Millis deadline)
+{
+    Message unwanted;
+    if (is_connected() && shutdown(fd(), SHUT_WR) == 0)
+        while (precise_now() < deadline && receive_until(unwanted, deadline) == Transfer::done) {
+        }
+    close();
 }
 
 bool AgentLink::wait_for(short events, Millis deadline) const

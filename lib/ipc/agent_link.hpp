@@ -20,6 +20,8 @@ public:
     // Tries again while the answer is `soon`.
     bool connect(const RunDirectory& run_directory, bool may_start, Millis deadline);
     void close();
+    // Closes once the agent has dropped all that it kept for this connection, or at the deadline.
+    void part(Millis deadline);
 
     // Makes a system call to see that the program has not closed it. Ask before a run of sends and receives.
     bool is_connected() { return socket_.still_ours(); }

@@ -106,6 +106,17 @@ TEST_CASE("a listen that overlaps, exceeds the limit or has no registration is r
     CHECK(job.peer.listen(0) == -ENODEV);
 }
 
+TEST_CASE("a listen is free for the next process as soon as umad_unregister has returned")
+{
+    Job job(2);
+    for (int round = 0; round < 200; ++round) {
+        CmRank& leaving = job.ranks[round % 2];
+        REQUIRE(leaving.call("unregister") == 0);
+        REQUIRE(job.ranks[1 - round % 2].listen(0) > 0);
+        REQUIRE(leaving.call("register") >= 0);
+    }
+}
+
 TEST_CASE("a retransmitted REQ goes where the first did, even after the listen has changed hands")
 {
     Job job(2);

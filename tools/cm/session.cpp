@@ -172,11 +172,11 @@ void Session::leave()
     const Millis deadline = precise_now() + longest_flush;
     for (const Queued& each : unsent_)
         link_.send_until({MessageType::cm_mad, 0, bytes_of(each.parcel)}, deadline);
-    link_.close();
+    // Or a request could still be routed to a listen that has ended, and the same listen be refused as taken.
+    link_.part(deadline);
     delete_all(listens_);
     delete_all(arrived_);
     delete_all(unsent_);
-    // The socket stays open for as long as the thread polls it.
     bell_.ring();
 }
 
