@@ -91,7 +91,7 @@ TEST_CASE("a silent SA gives one timeout, with an agent and without, and a late 
             site.host.start_agent();
         site.start_ibacm({.options = short_timeout, .environment = environment});
         AcmClient client;
-        freeze(site.fabric.sm());
+        site.fabric.sm().signal(SIGSTOP);
         const auto asked = Clock::now();
         CHECK(client.ask(by_gid(Fabric::gid(1))).text() == failure(ACM_STATUS_ETIMEDOUT));
         CHECK(Clock::now() - asked >= 295ms);
@@ -113,7 +113,7 @@ TEST_CASE("hits are answered while misses wait, and identical misses cost one qu
     const std::string awaited = site.sa_path(2);
 
     site.traffic.reset();
-    freeze(site.fabric.sm());
+    site.fabric.sm().signal(SIGSTOP);
     std::vector<AcmClient> waiting(20);
     for (AcmClient& client : waiting)
         client.send(by_gid(Fabric::gid(2)));
@@ -141,7 +141,7 @@ TEST_CASE("a request is answered although the agent dies or stands still meanwhi
         site.start();
         AcmClient client;
         REQUIRE(site.cost_of(client, by_gid(Fabric::gid(1)), 1) == 1);
-        freeze(*site.agent);
+        site.agent->signal(SIGSTOP);
         client.send(by_gid(Fabric::gid(2)));
         if (dies)
             site.host.kill_agent();
@@ -169,7 +169,7 @@ TEST_CASE("requests that are pending when their port closes get one response eac
             AcmClient client;
             REQUIRE(client.ask(by_gid(Fabric::gid(1))).status == 0);
 
-            freeze(site.fabric.sm());
+            site.fabric.sm().signal(SIGSTOP);
             std::set<uint64_t> pending;
             for (int host = 2; host < 10; ++host)
                 pending.insert(client.send(by_gid(Fabric::gid(host), ACM_FLAGS_QUERY_SA)));

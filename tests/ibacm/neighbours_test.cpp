@@ -158,7 +158,7 @@ TEST_CASE("a neighbour that goes while the agent loses events has its paths drop
     std::string storm;
     for (int i = 0; i < events; ++i)
         storm += "neigh replace 10.1.8.1 dev ib0 nud permanent lladdr 02:00:00:00:00:0" + std::to_string(i % 2) + "\n";
-    freeze(*site.agent);
+    site.agent->signal(SIGSTOP);
     ip(storm + "neigh del " + ip_of(2) + " dev ib0");
     site.agent->signal(SIGCONT);
 

@@ -210,7 +210,7 @@ TEST_CASE("a caller that wants no delay is told of a miss at once, and finds the
     const AcmRequest request = by_address(ip_of(0), ip_of(1), ACM_FLAGS_NODELAY);
     const std::string expected = site.sa_path(1);
     site.traffic.reset();
-    freeze(site.fabric.sm());
+    site.fabric.sm().signal(SIGSTOP);
     CHECK(client.ask(request).text() == failure(ACM_STATUS_ENODATA));
     site.fabric.sm().signal(SIGCONT);
     CHECK(eventually([&] { return client.ask(request).text() == expected; }));

@@ -8,7 +8,6 @@
 #include "support/skip.hpp"
 
 #include <nlohmann/json.hpp>
-#include <sys/wait.h>
 
 namespace sacache::test {
 
@@ -23,14 +22,6 @@ inline bool isolated()
 
 // A run directory that cannot be made, so that no agent can be had.
 inline const Environment without_agent = {{"SACACHE_DIR", "/dev/null/run"}};
-
-// A signal alone would leave the process some time to answer.
-inline void freeze(Process& process)
-{
-    siginfo_t state{};
-    process.signal(SIGSTOP);
-    REQUIRE(waitid(P_PID, process.pid(), &state, WSTOPPED) == 0);
-}
 
 inline std::string failure(int status)
 {

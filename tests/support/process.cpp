@@ -171,8 +171,12 @@ std::string Process::errors() const
 
 void Process::signal(int number)
 {
-    if (running())
-        ::kill(pid_, number);
+    if (!running())
+        return;
+    ::kill(pid_, number);
+    siginfo_t state{};
+    if (number == SIGSTOP)
+        checked(TEMP_FAILURE_RETRY(waitid(P_PID, pid_, &state, WSTOPPED | WEXITED | WNOWAIT)), "waitid");
 }
 
 int Process::wait(Duration limit)

@@ -51,6 +51,7 @@ public:
     // All that it has written to stderr so far.
     std::string errors() const;
 
+    // After SIGSTOP it waits until every thread stands still, since until then one of them can still answer.
     void signal(int number);
     // Returns the exit code, or 128 + the signal.
     int wait(Duration limit = patience);

@@ -39,13 +39,13 @@ TEST_CASE("the Slurm prolog warms the job's nodes, and nothing for a job on one 
 TEST_CASE("the Slurm prolog succeeds, and logs why the cache is cold, whatever fails")
 {
     WarmRig rig({.hosts = 16});
-    const pid_t agent = rig.start_agent().pid();
+    Process& agent = rig.start_agent();
     CHECK(contains(run_prolog(rig, "h1,$(exit 1)"), "no node is named \"$(exit 1)\""));
     CHECK(contains(run_prolog(rig, "h[1-"), "is no hostlist"));
     CHECK(contains(run_prolog(rig, "h[1-2]", false), "job 77 starts with a cold cache (status 1)"));
     rig.gate().set_fault({.silent = true});
     CHECK(contains(run_prolog(rig, "[4-5]"), "cold cache"));
-    kill(agent, SIGSTOP);
+    agent.signal(SIGSTOP);
     CHECK(contains(run_prolog(rig, "[4-5]"), "cold cache"));
 }
 
