@@ -15,7 +15,8 @@ Client listening_client(Scene& scene)
     scene.host.start_agent();
     auto client = scene.host.cached_client();
     client.ask(scene.path_to(0));
-    REQUIRE(eventually([&] { return is_subscribed(scene); }));
+    REQUIRE(eventually([&] { return scene.host.hears_notices(); }));
+    REQUIRE(is_subscribed(scene));
     for (const auto& request : scene.paths_to_hosts(0, scene.fabric.size()))
         scene.make_cached(client, request);
     return client;

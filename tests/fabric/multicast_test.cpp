@@ -317,7 +317,7 @@ TEST_CASE("a group that is deleted elsewhere is no longer served")
     REQUIRE(owner.ask(join_request(scene.group, remote.gid())).ok());
     auto client = scene.host.cached_client();
     REQUIRE(client.ask(group_query(scene.group)).ok());
-    REQUIRE(eventually([&] { return scene.traffic.count(UMAD_METHOD_SET, UMAD_ATTR_INFORM_INFO) > 0; }));
+    REQUIRE(eventually([&] { return scene.host.hears_notices(); }));
 
     REQUIRE(owner.ask(leave_request(scene.group, remote.gid())).ok());
     CHECK(eventually([&] { return !client.ask(group_query(scene.group)).ok(); }, 2s));

@@ -80,6 +80,11 @@ Process& Host::start_agent(const Environment& extra)
     return agent;
 }
 
+bool Host::hears_notices() const
+{
+    return contains(sacache({"status", "--json"}).out, R"("notices": "live")");
+}
+
 pid_t Host::agent_pid() const
 {
     using namespace std::string_literals;

@@ -38,6 +38,8 @@ public:
 
     // Starts an agent by hand and waits until it answers. On ibsim only such an agent can hear notices.
     Process& start_agent(const Environment& extra = {});
+    // The SA has accepted all of the agent's subscriptions, and there is one.
+    bool hears_notices() const;
     // However it was started; 0 if there is none.
     pid_t agent_pid() const;
     void kill_agent();
