@@ -1,5 +1,7 @@
 test_includes = include_directories('.')
 doctest = dependency('doctest')
+# Under /usr, where the distribution may keep the libraries of ibsim and ibacm.
+system_libdirs = [get_option('libdir'), 'lib' / host_machine.cpu_family() + '-linux-gnu', 'lib64', 'lib']
 
 subdir('support')
 subdir('fabric')

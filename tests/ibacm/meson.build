@@ -1,6 +1,6 @@
 rdmacm = dependency('librdmacm', required: false)
 stock_provider = ''
-foreach directory : [get_option('libdir'), 'lib' / host_machine.cpu_family() + '-linux-gnu', 'lib64', 'lib']
+foreach directory : system_libdirs
   candidate = '/usr' / directory / 'ibacm/libibacmp.so'
   if stock_provider == '' and import('fs').exists(candidate)
     stock_provider = candidate

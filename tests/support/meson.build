@@ -1,5 +1,5 @@
 umad2sim = ''
-foreach libdir : [get_option('libdir'), 'lib' / host_machine.cpu_family() + '-linux-gnu', 'lib64', 'lib']
+foreach libdir : system_libdirs
   candidate = '/usr' / libdir / 'umad2sim/libumad2sim.so'
   if umad2sim == '' and import('fs').exists(candidate)
     umad2sim = candidate
