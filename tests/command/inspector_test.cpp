@@ -160,6 +160,22 @@ TEST_CASE("top shows averages first, then what happened since, and the busiest p
     check_prints(frames, "hit rate          100.0%  ██\n");
 }
 
+TEST_CASE("top's hit rate does not depend on the time that it covers, and is 100% only without a miss")
+{
+    const auto check_rate = [](std::uint64_t hits, int misses, const std::string& shown) {
+        const Workplace place;
+        Json status = status_after(0, "busy");
+        // Neither 300 nor 900 divided by this is exact.
+        status["agent"]["uptime_s"] = 35;
+        status["ports"][0].update({{"hits", hits}, {"misses", misses}});
+        const ScriptedAgent agent(place, [&](const Json&) { return status.dump(); });
+        check_prints(place.sacache({"top", "-n1"}), shown);
+    };
+    check_rate(900, 100, " 90.0%");
+    check_rate(300, 0, " 100.0%");
+    check_rate(1'000'000'000'000'000, 1, " 99.9%");
+}
+
 TEST_CASE("on a terminal top draws in place, and gives the terminal back on q")
 {
     const Workplace place;

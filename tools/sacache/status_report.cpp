@@ -40,8 +40,11 @@ std::string port_label(const nlohmann::json& port)
 
 std::string hit_rate_text(double hits, double misses)
 {
-    // Rounded down, so that 100% means no miss at all.
-    return hits + misses > 0 ? fmt::format("{:.1f}%", std::floor(1000 * hits / (hits + misses)) / 10) : "";
+    if (!(hits + misses > 0))
+        return "";
+    // Rounded down, so that 100% means no miss at all. Rates are inexact, so an exact share can come out a hair short.
+    const double permille = std::floor(1000 * hits / (hits + misses) + 1e-9);
+    return fmt::format("{:.1f}%", std::min(permille, misses > 0 ? 999.0 : 1000.0) / 10);
 }
 
 } // namespace sacache
