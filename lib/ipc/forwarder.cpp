@@ -187,10 +187,9 @@ void Forwarder::watch_agent(Millis now)
     if (now < verdict_due_)
         return;
 
-    // An agent that is starting, or is at work for others, gets longer.
+    // One that is starting, or whose table is still live, may only be waiting for a core, and gets longer.
     client_.sync(coarse_now());
-    const bool at_work = client_.cache() && now - client_.cache()->heartbeat() < ping_patience;
-    if (now < pinged_at_ + most && (at_work || client_.agent_is_starting())) {
+    if (now < pinged_at_ + most && (client_.cache() || client_.agent_is_starting())) {
         verdict_due_ = std::min(pinged_at_ + most, now + ping_patience);
         return;
     }

@@ -27,7 +27,6 @@ public:
         const auto silence = static_cast<std::uint64_t>(now) - static_cast<std::uint64_t>(table_.heartbeat());
         return silence + 1000 <= heartbeat_patience + 1000;
     }
-    Millis heartbeat() const { return table_.heartbeat(); }
     Millis audit_due() const { return table_.audit_due(); }
     const Settings& settings() const { return settings_; }
 

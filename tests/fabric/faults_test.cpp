@@ -100,6 +100,22 @@ TEST_CASE("a query is resent when the agent dies with it")
     check_quiet_exit(client);
 }
 
+TEST_CASE("a patient program waits for an agent that stands still for a moment")
+{
+    Scene scene;
+    auto& agent = scene.host.start_agent();
+    auto client = scene.host.cached_client();
+    scene.make_cached(client, scene.path_to(1));
+
+    agent.signal(SIGSTOP);
+    scene.traffic.reset();
+    client.send(scene.path_to(2));
+    REQUIRE(client.receive(600ms).result == -ETIMEDOUT);
+    agent.signal(SIGCONT);
+    CHECK(client.receive().has_record());
+    CHECK(scene.traffic.path_queries() == 1);
+}
+
 TEST_CASE("a program is unharmed by a stopped agent, distrusts its table, and gets no second response later")
 {
     Scene scene;
