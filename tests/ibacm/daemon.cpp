@@ -29,7 +29,12 @@ std::string ip_of(int host)
 
 Ibacm::Ibacm(Fabric& fabric, const IbacmOptions& options) : process_(prepare(fabric, options))
 {
-    if (!eventually([&] { return !process_.running() || AcmClient::can_connect(); }) || !process_.running())
+    // The stock provider refuses every request until it has joined its own group. It keeps no forced query's answer.
+    const auto is_ready = [&] {
+        return AcmClient::can_connect() && (options.provider != "ibacmp" ||
+                                            AcmClient().ask(by_gid(Fabric::gid(0), ACM_FLAGS_QUERY_SA)).status == 0);
+    };
+    if (!eventually([&] { return !process_.running() || is_ready(); }) || !process_.running())
         throw std::runtime_error("ibacm did not start:\n" + process_.errors() + log());
 }
 

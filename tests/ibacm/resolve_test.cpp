@@ -229,7 +229,7 @@ TEST_CASE("after a port moves to a new LID, the stock provider serves the old on
         AcmClient client;
         const auto dlid = [&] { return be16toh(client.ask(by_gid(Fabric::gid(5))).path.dlid); };
         const uint16_t old_lid = site.fabric.lid(5);
-        REQUIRE(eventually([&] { return dlid() == old_lid; }));
+        REQUIRE(dlid() == old_lid);
 
         site.fabric.move_to_new_lid(5);
         const uint16_t new_lid = site.fabric.lid(5);
