@@ -193,11 +193,19 @@ void forks_beside_busy_threads()
 {
     const SaPort shared;
     expect_all_paths(shared);
-    const std::jthread busy([](const std::stop_token& stop) {
+    // Once busy it allocates nothing, because a child can inherit a lock of ASan's allocator.
+    std::atomic<bool> is_busy = false;
+    const std::jthread busy([&](const std::stop_token& stop) {
         const SaPort own;
-        while (!stop.stop_requested())
-            expect_path(own, 1);
+        expect_path(own, 1);
+        Bytes request = own.addressed(request_for(1));
+        Bytes response(request.size());
+        for (int length = mad_size; !stop.stop_requested(); is_busy = true)
+            expect(umad_send(own.id(), own.agent(), request.data(), mad_size, 30'000, 0) == 0 &&
+                       umad_recv(own.id(), response.data(), &length, 30'000) == own.agent(),
+                   "a response");
     });
+    expect(eventually([&] { return is_busy.load(); }), "the thread to begin");
     for (int round = 0; round < 20; ++round) {
         const pid_t child = fork();
         if (child == 0) {
