@@ -133,7 +133,8 @@ double hits(const SaPort& port, int peer_count, int thread_count)
 
 double pass(const SaPort& port, int peer_count, int window)
 {
-    const auto peers = shuffled_peers(peer_count);
+    // Not in the order of the hits, which would then read the table's slots one after another.
+    const auto peers = shuffled_peers(peer_count, 1);
     PathAsker asker(port);
     const double start = nanoseconds_on(CLOCK_MONOTONIC);
     for (int sent = 0, received = 0; received < peer_count; ++received) {

@@ -19,12 +19,12 @@ struct Peer {
 };
 
 // In an order that no prefetcher can guess.
-inline std::vector<Peer> shuffled_peers(int count)
+inline std::vector<Peer> shuffled_peers(int count, unsigned order = 0)
 {
     std::vector<Peer> peers(count);
     for (int index = 0; index < count; ++index)
         peers[index].index = index;
-    std::ranges::shuffle(peers, std::minstd_rand(count));
+    std::ranges::shuffle(peers, std::minstd_rand(count + order));
     return peers;
 }
 
