@@ -199,11 +199,15 @@ void forks_beside_busy_threads()
         const SaPort own;
         expect_path(own, 1);
         Bytes request = own.addressed(request_for(1));
-        Bytes response(request.size());
-        for (int length = mad_size; !stop.stop_requested(); is_busy = true)
-            expect(umad_send(own.id(), own.agent(), request.data(), mad_size, 30'000, 0) == 0 &&
-                       umad_recv(own.id(), response.data(), &length, 30'000) == own.agent(),
-                   "a response");
+        Response response{.length = mad_size, .buffer = Bytes(request.size())};
+        const Bytes expected = bytes_of(path_between(rig_host(0), rig_host(1)));
+        for (; !stop.stop_requested(); is_busy = true) {
+            std::ranges::fill(response.buffer, 0);
+            expect(umad_send(own.id(), own.agent(), request.data(), mad_size, 30'000, 0) == 0, "the send to succeed");
+            response.result = umad_recv(own.id(), response.buffer.data(), &response.length, 30'000);
+            const ibv_path_record path = response.path();
+            expect(response.ok() && std::memcmp(&path, expected.data(), sizeof path) == 0, "the SA's path");
+        }
     });
     expect(eventually([&] { return is_busy.load(); }), "the thread to begin");
     for (int round = 0; round < 20; ++round) {
