@@ -77,6 +77,28 @@ TEST_CASE("a loaded path is older by the time that the agent was away")
     CHECK(contains(rig.ends_with(0, {"paths", "--older-than", "2s", "--service-id", "2"}), "h7"));
 }
 
+TEST_CASE("a table that is too small for its snapshot keeps the newest answers")
+{
+    SavedRig rig;
+    rig.restart();
+    const auto count_hits = [&](int first, int last) {
+        int hits = 0;
+        for (int host = first; host <= last; ++host)
+            hits += rig.is_hit(host, 2);
+        return hits;
+    };
+    REQUIRE(count_hits(10, 19) == 0);
+    REQUIRE(eventually([&] {
+        return contains(rig.sacache({"paths", "--older-than", "1s", "--service-id", "2"}).out, "h19");
+    }));
+    REQUIRE(count_hits(20, 29) == 0);
+    rig.ends_with(0, {"stop"});
+
+    rig.set("snapshot = '" + rig.file + "'\ncapacity = 10\n");
+    rig.restart();
+    CHECK(count_hits(20, 29) == 10);
+}
+
 TEST_CASE("paths that have outlived max_age in a snapshot are fetched anew")
 {
     SavedRig rig("max_age = '2s'\n");
