@@ -65,6 +65,11 @@ struct IndexState {
     std::uint32_t generation = 1;
     // How much of the index is in use. It grows with the table, so that a small one stays in the processor's cache.
     std::uint32_t homes = 0;
+
+    // The slots in use grow with it.
+    std::uint32_t slots() const { return homes / 2; }
+    // An answer takes the first free slot from here on, so a reader can fetch it before the index has named it.
+    std::uint32_t likely_slot(std::uint64_t hash) const { return scale_hash(hash, homes) / 2; }
 };
 
 // What changes seldom. Readers work from a copy.

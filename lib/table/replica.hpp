@@ -71,9 +71,9 @@ public:
     [[gnu::always_inline]] void prefetch(const QueryKey& key) const
     {
         if (key.mask & path_mask::dgid)
-            prefetch_element(entries_, header_.home_of(raw(key.path().dgid().guid())));
+            prefetch_elements(entries_, header_.home_of(raw(key.path().dgid().guid())));
         else
-            prefetch_element(lid_index_, header_.home_of(raw(key.path().dlid())));
+            prefetch_elements(lid_index_, header_.home_of(raw(key.path().dlid())));
     }
 
     // `key` is of this class and asks for one path.

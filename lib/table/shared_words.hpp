@@ -20,11 +20,15 @@ void poke(Word& word, Word value, int order = __ATOMIC_RELAXED)
     __atomic_store_n(&word, value, order);
 }
 
-// The array may be null, or unmapped by now.
+// The array may be null, too short, or unmapped by now.
 template <class T>
-[[gnu::always_inline]] inline void prefetch_element(const T* array, std::size_t index)
+[[gnu::always_inline]] inline void prefetch_elements(const T* array, std::size_t first, std::size_t count = 1)
 {
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(array) + index * sizeof(T)));
+    constexpr std::size_t cache_line = 64;
+    const std::uintptr_t start = reinterpret_cast<std::uintptr_t>(array) + first * sizeof(T);
+#pragma GCC unroll 8
+    for (std::size_t at = 0; at < count * sizeof(T); at += cache_line)
+        __builtin_prefetch(reinterpret_cast<const void*>(start + at));
 }
 
 // A T as words.

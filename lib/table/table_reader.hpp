@@ -26,7 +26,8 @@ public:
 
     [[gnu::always_inline]] void prefetch(std::uint64_t hash, IndexState index) const
     {
-        prefetch_element(index_, scale_hash(hash, index.homes));
+        prefetch_elements(index_, scale_hash(hash, index.homes));
+        prefetch_elements(slots_, index.likely_slot(hash), 2);
     }
 
     // `hash` is the key's, with seed().

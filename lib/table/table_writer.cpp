@@ -110,13 +110,7 @@ bool TableWriter::put(const QueryKey& key, const Framing& framing, Bytes records
         in_ring_.push_back(entry);
     }
 
-    Slot& slot = mapping_.at<Slot>(geometry_.slots_offset())[entry.number];
-    slot.sequence.change([&] {
-        slot.key.write(key);
-        slot.answer.write(answer);
-        poke(slot.checksum, answer.checksum(entry.hash), __ATOMIC_RELEASE);
-        poke(slot.generation, settings_.index.generation, __ATOMIC_RELEASE);
-    });
+    occupy_slot(entry, answer, answer.checksum(entry.hash));
     set_cell(*cell, index_tag(entry.hash) | (entry.number + 1));
     return true;
 }
@@ -177,6 +171,7 @@ void TableWriter::resize_index(std::uint32_t homes)
 {
     std::fill_n(index_.begin(), settings_.index.homes + max_probes, 0);
     settings_.index.homes = std::min(homes, geometry_.most_homes());
+    spread_slots();
     for (auto next = by_age_.begin(); next != by_age_.end();) {
         Entry& entry = *next++;
         if (const auto cell = cell_for(entry.key, entry.hash))
@@ -206,13 +201,52 @@ void TableWriter::vacate_cell(std::size_t cell)
     set_cell(cell, 0);
 }
 
+// Answers move up, so the last goes first and finds its place free. Each keeps its checksum, so damage stays a miss.
+void TableWriter::spread_slots()
+{
+    const std::vector<Entry*> before = occupants_;
+    occupants_.resize(settings_.index.slots());
+    free_slots_.resize(settings_.index.slots(), true);
+    for (auto next = before.rbegin(); next != before.rend(); ++next)
+        if (Entry* entry = *next) {
+            Answer answer;
+            slot_of(*entry).answer.read(answer);
+            const std::uint64_t checksum = peek(slot_of(*entry).checksum);
+            vacate_slot(*entry);
+            occupy_slot(*entry, answer, checksum);
+        }
+}
+
+// One is free: the slots in use grow before they are full, until there is one for every entry.
+void TableWriter::occupy_slot(Entry& entry, const Answer& answer, std::uint64_t checksum)
+{
+    const std::size_t likely = settings_.index.likely_slot(entry.hash);
+    const std::size_t found = free_slots_[likely] ? likely : free_slots_.find_next(likely);
+    entry.number = found < free_slots_.size() ? found : free_slots_.find_first();
+    free_slots_.reset(entry.number);
+    occupants_[entry.number] = &entry;
+
+    Slot& slot = slot_of(entry);
+    slot.sequence.change([&] {
+        slot.key.write(entry.key);
+        slot.answer.write(answer);
+        poke(slot.checksum, checksum, __ATOMIC_RELEASE);
+        poke(slot.generation, settings_.index.generation, __ATOMIC_RELEASE);
+    });
+}
+
+void TableWriter::vacate_slot(const Entry& entry)
+{
+    Slot& slot = slot_of(entry);
+    slot.sequence.change([&] { poke(slot.generation, 0U, __ATOMIC_RELEASE); });
+    free_slots_.set(entry.number);
+    occupants_[entry.number] = nullptr;
+}
+
 TableWriter::Entry& TableWriter::take_free_entry()
 {
-    if (free_.empty() && entries_.size() < geometry_.capacity) {
-        Entry& entry = entries_.emplace_back();
-        entry.number = entries_.size() - 1;
-        return entry;
-    }
+    if (free_.empty() && entries_.size() < geometry_.capacity)
+        return entries_.emplace_back();
     if (free_.empty())
         remove(by_age_.front());
     Entry& entry = free_.front();
@@ -250,8 +284,7 @@ void TableWriter::remove(Entry& entry)
 
 void TableWriter::release(Entry& entry)
 {
-    Slot& slot = mapping_.at<Slot>(geometry_.slots_offset())[entry.number];
-    slot.sequence.change([&] { poke(slot.generation, 0U, __ATOMIC_RELEASE); });
+    vacate_slot(entry);
     if (entry.ring_link.is_linked())
         in_ring_.erase(in_ring_.iterator_to(entry));
     by_age_.erase(by_age_.iterator_to(entry));

@@ -3,6 +3,7 @@
 #include "table/layout.hpp"
 #include "table/published_file.hpp"
 
+#include <boost/dynamic_bitset.hpp>
 #include <boost/intrusive/list.hpp>
 #include <deque>
 #include <functional>
@@ -17,7 +18,7 @@ struct Subject {
     Lid lid{};
 };
 
-// The agent's side of a table. It keeps its own books and reads nothing back, so damage to the file cannot mislead it.
+// The agent's side of a table. It keeps its own books, so damage to the file cannot mislead it.
 class TableWriter {
 public:
     // Replaces and retires any table that the port had. Throws std::system_error.
@@ -67,13 +68,17 @@ private:
     using List = boost::intrusive::list<Entry, boost::intrusive::member_hook<Entry, Hook, hook>>;
 
     void write_settings();
-    Entry& entry_at(IndexCell cell) { return entries_[(cell & index_slot_bits) - 1]; }
+    Entry& entry_at(IndexCell cell) { return *occupants_[(cell & index_slot_bits) - 1]; }
+    Slot& slot_of(const Entry& entry) { return mapping_.at<Slot>(geometry_.slots_offset())[entry.number]; }
     std::size_t home_of(std::uint64_t hash) const { return scale_hash(hash, settings_.index.homes); }
     // The cell that holds `key`, or else the free one where it would go. Empty if neither is within reach.
     std::optional<std::size_t> cell_for(const QueryKey& key, std::uint64_t hash);
     void resize_index(std::uint32_t homes);
     void set_cell(std::size_t cell, IndexCell value);
     void vacate_cell(std::size_t cell);
+    void spread_slots();
+    void occupy_slot(Entry& entry, const Answer& answer, std::uint64_t checksum);
+    void vacate_slot(const Entry& entry);
     Entry& take_free_entry();
     std::uint32_t spill(Bytes records);
     void remove(Entry& entry);
@@ -86,7 +91,10 @@ private:
     Mapping mapping_;
     TableHeader& header_;
     std::vector<IndexCell> index_;
-    // By slot number. It grows on demand, and never moves an entry.
+    // Both by slot number.
+    std::vector<Entry*> occupants_;
+    boost::dynamic_bitset<> free_slots_;
+    // It grows on demand, and never moves an entry.
     std::deque<Entry> entries_;
     List<&Entry::link> by_age_;
     List<&Entry::link> free_;

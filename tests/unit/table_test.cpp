@@ -1,6 +1,7 @@
 #include "samples.hpp"
 #include "support/files.hpp"
 #include "table/cache.hpp"
+#include "table/files.hpp"
 #include "table/replica_writer.hpp"
 #include "table/table_writer.hpp"
 
@@ -117,6 +118,33 @@ TEST_CASE("a full table evicts its oldest answer")
         CHECK(records_for(scene.cache, key_to_host(host)).empty() == (host < 2));
 }
 
+TEST_CASE("a growing table keeps its answers together, and most of them where a reader looks first")
+{
+    constexpr unsigned hosts = 3'000;
+    TableScene scene(65'536);
+    for (unsigned host = 0; host < hosts; ++host)
+        REQUIRE(scene.put(host, 0, 1 + host % 2));
+    for (unsigned host = 0; host < hosts; ++host)
+        REQUIRE(records_for(scene.cache, key_to_host(host)) == std::vector(1 + host % 2, record_to_host(host)));
+
+    TableReader reader;
+    REQUIRE(reader.open(map_trusted(scene.directory.path().c_str(), table_file.name(sample_port().guid))));
+    const IndexState index = scene.writer.settings().index;
+    unsigned stored = 0;
+    unsigned prefetched = 0;
+    for (std::uint32_t number = 0; number < reader.capacity(); ++number) {
+        QueryKey key;
+        Answer answer;
+        if (!reader.read_slot(number, index.generation, key, answer))
+            continue;
+        REQUIRE(number < 4 * hosts);
+        ++stored;
+        prefetched += number - index.likely_slot(key.hash(reader.seed())) < 2;
+    }
+    CHECK(stored == hosts);
+    CHECK(prefetched > hosts * 3 / 4);
+}
+
 TEST_CASE("an answer is found only if it is younger than the reader allows")
 {
     TableScene scene(8);
@@ -192,6 +220,27 @@ TEST_CASE("flipped bits in a table cause misses and never a wrong answer")
         }
     }
     CHECK(misses > 100);
+}
+
+TEST_CASE("a damaged answer is still a miss after the table has grown")
+{
+    constexpr unsigned hosts = 200;
+    TableScene scene(4'000);
+    for (unsigned host = 0; host < hosts; ++host)
+        scene.put(host, 0);
+    const std::uint32_t slots = scene.writer.settings().index.slots();
+    std::mt19937_64 random(5);
+    for (std::size_t number = 0; number < slots; ++number) {
+        const std::size_t answer =
+            Geometry{.capacity = 4'000}.slots_offset() + number * sizeof(Slot) + offsetof(Slot, answer);
+        flip_bits(scene.path(), answer, answer + sizeof(Answer), 1, random);
+    }
+    for (unsigned host = hosts; scene.writer.settings().index.slots() == slots; ++host)
+        REQUIRE(scene.put(host, 0));
+
+    for (unsigned host = 0; host < hosts; ++host)
+        REQUIRE(records_for(scene.cache, key_to_host(host)).empty());
+    CHECK(records_for(scene.cache, key_to_host(hosts)).size() == 1);
 }
 
 TEST_CASE("a table is not opened if it is of another layout, cut, or writable by others")
