@@ -34,26 +34,28 @@ struct PathRequest final : Request {
 };
 
 // Needs the lock. Zero if the recipient will hear.
-int fetch_path(Session& session, const sacache_query& query, const PathMiss& miss, Millis due,
-               const Recipient& recipient)
+int fetch_path(Session& session, const sacache_query& query, Request::Way way, Millis due, const Recipient& recipient)
 {
+    QueryKey key;
+    if (!make_key(session, query, key))
+        return -EINVAL;
     auto* request = new (std::nothrow) PathRequest;
     if (!request)
         return -ENOMEM;
-    request->submission = submission_for(session, miss.key, query.mode, max_age_of(query));
+    request->submission = submission_for(session, key, query.mode, max_age_of(query));
     request->due = due;
     request->recipient = recipient;
-    const int error = session.start(*request, miss.way);
+    const int error = session.start(*request, way);
     if (error)
         delete request;
     return error;
 }
 
 [[gnu::always_inline]] inline int try_cache(Session& session, const sacache_query& query, ibv_path_record& path,
-                                            PathMiss& miss)
+                                            Request::Way& way)
 {
     const Held held(session.lock());
-    return held ? look_up_path(session, query, path, miss) : -EDEADLK;
+    return held ? look_up_path(session, query, path, way) : -EDEADLK;
 }
 
 // The misses of one blocking call.
@@ -64,14 +66,14 @@ public:
     Fetches& operator=(const Fetches&) = delete;
     ~Fetches() { countdown_.wait_until_at_most(0); }
 
-    void add(const sacache_query& query, const PathMiss& miss, ibv_path_record& path, int& result)
+    void add(const sacache_query& query, Request::Way way, ibv_path_record& path, int& result)
     {
         // Bounds the memory of a long batch, whose later queries may well be hits by the time they are looked up.
         constexpr std::size_t most_unfinished = 256;
         countdown_.wait_until_at_most(most_unfinished);
         const Held held(session_.lock());
         if (const int error =
-                fetch_path(session_, query, miss, due_after(query.timeout_ms, began_), {&path, &result, &countdown_}))
+                fetch_path(session_, query, way, due_after(query.timeout_ms, began_), {&path, &result, &countdown_}))
             result = error;
         else
             countdown_.add();
@@ -85,16 +87,16 @@ private:
     Countdown countdown_;
 };
 
-[[gnu::noinline]] int wait_for_path(Session& session, const sacache_query& query, const PathMiss& miss,
+[[gnu::noinline]] int wait_for_path(Session& session, const sacache_query& query, Request::Way way,
                                     ibv_path_record& path)
 {
     int result = 0;
-    Fetches(session).add(query, miss, path, result);
+    Fetches(session).add(query, way, path, result);
     return result;
 }
 
 [[gnu::noinline]] int submit_for_event(Session& session, const sacache_query& query, void* context,
-                                       const PathMiss* miss, const ibv_path_record& hit)
+                                       std::optional<Request::Way> way, const ibv_path_record& hit)
 {
     const Unobtrusive unobtrusive;
     auto* event = new (std::nothrow) Event;
@@ -105,11 +107,11 @@ private:
     body.context = context;
 
     const Held held(session.lock());
-    if (!miss) {
+    if (!way) {
         body.result = SACACHE_HIT;
         body.path = hit;
         session.events().push(*event);
-    } else if (const int error = fetch_path(session, query, *miss, due_after(query.timeout_ms),
+    } else if (const int error = fetch_path(session, query, *way, due_after(query.timeout_ms),
                                             {&body.path, &body.result, nullptr, event})) {
         delete event;
         return error;
@@ -126,9 +128,9 @@ int sacache_resolve(sacache_port* port, const sacache_query* query, ibv_path_rec
 {
     if (const int error = port && path ? check_query(query) : -EINVAL) [[unlikely]]
         return error;
-    PathMiss miss;
-    const int result = try_cache(Session::of(port), *query, *path, miss);
-    return result == SACACHE_PENDING ? wait_for_path(Session::of(port), *query, miss, *path) : result;
+    Request::Way way{};
+    const int result = try_cache(Session::of(port), *query, *path, way);
+    return result == SACACHE_PENDING ? wait_for_path(Session::of(port), *query, way, *path) : result;
 }
 
 int sacache_resolve_batch(sacache_port* port, const sacache_query* queries, size_t count, ibv_path_record* paths,
@@ -141,15 +143,15 @@ int sacache_resolve_batch(sacache_port* port, const sacache_query* queries, size
 
     Session& session = Session::of(port);
     std::optional<Fetches> fetches;
-    PathMiss miss;
+    Request::Way way{};
     for (std::size_t i = 0; i < count; ++i) {
         // The caller's header decides how far apart they are.
         const auto* query =
             reinterpret_cast<const sacache_query*>(reinterpret_cast<const char*>(queries) + i * queries->size);
         const int error = query->size == queries->size ? check_query(query) : -EINVAL;
-        results[i] = error ? error : try_cache(session, *query, paths[i], miss);
+        results[i] = error ? error : try_cache(session, *query, paths[i], way);
         if (results[i] == SACACHE_PENDING) [[unlikely]]
-            (fetches ? *fetches : fetches.emplace(session)).add(*query, miss, paths[i], results[i]);
+            (fetches ? *fetches : fetches.emplace(session)).add(*query, way, paths[i], results[i]);
     }
     fetches.reset();
     return static_cast<int>(std::count_if(results, results + count, [](int result) { return result >= 0; }));
@@ -160,9 +162,10 @@ int sacache_submit(sacache_port* port, const sacache_query* query, void* context
     if (const int error = port ? check_query(query) : -EINVAL) [[unlikely]]
         return error;
     ibv_path_record for_event;
-    PathMiss miss;
-    const int result = try_cache(Session::of(port), *query, path ? *path : for_event, miss);
+    Request::Way way{};
+    const int result = try_cache(Session::of(port), *query, path ? *path : for_event, way);
     if (result < 0 || (result == SACACHE_HIT && path))
         return result;
-    return submit_for_event(Session::of(port), *query, context, result == SACACHE_HIT ? nullptr : &miss, for_event);
+    return submit_for_event(Session::of(port), *query, context,
+                            result == SACACHE_HIT ? std::nullopt : std::optional(way), for_event);
 }

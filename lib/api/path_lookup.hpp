@@ -15,10 +15,11 @@ namespace sacache {
     return query->reserved ? -E2BIG : 0;
 }
 
+inline constexpr std::size_t sgid_word = offsetof(ibv_path_record, sgid) / sizeof(std::uint64_t);
+
 // Needs the lock. False if the mask has a bit that a PathRecord does not.
-[[gnu::always_inline]] inline bool make_key(Session& session, const sacache_query& query, QueryKey& key)
+inline bool make_key(Session& session, const sacache_query& query, QueryKey& key)
 {
-    constexpr std::size_t sgid_word = offsetof(ibv_path_record, sgid) / sizeof key.fields[0];
     const PortState& port = session.client().port();
     const bool has_source = query.mask & path_mask::source;
     if (!session.keys().make(has_source ? query.mask : query.mask | path_mask::sgid,
@@ -43,35 +44,57 @@ inline Submission submission_for(Session& session, const QueryKey& key, int mode
     return {.mad = key.request(), .flags = refresh ? std::uint32_t{Submission::refresh} : 0, .max_age = max_age};
 }
 
-struct PathMiss {
+// False, with the last query kept, unless this one is cacheable.
+[[gnu::noinline]] inline bool learn_query(Session& session, const sacache_query& query)
+{
     QueryKey key;
-    Request::Way way;
-};
+    if (!make_key(session, query, key) || !key.is_cacheable(session.client().port()))
+        return false;
+    RecordWords selected = session.keys().selected();
+    if (!(query.mask & path_mask::source))
+        selected[sgid_word] = selected[sgid_word + 1] = 0;
+    Session::LastQuery& last = session.last_query();
+    last.mask = query.mask;
+    last.shape.learn(key, selected);
+    last.plan = session.client().plan(key);
+    return true;
+}
 
-// Needs the lock and a checked query. SACACHE_HIT, SACACHE_PENDING with `miss` filled in, or a negative errno.
+[[gnu::noinline]] inline int path_missed(Session& session, const sacache_query& query, Client::Lookup lookup,
+                                         Request::Way& way)
+{
+    QueryKey key;
+    if (!make_key(session, query, key))
+        return -EINVAL;
+    const bool uses_wire = lookup == Client::Lookup::wire || !key.is_cacheable(session.client().port());
+    way = uses_wire ? Request::Way::wire : Request::Way::agent;
+    return query.mode == SACACHE_CACHE_ONLY ? -ENODATA : SACACHE_PENDING;
+}
+
+// Needs the lock and a checked query. SACACHE_HIT, SACACHE_PENDING with `way` filled in, or a negative errno.
 [[gnu::always_inline]] inline int look_up_path(Session& session, const sacache_query& query, ibv_path_record& path,
-                                               PathMiss& miss)
+                                               Request::Way& way)
 {
     Client& client = session.client();
-    const bool is_off = client.mode() == Mode::off || query.mode == SACACHE_OFF;
+    if (client.mode() == Mode::off || query.mode == SACACHE_OFF) [[unlikely]]
+        return path_missed(session, query, Client::Lookup::wire, way);
+    Session::LastQuery& last = session.last_query();
+    last.shape.take_destination(&query.path);
+    client.prefetch(last.plan, last.shape.key());
+
     const Millis now = coarse_now();
-    if (!is_off) [[likely]]
-        client.sync(now);
-    QueryKey key;
-    if (!make_key(session, query, key)) [[unlikely]]
-        return -EINVAL;
+    client.sync(now);
+    if (!client.still_holds(last.plan) || ((query.mask ^ last.mask) | last.shape.difference(&query.path))) [[unlikely]]
+        if (!learn_query(session, query))
+            return path_missed(session, query, Client::Lookup::wire, way);
 
     Answer answer;
-    const Client::Lookup lookup = is_off || !key.is_cacheable(client.port())
-                                      ? Client::Lookup::wire
-                                      : client.look_up(key, now, max_age_of(query), answer);
-    if (lookup == Client::Lookup::hit && query.mode != SACACHE_REFRESH && !answer.is_spilled()) [[likely]] {
-        copy_fixed<sizeof path, std::uint64_t>(&path, answer.record.data());
-        session.count_hit();
-        return SACACHE_HIT;
-    }
-    miss = {key, lookup == Client::Lookup::wire ? Request::Way::wire : Request::Way::agent};
-    return query.mode == SACACHE_CACHE_ONLY ? -ENODATA : SACACHE_PENDING;
+    const Client::Lookup lookup = client.look_up(last.plan, last.shape.key(), now, max_age_of(query), answer);
+    if (lookup != Client::Lookup::hit || query.mode == SACACHE_REFRESH || answer.is_spilled()) [[unlikely]]
+        return path_missed(session, query, lookup, way);
+    copy_fixed<sizeof path, std::uint64_t>(&path, answer.record.data());
+    session.count_hit();
+    return SACACHE_HIT;
 }
 
 } // namespace sacache

@@ -4,6 +4,7 @@
 #include "api/watches.hpp"
 #include "api/wire.hpp"
 #include "base/lock.hpp"
+#include "mad/record_shape.hpp"
 #include "switch/helper_thread.hpp"
 
 namespace sacache {
@@ -39,6 +40,13 @@ public:
     // The rest needs the lock.
     Client& client() { return client_; }
     KeyMaker& keys() { return keys_; }
+    // What the last cacheable path query has in common with one that differs only in its destination.
+    struct LastQuery {
+        std::uint64_t mask = 0;
+        RecordShape shape;
+        Client::Plan plan;
+    };
+    LastQuery& last_query() { return last_query_; }
     Events& events() { return events_; }
     Watches& watches() { return watches_; }
 
@@ -79,6 +87,7 @@ private:
 
     Lock lock_;
     Counts counts_;
+    LastQuery last_query_;
     KeyMaker keys_;
     Client client_;
     Forwarder forwarder_;

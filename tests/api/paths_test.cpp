@@ -76,6 +76,42 @@ TEST_CASE("each call chooses its mode, its age limit and its components")
         CHECK(Remote(rig.plain().with("SACACHE_MODE", mode)).resolve(query_to(5)) == SACACHE_FETCHED);
 }
 
+TEST_CASE("a query that differs from the one before in one bit gets its answer only if the mask leaves that bit out")
+{
+    Standin rig;
+    rig.configure(no_replicas);
+    rig.start_agent();
+    Remote remote(rig.plain());
+    for (const bool names_source : {false, true}) {
+        auto cached = query_to(5);
+        cached.mask = SACACHE_PATH_DGID | SACACHE_PATH_PKEY | (names_source ? SACACHE_PATH_SGID : 0);
+        cached.path.sgid = path_between(rig_host(0), rig_host(5)).sgid;
+        cached.path.pkey = 0xffff;
+        REQUIRE(remote.resolve(cached) >= 0);
+        cached.mode = SACACHE_CACHE_ONLY;
+
+        ibv_path_record selected{.pkey = 0xffff};
+        std::memset(&selected.dgid, 0xff, sizeof selected.dgid);
+        std::memset(&selected.sgid, names_source ? 0xff : 0, sizeof selected.sgid);
+        std::vector<sacache_query> queries;
+        for (size_t bit = 0; bit < 8 * sizeof selected; ++bit) {
+            queries.insert(queries.end(), 2, cached);
+            reinterpret_cast<uint8_t*>(&queries.back().path)[bit / 8] ^= 1 << bit % 8;
+        }
+        queries.insert(queries.end(), 2, cached);
+        queries.back().mask |= SACACHE_PATH_SERVICE_ID;
+
+        const Returned batch = remote.call("batch", queries);
+        for (size_t bit = 0; bit < 8 * sizeof selected; ++bit) {
+            CAPTURE(bit);
+            REQUIRE(batch.as<sacache_event>(2 * bit).result == SACACHE_HIT);
+            REQUIRE(batch.as<sacache_event>(2 * bit + 1).result ==
+                    (bytes_of(selected)[bit / 8] ? -ENODATA : SACACHE_HIT));
+        }
+        CHECK(batch.as<sacache_event>(queries.size() - 1).result == -ENODATA);
+    }
+}
+
 TEST_CASE("failures have the same codes through the agent and on the wire")
 {
     Standin rig({.hosts = 16});
