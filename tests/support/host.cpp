@@ -87,11 +87,8 @@ bool Host::hears_notices() const
 
 pid_t Host::agent_pid() const
 {
-    using namespace std::string_literals;
-    for (const pid_t pid : children_in(directory_))
-        if (contains(read_file("/proc/" + std::to_string(pid) + "/cmdline"), "sacache\0agent\0"s))
-            return pid;
-    return 0;
+    const auto agents = agents_in(directory_);
+    return agents.empty() ? 0 : agents.front();
 }
 
 void Host::kill_agent()

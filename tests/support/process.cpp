@@ -232,6 +232,16 @@ std::vector<pid_t> children_in(const std::string& directory)
     return found;
 }
 
+std::vector<pid_t> agents_in(const std::string& directory)
+{
+    using namespace std::string_literals;
+    auto agents = children_in(directory);
+    std::erase_if(agents, [](pid_t pid) {
+        return !contains(read_file("/proc/" + std::to_string(pid) + "/cmdline"), "sacache\0agent\0"s);
+    });
+    return agents;
+}
+
 void kill_descendant(pid_t pid)
 {
     if (pid <= 0)

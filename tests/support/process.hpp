@@ -79,6 +79,8 @@ Outcome run(const Command& command, Duration limit = patience);
 bool alive(pid_t pid);
 // Our living children that work in or below the directory. Once a Fabric exists, orphaned descendants are among them.
 std::vector<pid_t> children_in(const std::string& directory);
+// Those that are agents. One whose run directory was deleted lives beside its successor until it notices.
+std::vector<pid_t> agents_in(const std::string& directory);
 // Kills a descendant that no Process owns, such as an agent that started itself, and waits for its end.
 void kill_descendant(pid_t pid);
 

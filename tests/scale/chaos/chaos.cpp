@@ -246,6 +246,8 @@ private:
         freeze();
         await([&] { return stopped_.empty() && rig_.sacache({"status"}).status == 0; },
               [] { return "no agent came back"; });
+        await([&] { return agents_in(rig_.directory()).size() == 1; },
+              [] { return "an agent stays beside its successor"; });
         await([&] { return group_differences().empty(); }, [&] { return group_differences(); });
         await_hits();
         board_.sa_remembers = true;

@@ -61,11 +61,8 @@ Process& Rig::start_agent()
 
 pid_t Rig::agent_pid() const
 {
-    using namespace std::string_literals;
-    for (const pid_t pid : children_in(directory()))
-        if (contains(read_file("/proc/" + std::to_string(pid) + "/cmdline"), "sacache\0agent\0"s))
-            return pid;
-    return 0;
+    const auto agents = agents_in(directory());
+    return agents.empty() ? 0 : agents.front();
 }
 
 } // namespace sacache::test
