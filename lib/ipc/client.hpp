@@ -70,14 +70,10 @@ public:
                    : Lookup::miss;
     }
 
-    // The same, with the last key's plan if that fits.
-    [[gnu::always_inline]] Lookup look_up(const QueryKey& key, Millis now, Millis max_age, Answer& answer)
+    // The same, for a caller that keeps no plan.
+    Lookup look_up(const QueryKey& key, Millis now, Millis max_age, Answer& answer) const
     {
-        if (!key.has_shape_of(last_key_) || !still_holds(last_plan_)) [[unlikely]] {
-            last_key_ = key;
-            last_plan_ = plan(key);
-        }
-        return look_up(last_plan_, key, now, max_age, answer);
+        return look_up(plan(key), key, now, max_age, answer);
     }
 
     [[gnu::always_inline]] void count_hit() { poke(counters_->hits, counters_->hits + 1); }
@@ -107,8 +103,6 @@ private:
     Counters* counters_ = &unshared_counters_;
     // Counts what outdates a plan.
     std::uint64_t view_ = 1;
-    Plan last_plan_;
-    QueryKey last_key_;
     CallerPolicy policy_;
     PortState port_;
     Cache cache_;

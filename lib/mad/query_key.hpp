@@ -52,15 +52,6 @@ struct QueryKey {
     static constexpr std::size_t lid_word = 5;
     static std::uint64_t dlid_bits() { return htobe64(0xffff'0000'0000'0000); }
 
-    // Both are path queries, and differ at most in the destination's GUID and LID.
-    [[gnu::always_inline]] bool has_shape_of(const QueryKey& other) const
-    {
-        const auto differing = [&](std::size_t word) { return fields[word] ^ other.fields[word]; };
-        return is_path() &&
-               ((mask ^ other.mask) | (envelope ^ other.envelope) | differing(0) | differing(1) | differing(3) |
-                differing(4) | (differing(lid_word) & ~dlid_bits()) | differing(6) | differing(7)) == 0;
-    }
-
     // The hash is made in two steps, so that keys of one shape share the first.
     std::uint64_t hash_shape(std::uint64_t seed) const
     {

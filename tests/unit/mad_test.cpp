@@ -25,6 +25,16 @@ std::optional<Framing> framing_of(const SaPacket& request, const std::vector<std
     return Framing::of(MadView(request), MadView(response), {});
 }
 
+// Both are path queries, and differ at most in the destination's GUID and LID.
+bool have_one_shape(QueryKey one, QueryKey other)
+{
+    for (QueryKey* key : {&one, &other}) {
+        key->fields[QueryKey::guid_word] = 0;
+        key->fields[QueryKey::lid_word] &= ~QueryKey::dlid_bits();
+    }
+    return one.is_path() && one == other;
+}
+
 } // namespace
 
 TEST_CASE("each bit of a PathRecord's mask selects the field that rdma-core's struct has there")
@@ -195,7 +205,7 @@ TEST_CASE("a request that matches the learnt shape has the key that the full che
         const auto route = port.route_to_sa(sent.address);
         REQUIRE(route);
         REQUIRE(key_from(sent.mad, *route) == shape.key());
-        REQUIRE(shape.key().has_shape_of(first));
+        REQUIRE(have_one_shape(shape.key(), first));
         REQUIRE(shape.key().hash_shape(7) == first.hash_shape(7));
     }
     CHECK(matched > 5'000);
