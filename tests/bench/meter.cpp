@@ -133,7 +133,7 @@ double hits(const SaPort& port, int peer_count, int thread_count)
 
 double pass(const SaPort& port, int peer_count, int window)
 {
-    // Not in the order of the hits, which would then read the table's slots one after another.
+    // Not in the order of the hits, so that no layout of the table gains from being read as it was written.
     const auto peers = shuffled_peers(peer_count, 1);
     PathAsker asker(port);
     const double start = nanoseconds_on(CLOCK_MONOTONIC);
