@@ -15,21 +15,32 @@ cpp = meson.get_compiler('cpp')
 add_project_arguments('-D_GNU_SOURCE', language: ['c', 'cpp'])
 add_project_arguments('-Wshadow', '-Wno-missing-field-initializers', language: 'cpp')
 sanitized = get_option('b_sanitize') != 'none'
-# For code off the hit path, which waits for the SA or for people, and is built for a short compile time.
-cold_code = ['optimization=' + (get_option('optimization') == '0' ? '0' : '1'), 'debug=false']
+version_arg = '-DSACACHE_VERSION="@0@"'.format(meson.project_version())
+
+bindir = get_option('prefix') / get_option('bindir')
+libdir = get_option('prefix') / get_option('libdir')
+# A plug-in that is named without a path is NAME.so in here.
+plugin_dir = get_option('libdir') / 'sacache'
 
 project_includes = include_directories('include', 'lib')
+project_headers = declare_dependency(include_directories: project_includes)
+boost = dependency('boost', version: '>=1.66')
+dl = cpp.find_library('dl')
+fmt = dependency('fmt')
 ibumad = dependency('libibumad')
 ibverbs = dependency('libibverbs')
+json = dependency('nlohmann_json')
+mnl = dependency('libmnl')
+sodium = dependency('libsodium')
 threads = dependency('threads')
-dl = cpp.find_library('dl')
+toml = dependency('tomlplusplus')
 
+install_subdir('include/sacache', install_dir: get_option('includedir'))
 subdir('lib')
 subdir('preload')
 subdir('tools/sacache')
-subdir('tools/cm')
+subdir('stage')
 subdir('examples')
-subdir('tools/ibacm')
 subdir('packaging')
 
 if get_option('tests').allowed() and cpp.has_header('doctest/doctest.h', required: get_option('tests'))

@@ -1,8 +1,8 @@
 // The functions of libibumad that we stand in for. Each only forwards.
-#include "plugins/built_in.hpp"
-#include "plugins/loader.hpp"
+#include "switch/plugins/built_in.hpp"
+#include "switch/plugins/loader.hpp"
 #include "switch/ports.hpp"
-#include "switch/real_umad.hpp"
+#include "umad/real_umad.hpp"
 
 using namespace sacache;
 

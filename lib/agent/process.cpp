@@ -3,7 +3,7 @@
 
 #include "agent/core/report.hpp"
 #include "agent/host.hpp"
-#include "ipc/agent_launcher.hpp"
+#include "client/agent_launcher.hpp"
 
 #include <csignal>
 #include <filesystem>

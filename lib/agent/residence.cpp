@@ -1,6 +1,6 @@
 #include "agent/residence.hpp"
 
-#include "ipc/agent_launcher.hpp"
+#include "client/agent_launcher.hpp"
 
 #include <cstdlib>
 #include <cstring>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ipc/run_directory.hpp"
+#include "proto/run_directory.hpp"
 
 namespace sacache {
 

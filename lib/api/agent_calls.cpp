@@ -2,7 +2,7 @@
 #include "api/arguments.hpp"
 #include "api/errand.hpp"
 #include "base/memory.hpp"
-#include "ipc/warm_messages.hpp"
+#include "proto/warm_messages.hpp"
 
 #include <climits>
 

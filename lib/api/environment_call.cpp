@@ -1,6 +1,6 @@
 // Preparing a child's environment.
 #include "base/guest.hpp"
-#include "ipc/preloading.hpp"
+#include "client/preloading.hpp"
 
 #include <algorithm>
 #include <cstring>

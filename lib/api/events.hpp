@@ -1,6 +1,6 @@
 #pragma once
 
-#include "switch/ready_signal.hpp"
+#include "base/ready_signal.hpp"
 
 #include <boost/intrusive/slist.hpp>
 #include <sacache/sacache.h>

@@ -3,7 +3,7 @@
 #include "api/countdown.hpp"
 #include "api/session.hpp"
 #include "base/guest.hpp"
-#include "ipc/membership_change.hpp"
+#include "client/membership_change.hpp"
 
 namespace sacache {
 namespace {

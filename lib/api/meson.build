@@ -10,6 +10,6 @@ api_library = static_library('api',
   'watch_calls.cpp',
   'watches.cpp',
   'wire.cpp',
+  dependencies: switch,
   kwargs: client_options)
-
-install_subdir(meson.project_source_root() / 'include/sacache', install_dir: get_option('includedir'))
+api = declare_dependency(link_with: api_library, dependencies: switch)

@@ -3,7 +3,7 @@
 #include "api/session.hpp"
 #include "api/sessions.hpp"
 #include "base/guest.hpp"
-#include "switch/real_umad.hpp"
+#include "umad/real_umad.hpp"
 
 #include <new>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ipc/forwarder.hpp"
+#include "client/forwarder.hpp"
 
 namespace sacache {
 

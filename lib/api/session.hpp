@@ -3,9 +3,9 @@
 #include "api/events.hpp"
 #include "api/watches.hpp"
 #include "api/wire.hpp"
+#include "base/helper_thread.hpp"
 #include "base/lock.hpp"
 #include "mad/record_shape.hpp"
-#include "switch/helper_thread.hpp"
 
 namespace sacache {
 

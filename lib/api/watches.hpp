@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/clock.hpp"
-#include "ipc/api_messages.hpp"
 #include "mad/query_key.hpp"
+#include "proto/api_messages.hpp"
 
 #include <boost/intrusive/list.hpp>
 #include <optional>

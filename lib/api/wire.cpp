@@ -2,7 +2,7 @@
 
 #include "api/sessions.hpp"
 #include "base/log.hpp"
-#include "switch/real_umad.hpp"
+#include "umad/real_umad.hpp"
 
 namespace sacache {
 namespace {

@@ -1,7 +1,7 @@
 // How a plug-in takes part in a port's traffic. Every call is made with the port's lock held, and must not wait.
 #pragma once
 
-#include "ipc/forwarder.hpp"
+#include "client/forwarder.hpp"
 
 #include <boost/intrusive/slist.hpp>
 #include <optional>

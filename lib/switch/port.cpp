@@ -1,7 +1,7 @@
 #include "switch/port.hpp"
 
 #include "base/guest.hpp"
-#include "switch/real_umad.hpp"
+#include "umad/real_umad.hpp"
 
 namespace sacache {
 namespace {

@@ -1,10 +1,10 @@
 #pragma once
 
+#include "base/helper_thread.hpp"
 #include "base/lock.hpp"
-#include "switch/helper_thread.hpp"
+#include "base/ready_signal.hpp"
 #include "switch/inbox.hpp"
 #include "switch/plugin.hpp"
-#include "switch/ready_signal.hpp"
 #include "switch/report_claim.hpp"
 
 #include <optional>

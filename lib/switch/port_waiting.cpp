@@ -4,7 +4,7 @@
 
 #include "base/guest.hpp"
 #include "switch/ports.hpp"
-#include "switch/real_umad.hpp"
+#include "umad/real_umad.hpp"
 
 #include <sys/single_threaded.h>
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/lock.hpp"
-#include "ipc/agent_link.hpp"
+#include "client/agent_link.hpp"
 
 namespace sacache {
 

@@ -39,7 +39,7 @@ size_t queries_reaching_sa(Standin& rig, const Command& command)
 TEST_CASE("the libraries export the pinned symbols and no other")
 {
     CHECK(exports_of(sacache_preload()) == words_in(read_file(source_path("tests/api/exports.txt"))));
-    CHECK(exports_of(build_path("preload/stand-in/libibumad.so")).empty());
+    CHECK(exports_of(staged_libdir() + "/sacache/stand-in/libibumad.so").empty());
 }
 
 TEST_CASE("the library needs only the C library, and has no constructor of its own")
@@ -91,7 +91,8 @@ TEST_CASE("a program that dlopens libibumad.so gets hits, and finds every symbol
     REQUIRE(program.size() > 30);
 
     CHECK(queries_reaching_sa(rig, rig.cached(program)) == 2);
-    CHECK(queries_reaching_sa(rig, rig.plain(program).with("LD_LIBRARY_PATH", build_path("preload/stand-in"))) == 1);
+    CHECK(queries_reaching_sa(rig, rig.plain(program).with("LD_LIBRARY_PATH", staged_libdir() + "/sacache/stand-in")) ==
+          1);
     program.insert(program.begin(), {sacache_program(), "run", "--"});
     CHECK(queries_reaching_sa(rig, rig.plain(program)) == 1);
 }

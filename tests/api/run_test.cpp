@@ -11,7 +11,7 @@ namespace {
 
 std::string preload_directory()
 {
-    return std::filesystem::canonical(build_path("preload"));
+    return std::filesystem::canonical(staged_libdir());
 }
 
 // Our long paths become one letter each.

@@ -11,7 +11,7 @@ std::string completions(const Arguments& words)
     Arguments arguments{
         "bash", "-c",
         R"(source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _sacache; printf %s "${COMPREPLY[*]}")",
-        source_path("packaging/sacache.bash"), build_path("tools/sacache/sacache")};
+        source_path("packaging/sacache.bash"), staged_bindir() + "/sacache"};
     arguments.insert(arguments.end(), words.begin(), words.end());
     const Outcome outcome = run({arguments});
     CHECK(outcome.err == "");
@@ -42,7 +42,7 @@ TEST_CASE("systemd-analyze accepts the units without a remark, and finds the ser
     const TempDir units;
     std::string service = read_file(source_path("packaging/systemd/sacache.service.in"));
     for (std::size_t at = 0; (at = service.find("@bindir@")) != std::string::npos;)
-        service.replace(at, std::strlen("@bindir@"), build_path("tools/sacache"));
+        service.replace(at, std::strlen("@bindir@"), staged_bindir());
     write_file(units / "sacache.service", service);
     write_file(units / "sacache.socket", read_file(source_path("packaging/systemd/sacache.socket")));
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "command/workplace.hpp"
-#include "ipc/channel.hpp"
-#include "ipc/run_directory.hpp"
+#include "proto/channel.hpp"
+#include "proto/run_directory.hpp"
 
 #include <poll.h>
 #include <sys/socket.h>

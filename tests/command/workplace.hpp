@@ -20,7 +20,7 @@ struct Workplace {
 
     Command command(Arguments arguments) const
     {
-        arguments.insert(arguments.begin(), build_path("tools/sacache/sacache"));
+        arguments.insert(arguments.begin(), staged_bindir() + "/sacache");
         return {arguments, {{"SACACHE_DIR", directory.path()}, {"SACACHE_CONFIG", "/dev/null"}}, directory.path()};
     }
     Outcome sacache(const Arguments& arguments) const { return run(command(arguments)); }

@@ -2,7 +2,7 @@
 
 #include "agent/config/config.hpp"
 #include "command/workplace.hpp"
-#include "table/table_writer.hpp"
+#include "table/writer/table_writer.hpp"
 
 namespace sacache::test {
 

@@ -1,10 +1,10 @@
 // What comes from the wire, and what programs hand to umad_send.
 #include "agent/paths/replica_contents.hpp"
 #include "fuzz/target.hpp"
-#include "mad/local_smp.hpp"
 #include "mad/member_rules.hpp"
 #include "mad/node_record.hpp"
 #include "mad/notice.hpp"
+#include "umad/local_smp.hpp"
 
 namespace sacache::fuzz {
 namespace {

@@ -1,8 +1,8 @@
 fuzz_targets = declare_dependency(
   link_whole: static_library('fuzz-targets',
     'files.cpp', 'libfuzzer.cpp', 'mads.cpp', 'messages.cpp', 'peers.cpp', 'tables.cpp', 'target.cpp', 'words.cpp',
-    dependencies: [test_support, common, fmt], override_options: quick_build),
-  dependencies: [test_support, agent_logic])
+    dependencies: [test_support, client, fmt], override_options: quick_build),
+  dependencies: [test_support, agent])
 
 fuzz_driver = executable('fuzz-driver', 'driver.cpp', dependencies: fuzz_targets, override_options: quick_build)
 foreach name : [

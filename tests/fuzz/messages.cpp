@@ -1,6 +1,6 @@
 // The packets between clients and the agent. tests/trust sends mutated messages to a whole agent.
 #include "fuzz/target.hpp"
-#include "ipc/channel.hpp"
+#include "proto/channel.hpp"
 
 #include <sys/socket.h>
 

@@ -19,7 +19,7 @@ std::string verbs_stub()
 
 std::string provider_library()
 {
-    return build_path("tools/ibacm/libsacache-ibacm.so");
+    return staged_libdir() + "/ibacm/libsacache-ibacm.so";
 }
 
 std::string ip_of(int host)

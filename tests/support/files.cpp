@@ -43,4 +43,14 @@ std::string build_path(const std::string& relative)
     return BUILD_DIR "/" + relative;
 }
 
+std::string staged_bindir()
+{
+    return STAGED_BINDIR;
+}
+
+std::string staged_libdir()
+{
+    return STAGED_LIBDIR;
+}
+
 } // namespace sacache::test

@@ -26,6 +26,9 @@ void write_file(const std::string& path, std::string_view contents);
 
 std::string source_path(const std::string& relative);
 std::string build_path(const std::string& relative);
+// Where the build tree has the product, laid out as it is installed.
+std::string staged_bindir();
+std::string staged_libdir();
 
 inline bool contains(std::string_view text, std::string_view part)
 {

@@ -8,12 +8,12 @@ namespace sacache::test {
 
 std::string sacache_program()
 {
-    return build_path("tools/sacache/sacache");
+    return staged_bindir() + "/sacache";
 }
 
 std::string sacache_preload()
 {
-    return build_path("preload/libsacache-preload.so");
+    return staged_libdir() + "/libsacache-preload.so";
 }
 
 Host::Host(Fabric& fabric, int index)

@@ -27,7 +27,7 @@ umad_client = executable('umad-client', 'programs/umad_client.cpp',
   include_directories: test_includes, dependencies: [ibumad, threads], override_options: quick_build)
 
 # What a test that uses Fabric runs: give it as the test's `depends`.
-fabric_programs = [sa_tap, umad_client, get_variable('sacache_program', []), get_variable('sacache_preload', [])]
+fabric_programs = [sa_tap, umad_client, stage]
 
 test_support = declare_dependency(
   include_directories: test_includes,
@@ -40,6 +40,8 @@ test_support = declare_dependency(
     cpp_args: no_sanitizer + [
       '-DSOURCE_DIR="@0@"'.format(meson.project_source_root()),
       '-DBUILD_DIR="@0@"'.format(meson.project_build_root()),
+      '-DSTAGED_BINDIR="@0@"'.format(staged_bindir),
+      '-DSTAGED_LIBDIR="@0@"'.format(staged_libdir),
       '-DUMAD2SIM="@0@"'.format(umad2sim),
       '-DSANITIZER_RUNTIME="@0@"'.format(sanitizer_runtime),
     ]))

@@ -1,8 +1,8 @@
 // A host whose agent runs as root, and the other users on it.
 #pragma once
 
-#include "ipc/channel.hpp"
-#include "ipc/warm_messages.hpp"
+#include "proto/channel.hpp"
+#include "proto/warm_messages.hpp"
 #include "scale/standin/standin.hpp"
 
 namespace sacache::test {

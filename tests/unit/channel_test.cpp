@@ -1,4 +1,4 @@
-#include "ipc/channel.hpp"
+#include "proto/channel.hpp"
 #include "samples.hpp"
 
 #include <doctest/doctest.h>

@@ -2,8 +2,8 @@
 #include "support/files.hpp"
 #include "table/cache.hpp"
 #include "table/files.hpp"
-#include "table/replica_writer.hpp"
-#include "table/table_writer.hpp"
+#include "table/writer/replica_writer.hpp"
+#include "table/writer/table_writer.hpp"
 
 #include <atomic>
 #include <doctest/doctest.h>

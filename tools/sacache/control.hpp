@@ -1,7 +1,7 @@
 // Talks to the agent: JSON requests of the form {"command": NAME, ...}.
 #pragma once
 
-#include "ipc/agent_link.hpp"
+#include "client/agent_link.hpp"
 
 #include <nlohmann/json_fwd.hpp>
 #include <stdexcept>

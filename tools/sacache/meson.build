@@ -1,10 +1,5 @@
 command_includes = include_directories('.')
 
-command_line = static_library('command-line', 'parser/command_line.cpp',
-  include_directories: command_includes,
-  dependencies: [agent_config, dependency('CLI11')],
-  override_options: ['optimization=0', 'debug=false'])
-
 sacache_program = executable('sacache',
   'control.cpp',
   'launchers.cpp',
@@ -33,9 +28,10 @@ sacache_program = executable('sacache',
   'inspect/explanation.cpp',
   'inspect/latency.cpp',
   'inspect/screen.cpp',
+  'parser/command_line.cpp',
   include_directories: command_includes,
-  link_with: command_line,
-  dependencies: agent,
-  cpp_args: '-DSACACHE_VERSION="@0@"'.format(meson.project_version()),
-  override_options: cold_code,
+  dependencies: [agent, dependency('CLI11')],
+  cpp_args: version_arg,
+  # The last file, which alone includes CLI11, is a translation unit of its own.
+  override_options: 'unity_size=27',
   install: true)

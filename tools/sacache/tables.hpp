@@ -2,8 +2,8 @@
 #pragma once
 
 #include "agent/core/device.hpp"
-#include "ipc/run_directory.hpp"
 #include "parser/command_line.hpp"
+#include "proto/run_directory.hpp"
 #include "table/cache.hpp"
 
 #include <list>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "agent/freshness/subscriptions.hpp"
-#include "ipc/api_messages.hpp"
+#include "proto/api_messages.hpp"
 
 namespace sacache {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/clock.hpp"
-#include "ipc/cm_messages.hpp"
+#include "proto/cm_messages.hpp"
 
 #include <map>
 #include <random>

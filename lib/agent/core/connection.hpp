@@ -3,7 +3,7 @@
 #include "agent/core/event_loop.hpp"
 #include "agent/core/peer.hpp"
 #include "base/mapping.hpp"
-#include "ipc/channel.hpp"
+#include "proto/channel.hpp"
 
 #include <deque>
 #include <nlohmann/json_fwd.hpp>

@@ -1,6 +1,6 @@
 #include "agent/core/port_monitor.hpp"
 
-#include "mad/local_smp.hpp"
+#include "umad/local_smp.hpp"
 
 #include <infiniband/verbs.h>
 #include <sys/epoll.h>

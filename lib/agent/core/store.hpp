@@ -3,8 +3,8 @@
 #include "agent/core/event_loop.hpp"
 #include "agent/core/invalidations.hpp"
 #include "table/cache.hpp"
-#include "table/replica_writer.hpp"
-#include "table/table_writer.hpp"
+#include "table/writer/replica_writer.hpp"
+#include "table/writer/table_writer.hpp"
 
 #include <list>
 #include <set>

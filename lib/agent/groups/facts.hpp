@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/clock.hpp"
-#include "ipc/hold_file.hpp"
 #include "mad/port_state.hpp"
+#include "proto/hold_file.hpp"
 
 #include <map>
 #include <variant>

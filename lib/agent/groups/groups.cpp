@@ -2,7 +2,7 @@
 
 #include "agent/core/report.hpp"
 #include "agent/groups/listing.hpp"
-#include "ipc/membership_change.hpp"
+#include "client/membership_change.hpp"
 
 #include <nlohmann/json.hpp>
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "agent/groups/journal_format.hpp"
-#include "table/published_file.hpp"
+#include "table/writer/published_file.hpp"
 
 namespace sacache {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "agent/core/served_port.hpp"
-#include "neighbours/neighbour_table.hpp"
+#include "netlink/neighbour_table.hpp"
 
 namespace sacache {
 

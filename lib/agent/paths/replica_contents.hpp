@@ -1,6 +1,6 @@
 #pragma once
 
-#include "table/replica_writer.hpp"
+#include "table/writer/replica_writer.hpp"
 
 namespace sacache {
 

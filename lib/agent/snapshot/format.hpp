@@ -3,7 +3,7 @@
 #pragma once
 
 #include "agent/snapshot/moment.hpp"
-#include "table/replica_writer.hpp"
+#include "table/writer/replica_writer.hpp"
 
 #include <map>
 #include <stdexcept>

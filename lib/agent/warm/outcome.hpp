@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ipc/warm_messages.hpp"
+#include "proto/warm_messages.hpp"
 
 #include <string>
 #include <vector>

@@ -1,6 +1,6 @@
 #include "agent/config/config.hpp"
+#include "client/preloading.hpp"
 #include "commands.hpp"
-#include "ipc/preloading.hpp"
 #include "launchers.hpp"
 #include "output.hpp"
 

@@ -3,8 +3,8 @@
 #include "agent/warm/host_files.hpp"
 #include "commands.hpp"
 #include "control.hpp"
-#include "ipc/warm_messages.hpp"
 #include "output.hpp"
+#include "proto/warm_messages.hpp"
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>

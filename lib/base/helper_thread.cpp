@@ -1,0 +1,51 @@
+#include "base/helper_thread.hpp"
+
+#include "base/guest.hpp"
+
+namespace sacache {
+
+bool HelperThread::start(Body step, void* argument)
+{
+    if (state_ != State::none)
+        return is_running();
+    const Unobtrusive unobtrusive;
+    const SignalsBlocked blocked;
+    step_ = step;
+    argument_ = argument;
+    state_ = State::running;
+    if (pthread_create(&thread_, nullptr, run, this) != 0)
+        state_ = State::none;
+    return is_running();
+}
+
+void* HelperThread::run(void* argument)
+{
+    const auto& self = *static_cast<const HelperThread*>(argument);
+    pthread_setname_np(pthread_self(), "sacache");
+    while (self.is_running())
+        self.step_(self.argument_);
+    return nullptr;
+}
+
+void HelperThread::rest()
+{
+    sem_wait(&work_);
+}
+
+bool HelperThread::dismiss()
+{
+    if (!is_running())
+        return false;
+    state_ = State::dismissed;
+    wake();
+    return true;
+}
+
+void HelperThread::join()
+{
+    const Unobtrusive unobtrusive;
+    pthread_join(thread_, nullptr);
+    state_ = State::none;
+}
+
+} // namespace sacache

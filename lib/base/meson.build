@@ -1,0 +1,9 @@
+base_library = static_library('base',
+  'bell.cpp',
+  'helper_thread.cpp',
+  'lock.cpp',
+  'log.cpp',
+  'ready_signal.cpp',
+  dependencies: [project_headers, boost, threads, dl],
+  kwargs: client_options)
+base = declare_dependency(link_with: base_library, dependencies: [project_headers, boost, threads, dl])

@@ -1,0 +1,221 @@
+#include "client/forwarder.hpp"
+
+#include "base/guest.hpp"
+#include "base/log.hpp"
+
+namespace sacache {
+namespace {
+
+// An agent gets at most half of a caller's timeout to show life: an eighth before the ping, and the rest after it.
+constexpr Millis longest_quiet = 50;
+constexpr Millis ping_patience = 250;
+constexpr Millis busy_agent_patience = 3'000;
+constexpr Millis grace_after_budget = 2'000;
+constexpr Millis connect_interval = 2;
+constexpr Millis pause_after_refusal = 2'000;
+
+} // namespace
+
+bool Forwarder::submit(Forwarded& request)
+{
+    const Unobtrusive unobtrusive;
+    // The agent stops reading from a client that leaves its answers unread.
+    if (by_id_.size() % 64 == 63)
+        pump();
+    if (stalled_ && !agent_is_back())
+        return false;
+    const AgentLink::Reach reach = client_.reach_agent(true);
+    if (reach == AgentLink::Reach::unavailable)
+        return false;
+
+    const Millis now = precise_now();
+    if (is_idle()) {
+        timeout_ = forever;
+        quiet_since_ = now;
+        pinged_at_ = 0;
+    }
+    timeout_ = std::min(timeout_, request.submission.timeout);
+    request.id = next_id_++;
+    request.deadline = now + request.submission.budget + grace_after_budget;
+    by_id_.push_back(request);
+    by_deadline_.insert(request);
+    if (reach == AgentLink::Reach::connected)
+        send_unsent();
+    return true;
+}
+
+void Forwarder::withdraw(Forwarded& request)
+{
+    by_id_.erase(by_id_.iterator_to(request));
+    by_deadline_.erase(by_deadline_.iterator_to(request));
+}
+
+void Forwarder::pump()
+{
+    const Unobtrusive unobtrusive;
+    const Millis now = precise_now();
+    if (client_.link().is_connected())
+        receive(now, is_idle());
+    else
+        abandon_from(0, first_unsent_);
+
+    if (has_unsent()) {
+        const AgentLink::Reach reach = client_.reach_agent(true);
+        if (reach == AgentLink::Reach::connected)
+            send_unsent();
+        else if (reach == AgentLink::Reach::unavailable)
+            abandon_unsent();
+    }
+    watch_agent(now);
+    expire(now);
+}
+
+Forwarder::Plan Forwarder::plan() const
+{
+    Plan plan{{client_.link().fd(), static_cast<short>(has_unsent() ? POLLIN | POLLOUT : POLLIN), 0}};
+    if (is_idle())
+        return plan;
+    plan.wake_at = std::min(by_deadline_.begin()->deadline, pinged_at_ ? verdict_due_ : ping_due());
+    if (plan.socket.fd < 0)
+        plan.wake_at = std::min(plan.wake_at, precise_now() + connect_interval);
+    return plan;
+}
+
+void Forwarder::abandon_unsent()
+{
+    abandon_from(first_unsent_, next_id_);
+}
+
+void Forwarder::after_fork_in_child()
+{
+    has_spoken_ = stalled_ = was_refused_ = false;
+    first_unsent_ = next_id_;
+}
+
+Millis Forwarder::ping_due() const
+{
+    return quiet_since_ + std::clamp<Millis>(timeout_ / 8, 1, longest_quiet);
+}
+
+// It has answered our ping at last, or has died and made way for another.
+bool Forwarder::agent_is_back()
+{
+    if (client_.link().is_connected())
+        receive(precise_now(), true);
+    else
+        stalled_ = false;
+    return !stalled_;
+}
+
+void Forwarder::send_unsent()
+{
+    for (auto request = by_id_.lower_bound(first_unsent_); request != by_id_.end(); ++request) {
+        // A broken link shows at the next pump, which calls the next agent for what is still unsent.
+        if (client_.link().send({request->type, request->id, bytes_of(request->submission)}) != Transfer::done)
+            return;
+        first_unsent_ = request->id + 1;
+    }
+}
+
+void Forwarder::receive(Millis now, bool until_empty)
+{
+    Message message;
+    while (until_empty || !is_idle()) {
+        const Transfer result = client_.link().receive(message);
+        if (result == Transfer::broken)
+            lose_connection();
+        if (result != Transfer::done)
+            return;
+        quiet_since_ = now;
+        has_spoken_ = true;
+        pinged_at_ = 0;
+        stalled_ = false;
+        dispatch(message);
+    }
+}
+
+void Forwarder::dispatch(const Message& message)
+{
+    if (message.type == MessageType::refused) {
+        trace("the agent refuses us: %.*s", int(message.body.size()),
+              reinterpret_cast<const char*>(message.body.data()));
+        was_refused_ = true;
+        return;
+    }
+    // The table may have appeared meanwhile.
+    client_.retry_now();
+    if (message.type == MessageType::ping)
+        return;
+    if (message.id == 0)
+        return listener_.told(message);
+
+    const auto found = by_id_.find(message.id);
+    if (found == by_id_.end())
+        return;
+    Forwarded& request = *found;
+    withdraw(request);
+    if (message.type == MessageType::declined)
+        listener_.abandoned(request, false);
+    else if (message.type == MessageType::timed_out)
+        listener_.timed_out(request);
+    else
+        listener_.answered(request, message);
+}
+
+void Forwarder::lose_connection()
+{
+    // An agent that took requests and hung up without a word has failed to start, or speaks another version.
+    const bool took_requests = !is_idle() && by_id_.begin()->id < first_unsent_;
+    const bool was_mute = took_requests && !has_spoken_ && !client_.cache();
+    client_.hang_up(std::exchange(was_refused_, false) || was_mute ? pause_after_refusal : 0);
+    has_spoken_ = stalled_ = false;
+    abandon_from(0, first_unsent_);
+}
+
+void Forwarder::watch_agent(Millis now)
+{
+    if (is_idle())
+        return;
+    const Millis most = std::max<Millis>(std::min(timeout_ / 8 * 3, busy_agent_patience), 1);
+    if (!pinged_at_) {
+        if (now < ping_due())
+            return;
+        client_.link().send({MessageType::ping});
+        pinged_at_ = now;
+        verdict_due_ = now + std::min(most, ping_patience);
+    }
+    if (now < verdict_due_)
+        return;
+
+    // One that is starting, or whose table is still live, may only be waiting for a core, and gets longer.
+    client_.sync(coarse_now());
+    if (now < pinged_at_ + most && (client_.cache() || client_.agent_is_starting())) {
+        verdict_due_ = std::min(pinged_at_ + most, now + ping_patience);
+        return;
+    }
+    trace("the agent has been silent for %d ms; using the wire", int(now - quiet_since_));
+    stalled_ = true;
+    abandon_from(0, next_id_);
+}
+
+// Timeouts are the agent's to report. This is for one that answers pings but has lost a request.
+void Forwarder::expire(Millis now)
+{
+    while (!is_idle() && by_deadline_.begin()->deadline <= now) {
+        Forwarded& request = *by_deadline_.begin();
+        withdraw(request);
+        listener_.abandoned(request, request.id < first_unsent_);
+    }
+}
+
+void Forwarder::abandon_from(std::uint64_t first, std::uint64_t end)
+{
+    for (auto found = by_id_.lower_bound(first); found != by_id_.end() && found->id < end;
+         found = by_id_.lower_bound(first)) {
+        Forwarded& request = *found;
+        withdraw(request);
+        listener_.abandoned(request, request.id < first_unsent_);
+    }
+}
+
+} // namespace sacache

@@ -1,0 +1,5 @@
+netlink_library = static_library('netlink',
+  'neighbour_table.cpp',
+  dependencies: [mad, mnl],
+  kwargs: library_options)
+netlink = declare_dependency(link_with: netlink_library, dependencies: [mad, mnl])

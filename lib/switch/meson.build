@@ -1,0 +1,17 @@
+switch_library = static_library('switch',
+  'inbox.cpp',
+  'plugin.cpp',
+  'plugins/built_in.cpp',
+  'plugins/external_plugin.cpp',
+  'plugins/loader.cpp',
+  'plugins/multicast_plugin.cpp',
+  'plugins/query_plugin.cpp',
+  'port.cpp',
+  'port_answers.cpp',
+  'port_stand_ins.cpp',
+  'port_waiting.cpp',
+  'ports.cpp',
+  'report_claim.cpp',
+  dependencies: client,
+  kwargs: client_options)
+switch = declare_dependency(link_with: switch_library, dependencies: client)

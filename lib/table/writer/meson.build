@@ -1,0 +1,7 @@
+table_writer_library = static_library('table-writer',
+  'published_file.cpp',
+  'replica_writer.cpp',
+  'table_writer.cpp',
+  dependencies: table,
+  kwargs: library_options)
+table_writer = declare_dependency(link_with: table_writer_library, dependencies: table)

@@ -1,0 +1,137 @@
+#include "table/writer/replica_writer.hpp"
+
+#include "base/random.hpp"
+
+#include <stdexcept>
+
+namespace sacache {
+namespace {
+
+constexpr Millis longest_spread = Millis{UINT16_MAX} * 1000;
+
+RecordWords common_words(const RecordWords& record)
+{
+    return {record[0], record[1], 0, record[3], record[4], 0, 0, 0};
+}
+
+ReplicaHeader header_for(const ReplicaContents& contents)
+{
+    ReplicaHeader header{.id = random_word(),
+                         .path_class = contents.path_class,
+                         .get_framing = contents.get_framing,
+                         .table_framing = contents.table_framing,
+                         .homes = static_cast<std::uint32_t>(2 * contents.paths.size()),
+                         .answers_slid = contents.answers_slid};
+    if (!contents.paths.empty()) {
+        const auto [oldest, newest] = std::ranges::minmax(contents.paths, {}, &ReplicaPath::asked_at);
+        header.start = std::max(oldest.asked_at, newest.asked_at - longest_spread);
+        header.common = common_words(contents.paths.back().record);
+    }
+    header.checksum = header.expected_checksum();
+    return header;
+}
+
+std::optional<ReplicaEntry> entry_for(const ReplicaPath& path, const ReplicaHeader& header)
+{
+    auto tail = std::bit_cast<ReplicaEntry::Tail>(path.record[7]);
+    if (common_words(path.record) != header.common || path.record[2] == 0 || tail.seconds_after_start != 0 ||
+        tail.checksum != 0 || path.asked_at < header.start)
+        return {};
+    tail.seconds_after_start = (path.asked_at - header.start) / 1000;
+    ReplicaEntry entry{path.record[2], path.record[5], path.record[6], std::bit_cast<std::uint64_t>(tail)};
+    tail.checksum = entry.checksum(header.id);
+    entry.tail = std::bit_cast<std::uint64_t>(tail);
+    return entry;
+}
+
+} // namespace
+
+ReplicaWriter::ReplicaWriter(const Shelf& shelf, Guid port, const ReplicaContents& contents)
+    : ReplicaWriter(shelf, port, contents, header_for(contents))
+{
+}
+
+ReplicaWriter::ReplicaWriter(const Shelf& shelf, Guid port, const ReplicaContents& contents,
+                             const ReplicaHeader& header)
+    : file_(shelf, replica_name(port, header.id), header.file_size()), oldest_(header.start)
+{
+    Mapping mapping = file_.map();
+    *mapping.at<ReplicaHeader>() = header;
+    auto* entries = mapping.at<ReplicaEntry>(sizeof header);
+    auto* lid_index = mapping.at<std::uint32_t>(header.lid_index_offset());
+
+    // Newest first, so that it is the one to take a GUID or a LID.
+    std::vector<bool> lid_taken(UINT16_MAX + 1);
+    for (auto path = contents.paths.rbegin(); path != contents.paths.rend(); ++path) {
+        const auto entry = entry_for(*path, header);
+        if (!entry)
+            continue;
+        const PathView view(path->record);
+        auto* home = entries + header.home_of(raw(view.dgid().guid()));
+        auto* place = std::find_if(home, home + max_probes,
+                                   [&](const ReplicaEntry& there) { return !there.guid || there.guid == entry->guid; });
+        if (place == home + max_probes || place->guid != 0)
+            continue;
+        *place = *entry;
+        ++size_;
+
+        if (path->answers_dlid && !lid_taken[raw(view.dlid())]) {
+            auto* lid_home = lid_index + header.home_of(raw(view.dlid()));
+            if (auto* cell = std::find(lid_home, lid_home + max_probes, 0); cell != lid_home + max_probes)
+                *cell = place - entries + 1;
+        }
+        lid_taken[raw(view.dlid())] = true;
+    }
+
+    if (!replica_.open(std::move(mapping), header.id))
+        throw std::invalid_argument("the SA's records are not the size of a PathRecord");
+    file_.publish();
+}
+
+ReplicaWriter::~ReplicaWriter()
+{
+    if (!keep_file_)
+        file_.remove();
+}
+
+ReplicaContents ReplicaWriter::contents() const
+{
+    ReplicaContents contents{header().path_class, header().get_framing, header().table_framing,
+                             header().answers_slid != 0};
+    for_each([&](const Answer& answer) {
+        Answer by_lid;
+        const bool found = replica_.find(PathView(answer.record).dlid(), by_lid);
+        contents.paths.push_back({answer.record, answer.asked_at, found && by_lid.record == answer.record});
+    });
+    return contents;
+}
+
+void ReplicaWriter::for_each(const std::function<void(const Answer&)>& visit) const
+{
+    Answer answer{};
+    for (std::size_t number = 0; number < header().cells(); ++number)
+        if (replica_.read_entry(number, answer))
+            visit(answer);
+}
+
+std::size_t ReplicaWriter::erase_if(const std::function<bool(const Answer&)>& doomed)
+{
+    std::size_t erased = 0;
+    size_ = 0;
+    oldest_ = forever;
+    Answer answer{};
+    for (std::size_t number = 0; number < header().cells(); ++number) {
+        if (!replica_.read_entry(number, answer))
+            continue;
+        if (doomed(answer)) {
+            replica_.drop_entry(number);
+            ++erased;
+        } else {
+            ++size_;
+            oldest_ = std::min(oldest_, answer.asked_at);
+        }
+    }
+    return erased;
+}
+
+} // namespace sacache

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "table/replica.hpp"
+#include "table/writer/published_file.hpp"
+
+#include <functional>
+#include <vector>
+
+namespace sacache {
+
+// The SA's first path from our port's own GID to one destination.
+struct ReplicaPath {
+    RecordWords record{};
+    Millis asked_at = 0;
+    // The SA is known to have no other GID at this DLID, so that the path also answers a query by LID.
+    bool answers_dlid = false;
+};
+
+struct ReplicaContents {
+    PathClass path_class;
+    // Of one record, in answer to each method.
+    Framing get_framing{};
+    Framing table_framing{};
+    // The port is known to have no alias GUID.
+    bool answers_slid = false;
+    // Where two name the same destination, the later one counts.
+    std::vector<ReplicaPath> paths;
+};
+
+// The agent's side of a replica. Its file lives as long as it does, unless it is kept.
+class ReplicaWriter {
+public:
+    // Leaves out paths that do not fit the layout. Throws std::system_error.
+    ReplicaWriter(const Shelf& shelf, Guid port, const ReplicaContents& contents);
+    ReplicaWriter(const ReplicaWriter&) = delete;
+    ReplicaWriter& operator=(const ReplicaWriter&) = delete;
+    ~ReplicaWriter();
+
+    const ReplicaHeader& header() const { return replica_.header(); }
+    std::size_t size() const { return size_; }
+    // No path was asked for before this.
+    Millis oldest() const { return oldest_; }
+    ReplicaContents contents() const;
+
+    void for_each(const std::function<void(const Answer&)>& visit) const;
+    std::size_t erase_if(const std::function<bool(const Answer&)>& doomed);
+
+    bool is_intact() const { return file_.is_intact(); }
+    // For the inspector, once the agent has gone.
+    void keep_file() { keep_file_ = true; }
+
+private:
+    ReplicaWriter(const Shelf& shelf, Guid port, const ReplicaContents& contents, const ReplicaHeader& header);
+
+    PublishedFile file_;
+    Replica replica_;
+    std::size_t size_ = 0;
+    Millis oldest_;
+    bool keep_file_ = false;
+};
+
+} // namespace sacache

@@ -1,0 +1,28 @@
+# The library and the program find each other by their installed paths, so they run from a copy that is laid out
+# as an installation is: the prefix, under this folder of the build tree.
+staged_bindir = meson.current_build_dir() + bindir
+staged_libdir = meson.current_build_dir() + libdir
+
+staged_files = {
+  staged_bindir / 'sacache': sacache_program,
+  staged_libdir / 'libsacache.so.0': sacache_library,
+  staged_libdir / 'libsacache-cm.so.0': cm_library,
+  staged_libdir / 'sacache/stand-in/libibumad.so': ibumad_shim,
+}
+if has_ibacm_provider
+  staged_files += {staged_libdir / 'ibacm/libsacache-ibacm.so': ibacm_provider}
+endif
+
+# The outputs are empty files that record when each copy was made.
+copies = []
+foreach path, target : staged_files
+  copies += custom_target(input: target, output: target.name() + '@0@.staged'.format(copies.length()),
+    command: ['install', '-D', '@INPUT@', path], capture: true)
+endforeach
+stage = custom_target('stage', input: copies, output: 'staged', capture: true, build_by_default: true,
+  command: ['ln', '-sf', 'libsacache.so.0', staged_libdir / 'libsacache-preload.so'])
+
+# For programs of this build that link with the libraries.
+sacache_api = declare_dependency(link_with: sacache_library, include_directories: project_includes,
+  link_args: '-Wl,-rpath,' + staged_libdir)
+sacache_cm = declare_dependency(link_with: cm_library, dependencies: sacache_api)
