@@ -17,7 +17,7 @@ std::string preload_directory()
 // Our long paths become one letter each.
 std::string shortened(std::string text)
 {
-    for (const auto& [path, letter] : {std::pair{"/libsacache-preload.so", "P"}, {"/stand-in", "S"}})
+    for (const auto& [path, letter] : {std::pair{"/libsacache-preload.so", "P"}, {"/sacache/stand-in", "S"}})
         for (const std::string whole = preload_directory() + path; contains(text, whole);)
             text.replace(text.find(whole), whole.size(), letter);
     return text;
@@ -76,7 +76,7 @@ TEST_CASE("a prepared environment has our preload first, except for a sanitizer'
     CHECK(prepared_from({"LD_PRELOAD= /x/libasan.so.8 /y/libumad2sim.so::libm.so.6", "LD_LIBRARY_PATH=/a::/b"}) ==
           "LD_PRELOAD=/x/libasan.so.8:P:/y/libumad2sim.so:libm.so.6|LD_LIBRARY_PATH=S:/a::/b|");
     CHECK(prepared_from({"LD_PRELOAD=libumad2sim.so:/old/libsacache-preload.so",
-                         "LD_LIBRARY_PATH=" + preload_directory() + "/stand-in:/a"}) ==
+                         "LD_LIBRARY_PATH=" + preload_directory() + "/sacache/stand-in:/a"}) ==
           "LD_PRELOAD=P:libumad2sim.so|LD_LIBRARY_PATH=S:/a|");
 }
 
