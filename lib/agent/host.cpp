@@ -1,6 +1,6 @@
 #include "agent/host.hpp"
 
-#include "agent/core/report.hpp"
+#include "agent/core/log.hpp"
 #include "agent/services.hpp"
 #include "mad/text.hpp"
 
@@ -13,7 +13,7 @@ namespace {
 
 constexpr Millis tick_interval = 1'000;
 constexpr Millis scan_interval = 30'000;
-constexpr Millis longest_farewell = 1'000;
+constexpr Millis max_farewell = 1'000;
 
 // Before any thread starts, so that all of them have these blocked.
 Fd take_signals()
@@ -28,9 +28,9 @@ Fd take_signals()
 
 } // namespace
 
-Host::Host(const AgentOptions& options, Residence& residence)
-    : options_(options), residence_(residence), config_(load_config(options.config_path)), signals_(take_signals()),
-      signal_watch_(loop_, signals_.get(), EPOLLIN, [this](std::uint32_t) { read_signal(); }),
+Host::Host(const AgentOptions& options, RunDirLock& run_dir_lock)
+    : options_(options), run_dir_lock_(run_dir_lock), config_(load_config(options.config_path)),
+      signals_(take_signals()), signal_watch_(loop_, signals_.get(), EPOLLIN, [this](std::uint32_t) { read_signal(); }),
       server_(loop_, config_, *this), tick_(loop_, [this] { tick(); }), started_at_(loop_.now()),
       last_used_(loop_.now())
 {
@@ -46,19 +46,19 @@ Host::~Host()
     while (!ports_.empty())
         close_port(ports_.begin()->first);
     server_.stop_listening();
-    residence_.stop_listening();
+    run_dir_lock_.stop_listening();
 }
 
 void Host::run()
 {
-    server_.listen(residence_.listening_socket());
-    residence_.announce_ready();
+    server_.listen(run_dir_lock_.listening_socket());
+    run_dir_lock_.announce_ready();
     tick_.start_in(tick_interval);
     loop_.run_until([this] { return stopping_; });
 
     tick_.cancel();
     server_.stop_listening();
-    residence_.stop_listening();
+    run_dir_lock_.stop_listening();
     for (const auto& [guid, port] : ports_) {
         server_.disconnect_from(*port);
         for (const auto& service : port->services())
@@ -66,7 +66,7 @@ void Host::run()
     }
     bool is_late = false;
     Timer farewell(loop_, [&] { is_late = true; });
-    farewell.start_in(longest_farewell);
+    farewell.start_in(max_farewell);
     loop_.run_until([&] {
         return is_late || std::ranges::all_of(ports_, [](const auto& entry) { return entry.second->sa().is_idle(); });
     });
@@ -81,14 +81,14 @@ void Host::open_new_ports()
             continue;
         try {
             auto port = std::make_unique<ServedPort>(
-                Surroundings{loop_, config_, residence_.directory(), residence_.path()}, state);
+                AgentContext{loop_, config_, run_dir_lock_.directory(), run_dir_lock_.path()}, state);
             add_services(*port);
-            report("serving {} ({}) in {}", port->name(), to_string(state.gid()), residence_.path());
+            log("serving {} ({}) in {}", port->name(), to_string(state.gid()), run_dir_lock_.path());
             ports_.emplace(state.guid, std::move(port));
             port_failures_.erase(state.guid);
         } catch (const std::runtime_error& error) {
             if (std::exchange(port_failures_[state.guid], error.what()) != error.what())
-                report("{}", error.what());
+                log("{}", error.what());
         }
     }
 }
@@ -110,7 +110,7 @@ void Host::close_port(Guid guid)
 void Host::tick()
 {
     tick_.start_in(tick_interval);
-    keep_residence();
+    keep_run_directory();
     if (stopping_)
         return;
 
@@ -125,7 +125,7 @@ void Host::tick()
             port.tick();
             lookups += port.lookups();
         } catch (const std::runtime_error& error) {
-            report("{}: {}; closing the port", port.name(), error.what());
+            log("{}: {}; closing the port", port.name(), error.what());
             // ibsim lets a process attach only once.
             if (port.device().is_simulated())
                 stop("the simulated port cannot be opened again");
@@ -143,17 +143,17 @@ void Host::tick()
         stop("it has been idle");
 }
 
-void Host::keep_residence()
+void Host::keep_run_directory()
 {
-    if (residence_.is_intact())
+    if (run_dir_lock_.is_intact())
         return;
     if (options_.self_started && !has_duties())
         return stop("its run directory was removed");
     try {
         server_.stop_listening();
-        residence_.restore();
-        server_.listen(residence_.listening_socket());
-        report("{} was removed or damaged, and has been made again", residence_.path());
+        run_dir_lock_.restore();
+        server_.listen(run_dir_lock_.listening_socket());
+        log("{} was removed or damaged, and has been made again", run_dir_lock_.path());
     } catch (const std::runtime_error& error) {
         stop(error.what());
     }
@@ -174,7 +174,7 @@ void Host::read_signal()
     try {
         reload();
     } catch (const ConfigError& error) {
-        report("{}; the old configuration stays in force", error.what());
+        log("{}; the old configuration stays in force", error.what());
     }
 }
 
@@ -186,13 +186,13 @@ void Host::reload()
     // That is where a new capacity takes effect.
     if (!stopping_)
         tick_.start_in(0);
-    report("the configuration has been reloaded");
+    log("the configuration has been reloaded");
 }
 
 void Host::stop(const std::string& cause)
 {
     if (!std::exchange(stopping_, true))
-        report("stopping: {}", cause);
+        log("stopping: {}", cause);
 }
 
 void Host::received(Connection& connection, const Message& message, Fd attached)

@@ -2,7 +2,7 @@
 
 #include "agent/agent.hpp"
 #include "agent/core/served_port.hpp"
-#include "agent/residence.hpp"
+#include "agent/run_dir_lock.hpp"
 #include "agent/server.hpp"
 
 namespace sacache {
@@ -12,7 +12,7 @@ namespace sacache {
 class Host final : Connection::Handler {
 public:
     // Throws std::runtime_error if the configuration is bad or no port can be served.
-    Host(const AgentOptions& options, Residence& residence);
+    Host(const AgentOptions& options, RunDirLock& run_dir_lock);
     Host(const Host&) = delete;
     Host& operator=(const Host&) = delete;
     ~Host();
@@ -24,7 +24,7 @@ private:
     ServedPort* find_port(Guid guid);
     void close_port(Guid guid);
     void tick();
-    void keep_residence();
+    void keep_run_directory();
     bool has_duties() const;
     void read_signal();
     void reload();
@@ -40,7 +40,7 @@ private:
     nlohmann::json describe() const;
 
     AgentOptions options_;
-    Residence& residence_;
+    RunDirLock& run_dir_lock_;
     Config config_;
     EventLoop loop_;
     Fd signals_;

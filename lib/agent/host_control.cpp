@@ -2,7 +2,7 @@
 #include "agent/host.hpp"
 
 #include "agent/config/words.hpp"
-#include "agent/core/report.hpp"
+#include "agent/core/log.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -103,7 +103,7 @@ nlohmann::json Host::describe() const
             {"pid", getpid()},
             {"version", SACACHE_VERSION},
             {"uptime_s", (loop_.now() - started_at_) / 1000},
-            {"directory", residence_.path()},
+            {"directory", run_dir_lock_.path()},
             {"config", config_file_name(options_.config_path)},
             {"self_started", options_.self_started}};
 }

@@ -1,7 +1,7 @@
 // Turns this process into the agent's.
 #include "agent/agent.hpp"
 
-#include "agent/core/report.hpp"
+#include "agent/core/log.hpp"
 #include "agent/host.hpp"
 #include "client/agent_launcher.hpp"
 
@@ -47,14 +47,14 @@ void raise_limit(int resource)
 }
 
 // Before the first umad call, since ibsim ties a process to the directory that it is in then.
-void move_into(const Residence& residence)
+void move_into(const RunDirLock& run_dir_lock)
 {
-    constexpr off_t longest_log = 1 << 20;
-    if (fchdir(residence.directory()) != 0)
-        throw std::system_error(errno, std::generic_category(), std::string("cannot enter ") + residence.path());
+    constexpr off_t max_log = 1 << 20;
+    if (fchdir(run_dir_lock.directory()) != 0)
+        throw std::system_error(errno, std::generic_category(), std::string("cannot enter ") + run_dir_lock.path());
     const Fd log(
-        openat(residence.directory(), "agent.log", O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK, 0600));
-    if (log && (lseek(log.get(), 0, SEEK_END) < longest_log || ftruncate(log.get(), 0) == 0))
+        openat(run_dir_lock.directory(), "agent.log", O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK, 0600));
+    if (log && (lseek(log.get(), 0, SEEK_END) < max_log || ftruncate(log.get(), 0) == 0))
         dup2(log.get(), STDERR_FILENO);
 }
 
@@ -85,12 +85,12 @@ int run_agent(const AgentOptions& options)
         if (!settled.config_path.empty())
             settled.config_path = std::filesystem::absolute(settled.config_path);
 
-        Residence residence(options.self_started);
+        RunDirLock run_dir_lock(options.self_started);
         if (options.self_started)
-            move_into(residence);
-        Host(settled, residence).run();
+            move_into(run_dir_lock);
+        Host(settled, run_dir_lock).run();
     } catch (const std::exception& error) {
-        report("{}", error.what());
+        log("{}", error.what());
         status = EXIT_FAILURE;
     }
     // ibsim's exit handler can deadlock on a MAD that arrives just then.

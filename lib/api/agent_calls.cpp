@@ -1,6 +1,6 @@
 // The calls that only the agent can serve: warming, invalidating and the host's counters.
+#include "api/agent_rpc.hpp"
 #include "api/arguments.hpp"
-#include "api/errand.hpp"
 #include "base/memory.hpp"
 #include "proto/warm_messages.hpp"
 
@@ -9,12 +9,12 @@
 namespace sacache {
 namespace {
 
-constexpr Millis patience_with_agent = 5'000;
+constexpr Millis agent_timeout = 5'000;
 
 // Whether this session could get a hit now.
 bool has_live_cache(Session& session)
 {
-    const Held held(session.lock());
+    const LockGuard held(session.lock());
     Client& client = session.client();
     if (!held || client.mode() == Mode::off)
         return false;
@@ -38,7 +38,7 @@ int measure_destinations(const sacache_warm_request& request, std::size_t& size)
     return 0;
 }
 
-int send_warm_request(Errand& errand, const sacache_warm_request& request)
+int send_warm_request(AgentRpc& rpc, const sacache_warm_request& request)
 {
     const WarmRequest head{.flags = request.flags,
                            .pkey = request.pkey,
@@ -49,7 +49,7 @@ int send_warm_request(Errand& errand, const sacache_warm_request& request)
                   WarmRequest::with_service_id == SACACHE_WARM_SERVICE_ID);
     std::size_t text_size = 0;
     if (measure_destinations(request, text_size) || request.flags & ~(SACACHE_WARM_PKEY | SACACHE_WARM_SERVICE_ID) ||
-        std::max(head.timeout, head.stagger) > WarmRequest::longest_wait)
+        std::max(head.timeout, head.stagger) > WarmRequest::max_wait)
         return -EINVAL;
 
     const auto body = allocate_zeroed<char>(sizeof head + text_size);
@@ -61,8 +61,8 @@ int send_warm_request(Errand& errand, const sacache_warm_request& request)
         next = stpcpy(next, destination);
         *next++ = '\n';
     }
-    return errand.send(MessageType::warm, {reinterpret_cast<const std::uint8_t*>(body.get()), sizeof head + text_size},
-                       true);
+    return rpc.send(MessageType::warm, {reinterpret_cast<const std::uint8_t*>(body.get()), sizeof head + text_size},
+                    true);
 }
 
 void tell_problems(const sacache_warm_request& request, Bytes text)
@@ -90,10 +90,10 @@ int sacache_warm(sacache_port* port, const sacache_warm_request* request)
         return -EOPNOTSUPP;
 
     // The agent speaks every second, however slow the SA is.
-    Errand errand(session, 3 * patience_with_agent);
+    AgentRpc rpc(session, 3 * agent_timeout);
     Message reply;
-    int error = send_warm_request(errand, *request);
-    for (WarmProgress progress; !error && !(error = errand.receive(reply)) && reply.type == MessageType::warm_progress;)
+    int error = send_warm_request(rpc, *request);
+    for (WarmProgress progress; !error && !(error = rpc.receive(reply)) && reply.type == MessageType::warm_progress;)
         if (decode(reply.body, progress) && request->progress &&
             request->progress(request->context, progress.done, progress.total) != 0)
             return -ECANCELED;
@@ -117,13 +117,13 @@ int sacache_invalidate(sacache_port* port, const ibv_path_record* path)
     if (destination.guid() == Guid{} || destination.is_multicast())
         return -EINVAL;
 
-    Errand errand(Session::of(port), patience_with_agent);
+    AgentRpc rpc(Session::of(port), agent_timeout);
     // A table is trusted for some seconds after its agent's death; the next agent retires it at once.
     const bool is_cached = has_live_cache(Session::of(port));
-    if (const int error = errand.send(MessageType::invalidate, bytes_of(destination), is_cached))
+    if (const int error = rpc.send(MessageType::invalidate, bytes_of(destination), is_cached))
         return is_cached ? error : 0;
     InvalidateResult result;
-    const int error = errand.receive_as(result);
+    const int error = rpc.receive_as(result);
     return error ? error : -result.error;
 }
 
@@ -132,11 +132,11 @@ int sacache_get_counters(sacache_port* port, sacache_counters* counters)
     if (!port || check_output(counters))
         return -EINVAL;
     Session& session = Session::of(port);
-    Errand errand(session, patience_with_agent);
+    AgentRpc rpc(session, agent_timeout);
     PortCounters host;
-    const bool has_agent = errand.send(MessageType::counters, {}, false) == 0 && errand.receive_as(host) == 0;
+    const bool has_agent = rpc.send(MessageType::counters, {}, false) == 0 && rpc.receive_as(host) == 0;
 
-    const Held held(session.lock());
+    const LockGuard held(session.lock());
     const Session::Counts& own = session.counts();
     *counters = {counters->size, own.hits,    own.forwarded, own.passed,   host.hits,
                  host.misses,    host.merged, host.passed,   host.entries, has_agent};

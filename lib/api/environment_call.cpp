@@ -1,5 +1,5 @@
 // Preparing a child's environment.
-#include "base/guest.hpp"
+#include "base/thread_guards.hpp"
 #include "client/preloading.hpp"
 
 #include <algorithm>
@@ -26,7 +26,7 @@ int sacache_prepare_environment(char* const* environment, char*** prepared)
     if (!prepared)
         return -EINVAL;
     *prepared = nullptr;
-    const sacache::Unobtrusive unobtrusive;
+    const sacache::ErrnoCancelGuard errno_guard;
     const std::unique_ptr<sacache::Preloading> preloading(new (std::nothrow) sacache::Preloading);
     if (const int cause = preloading ? preloading->find() : ENOMEM)
         return -cause;

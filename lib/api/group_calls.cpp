@@ -2,7 +2,7 @@
 #include "api/arguments.hpp"
 #include "api/countdown.hpp"
 #include "api/session.hpp"
-#include "base/guest.hpp"
+#include "base/thread_guards.hpp"
 #include "client/membership_change.hpp"
 
 namespace sacache {
@@ -15,7 +15,7 @@ public:
     {
         const Session::Visit visit(session);
         {
-            const Held held(session.lock());
+            const LockGuard held(session.lock());
             if (const int error = held ? begin(session, method, membership) : -EDEADLK)
                 return error;
         }
@@ -114,7 +114,7 @@ int change_membership(sacache_port* port, std::uint8_t method, const sacache_mem
         !(mgid.is_multicast() || (mgid.is_zero() && method == UMAD_METHOD_SET)))
         return -EINVAL;
 
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     GroupRequest request;
     const int result = request.run(Session::of(port), method, *membership);
     if (result == 0 && granted)

@@ -1,7 +1,7 @@
 api_library = static_library('api',
   'agent_calls.cpp',
   'environment_call.cpp',
-  'errand.cpp',
+  'agent_rpc.cpp',
   'group_calls.cpp',
   'path_calls.cpp',
   'port_calls.cpp',

@@ -1,7 +1,7 @@
 // Resolving paths.
 #include "api/countdown.hpp"
 #include "api/path_lookup.hpp"
-#include "base/guest.hpp"
+#include "base/thread_guards.hpp"
 
 #include <climits>
 #include <new>
@@ -54,7 +54,7 @@ int fetch_path(Session& session, const sacache_query& query, Request::Way way, M
 [[gnu::always_inline]] inline int try_cache(Session& session, const sacache_query& query, ibv_path_record& path,
                                             Request::Way& way)
 {
-    const Held held(session.lock());
+    const LockGuard held(session.lock());
     return held ? look_up_path(session, query, path, way) : -EDEADLK;
 }
 
@@ -69,9 +69,9 @@ public:
     void add(const sacache_query& query, Request::Way way, ibv_path_record& path, int& result)
     {
         // Bounds the memory of a long batch, whose later queries may well be hits by the time they are looked up.
-        constexpr std::size_t most_unfinished = 256;
-        countdown_.wait_until_at_most(most_unfinished);
-        const Held held(session_.lock());
+        constexpr std::size_t max_unfinished = 256;
+        countdown_.wait_until_at_most(max_unfinished);
+        const LockGuard held(session_.lock());
         if (const int error =
                 fetch_path(session_, query, way, due_after(query.timeout_ms, began_), {&path, &result, &countdown_}))
             result = error;
@@ -80,7 +80,7 @@ public:
     }
 
 private:
-    Unobtrusive unobtrusive_;
+    ErrnoCancelGuard unobtrusive_;
     Session::Visit visit_;
     Session& session_;
     Millis began_ = precise_now();
@@ -98,7 +98,7 @@ private:
 [[gnu::noinline]] int submit_for_event(Session& session, const sacache_query& query, void* context,
                                        std::optional<Request::Way> way, const ibv_path_record& hit)
 {
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     auto* event = new (std::nothrow) Event;
     if (!event)
         return -ENOMEM;
@@ -106,7 +106,7 @@ private:
     body.type = SACACHE_EVENT_RESOLVED;
     body.context = context;
 
-    const Held held(session.lock());
+    const LockGuard held(session.lock());
     if (!way) {
         body.result = SACACHE_HIT;
         body.path = hit;

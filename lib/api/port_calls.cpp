@@ -2,7 +2,7 @@
 #include "api/arguments.hpp"
 #include "api/session.hpp"
 #include "api/sessions.hpp"
-#include "base/guest.hpp"
+#include "base/thread_guards.hpp"
 #include "umad/real_umad.hpp"
 
 #include <new>
@@ -21,7 +21,7 @@ int sacache_open(const sacache_options* options, sacache_port** port)
     if (chosen.port_number < 0 || static_cast<std::size_t>(chosen.origin) >= origins.size())
         return -EINVAL;
 
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     const auto state = read_port_state(chosen.device, chosen.port_number);
     if (!state)
         return -ENODEV;
@@ -37,7 +37,7 @@ int sacache_close(sacache_port* port)
 {
     if (!port)
         return -EINVAL;
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     Sessions::remove(Session::of(port));
     delete &Session::of(port);
     return 0;
@@ -47,8 +47,8 @@ int sacache_get_fd(sacache_port* port)
 {
     if (!port)
         return -EINVAL;
-    const Unobtrusive unobtrusive;
-    const Held held(Session::of(port).lock());
+    const ErrnoCancelGuard errno_guard;
+    const LockGuard held(Session::of(port).lock());
     if (!held)
         return -EDEADLK;
     const int fd = Session::of(port).events().fd();
@@ -59,8 +59,8 @@ int sacache_get_event(sacache_port* port, sacache_event* event)
 {
     if (!port || check_output(event))
         return -EINVAL;
-    const Unobtrusive unobtrusive;
-    const Held held(Session::of(port).lock());
+    const ErrnoCancelGuard errno_guard;
+    const LockGuard held(Session::of(port).lock());
     if (!held)
         return -EDEADLK;
     return Session::of(port).events().take(*event) ? 0 : -EAGAIN;

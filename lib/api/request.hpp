@@ -39,9 +39,9 @@ struct Request : Forwarded {
     // Sets the timeouts for a send at `now`.
     void budget_from(Millis now)
     {
-        constexpr Millis longest_try = 1'000;
+        constexpr Millis max_try = 1'000;
         submission.budget = std::max<Millis>(due - now, 1);
-        submission.timeout = send_only_once ? submission.budget : std::min(submission.budget, longest_try);
+        submission.timeout = send_only_once ? submission.budget : std::min(submission.budget, max_try);
     }
 
 protected:

@@ -4,9 +4,9 @@ namespace sacache {
 namespace {
 
 // Enough to keep the SA busy, and far below what the agent allows one user.
-constexpr std::size_t most_at_agent = 128;
+constexpr std::size_t max_at_agent = 128;
 // In case the program has closed the helper's bell.
-constexpr Millis longest_sleep = 1'000;
+constexpr Millis max_sleep = 1'000;
 
 } // namespace
 
@@ -20,12 +20,12 @@ Session::Session(const PortState& port, Origin origin, Mode mode)
 Session::~Session()
 {
     bool dismissed = false;
-    if (const Held held(lock_); held) {
+    if (const LockGuard held(lock_); held) {
         closing_ = true;
         cancel_all();
         watches_.clear();
         dismissed = helper_.dismiss();
-        helper_bell_.ring();
+        helper_wakeup_.set();
     }
     if (dismissed)
         helper_.join();
@@ -75,7 +75,7 @@ void Session::forward(Request& request)
 void Session::forward_waiting()
 {
     const Millis now = precise_now();
-    while (!waiting_.empty() && (at_agent_ < most_at_agent || waiting_.begin()->due <= now)) {
+    while (!waiting_.empty() && (at_agent_ < max_at_agent || waiting_.begin()->due <= now)) {
         Request& request = *waiting_.begin();
         waiting_.erase(waiting_.begin());
         if (request.due <= now)
@@ -138,7 +138,7 @@ void Session::after_fork_in_child()
 {
     helper_.after_fork_in_child();
     helper_rests_ = false;
-    helper_bell_.close();
+    helper_wakeup_.close();
     visits_ = 0;
     counts_ = {};
     // Before and after, so that the parent's descriptor does not hear of what is cancelled here.
@@ -161,31 +161,31 @@ void Session::wake_helper()
     if (std::exchange(helper_rests_, false))
         helper_.wake();
     else
-        helper_bell_.ring();
+        helper_wakeup_.set();
 }
 
 void Session::help()
 {
     std::array<pollfd, 3> fds{};
     Millis wake_at = forever;
-    if (const Held held(lock_); held) {
+    if (const LockGuard held(lock_); held) {
         const auto listens = [&] { return !forwarder_.is_idle() || !watches_.empty(); };
         if (listens())
             forwarder_.pump();
         watches_.pump();
         forward_waiting();
         wire_.pump();
-        helper_bell_.silence();
+        helper_wakeup_.clear();
 
         helper_rests_ = requests_.empty() && watches_.empty();
         if (!helper_rests_) {
-            const bool has_bell = helper_bell_.is_open() || helper_bell_.open();
+            const bool has_wakeup = helper_wakeup_.is_open() || helper_wakeup_.open();
             const Forwarder::Plan agent = listens() ? forwarder_.plan() : Forwarder::Plan{};
             const Forwarder::Plan wire = wire_.plan();
-            fds = {agent.socket, wire.socket, {helper_bell_.fd(), POLLIN, 0}};
+            fds = {agent.socket, wire.socket, {helper_wakeup_.fd(), POLLIN, 0}};
             wake_at = std::min({agent.wake_at, wire.wake_at, watches_.wake_at(),
                                 waiting_.empty() ? forever : waiting_.begin()->due,
-                                precise_now() + (has_bell ? longest_sleep : 1)});
+                                precise_now() + (has_wakeup ? max_sleep : 1)});
         }
     }
     if (wake_at == forever)

@@ -102,7 +102,7 @@ private:
     Hello hello_;
     HelperThread helper_;
     bool helper_rests_ = false;
-    Bell helper_bell_;
+    WakeupFd helper_wakeup_;
     std::atomic<bool> closing_{false};
     std::atomic<unsigned> visits_{0};
 

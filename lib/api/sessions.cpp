@@ -1,7 +1,7 @@
 #include "api/sessions.hpp"
 
 #include "api/session.hpp"
-#include "base/guest.hpp"
+#include "base/thread_guards.hpp"
 
 #include <cstdlib>
 
@@ -22,13 +22,13 @@ void Sessions::add(Session& session)
         pthread_atfork(
             before_fork, [] { after_fork(false); }, [] { after_fork(true); });
     });
-    const Held held(sessions_lock);
+    const LockGuard held(sessions_lock);
     session.next_ = std::exchange(first_session, &session);
 }
 
 void Sessions::remove(Session& session)
 {
-    const Held held(sessions_lock);
+    const LockGuard held(sessions_lock);
     for (Session** link = &first_session; *link; link = &(*link)->next_)
         if (*link == &session) {
             *link = session.next_;
@@ -41,9 +41,9 @@ void Sessions::keep_off_simulator_at_exit()
     static constinit std::atomic<bool> is_arranged{false};
     if (!is_arranged.exchange(true))
         std::atexit([] {
-            const Held held(sessions_lock);
+            const LockGuard held(sessions_lock);
             for (Session* session = first_session; session; session = session->next_)
-                if (const Held session_held(session->lock()); session_held)
+                if (const LockGuard session_held(session->lock()); session_held)
                     session->keep_off_simulator();
         });
 }
@@ -59,7 +59,7 @@ void Sessions::before_fork()
 
 void Sessions::after_fork(bool in_child)
 {
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     for (Session* session = first_session; session; session = session->next_)
         if (std::exchange(session->locked_for_fork_, false)) {
             if (in_child)

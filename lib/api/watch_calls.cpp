@@ -1,6 +1,6 @@
 // Watching paths and groups.
 #include "api/path_lookup.hpp"
-#include "base/guest.hpp"
+#include "base/thread_guards.hpp"
 
 using namespace sacache;
 
@@ -11,8 +11,8 @@ int change_watches(sacache_port* port, Change change)
 {
     if (!port)
         return -EINVAL;
-    const Unobtrusive unobtrusive;
-    const Held held(Session::of(port).lock());
+    const ErrnoCancelGuard errno_guard;
+    const LockGuard held(Session::of(port).lock());
     return held ? change(Session::of(port).watches()) : -EDEADLK;
 }
 

@@ -11,7 +11,7 @@ namespace {
 constexpr Millis recheck_interval = 30'000;
 constexpr Millis first_pause_after_failure = 500;
 constexpr Millis agent_call_interval = 1'000;
-constexpr std::size_t most_checks = 128;
+constexpr std::size_t max_checks = 128;
 
 // Without what belongs to one member, or depends on the method.
 RecordWords group_fields(umad_sa_mcmember_record record)
@@ -41,7 +41,7 @@ struct Watches::Check final : Request {
     {
         Watches& watches = session.watches();
         // Others may be waiting for their turn.
-        if (--watches.checks_ == most_checks / 2)
+        if (--watches.checks_ == max_checks / 2)
             watches.wake_at_ = 0;
         if (watched)
             watches.checked(*watched, reply);
@@ -188,7 +188,7 @@ void Watches::check(Watched& watched, Millis now)
     watched.is_cacheable = lookup != Client::Lookup::wire && client.mode() == Mode::cached;
     if (lookup == Client::Lookup::hit && !answer.is_spilled())
         return schedule(watched, now + (report(watched, answer.record) ? recheck_interval : first_pause_after_failure));
-    if (checks_ >= most_checks)
+    if (checks_ >= max_checks)
         return;
 
     auto* request = new (std::nothrow) Check;

@@ -1,14 +1,14 @@
 #include "api/wire.hpp"
 
 #include "api/sessions.hpp"
-#include "base/log.hpp"
+#include "base/trace.hpp"
 #include "umad/real_umad.hpp"
 
 namespace sacache {
 namespace {
 
 // An overloaded SA drops requests, so a batch must not arrive all at once.
-constexpr std::size_t most_on_wire = 32;
+constexpr std::size_t max_on_wire = 32;
 
 struct Envelope {
     ib_user_mad_t& header() { return *reinterpret_cast<ib_user_mad_t*>(bytes); }
@@ -61,7 +61,7 @@ void Wire::pump()
     end_overdue(unsent_, now);
 
     const int unusable = unsent_.empty() ? 0 : prepare();
-    while (!unsent_.empty() && sent_.size() < most_on_wire) {
+    while (!unsent_.empty() && sent_.size() < max_on_wire) {
         Request& request = *unsent_.begin();
         unsent_.erase(unsent_.begin());
         request.budget_from(now);

@@ -1,6 +1,6 @@
 #include "base/helper_thread.hpp"
 
-#include "base/guest.hpp"
+#include "base/thread_guards.hpp"
 
 namespace sacache {
 
@@ -8,7 +8,7 @@ bool HelperThread::start(Body step, void* argument)
 {
     if (state_ != State::none)
         return is_running();
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     const SignalsBlocked blocked;
     step_ = step;
     argument_ = argument;
@@ -43,7 +43,7 @@ bool HelperThread::dismiss()
 
 void HelperThread::join()
 {
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     pthread_join(thread_, nullptr);
     state_ = State::none;
 }

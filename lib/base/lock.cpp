@@ -1,6 +1,6 @@
 #include "base/lock.hpp"
 
-#include "base/guest.hpp"
+#include "base/thread_guards.hpp"
 
 #include <ctime>
 #include <sched.h>
@@ -11,7 +11,7 @@ bool Lock::contend(const void* self)
 {
     constexpr unsigned spins = 200;
     constexpr unsigned yields = 20;
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     for (unsigned tries = 0;; ++tries) {
         const void* owner = nullptr;
         if (!owner_.load(std::memory_order_relaxed) &&

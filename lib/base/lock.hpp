@@ -32,12 +32,12 @@ private:
 };
 
 // Holds a Lock for a scope. False in a call that interrupted the holder, which must then keep off the state.
-class Held {
+class LockGuard {
 public:
-    explicit Held(Lock& lock) : lock_(lock.acquire() ? &lock : nullptr) {}
-    Held(const Held&) = delete;
-    Held& operator=(const Held&) = delete;
-    ~Held()
+    explicit LockGuard(Lock& lock) : lock_(lock.acquire() ? &lock : nullptr) {}
+    LockGuard(const LockGuard&) = delete;
+    LockGuard& operator=(const LockGuard&) = delete;
+    ~LockGuard()
     {
         if (lock_)
             lock_->release();

@@ -1,8 +1,8 @@
 base_library = static_library('base',
-  'bell.cpp',
+  'wakeup_fd.cpp',
   'helper_thread.cpp',
   'lock.cpp',
-  'log.cpp',
+  'trace.cpp',
   'ready_signal.cpp',
   dependencies: [project_headers, boost, threads, dl],
   kwargs: client_options)

@@ -16,17 +16,17 @@ bool add_to_set(int set, int fd)
 
 } // namespace
 
-int ReadySignal::bell_fd()
+int ReadySignal::wakeup_fd()
 {
-    if (!bell_.is_open() && bell_.open() && set_is_ours())
-        add_to_set(set_.get(), bell_.fd());
-    return bell_.fd();
+    if (!wakeup_.is_open() && wakeup_.open() && set_is_ours())
+        add_to_set(set_.get(), wakeup_.fd());
+    return wakeup_.fd();
 }
 
 void ReadySignal::raise()
 {
-    if (!bell_.ring() && bell_fd() >= 0)
-        bell_.ring();
+    if (!wakeup_.set() && wakeup_fd() >= 0)
+        wakeup_.set();
 }
 
 int ReadySignal::watch(int wire)
@@ -41,13 +41,13 @@ void ReadySignal::close()
 {
     set_is_ours();
     set_.reset();
-    bell_.close();
+    wakeup_.close();
 }
 
 void ReadySignal::after_fork_in_child()
 {
     const bool watched = set_is_ours();
-    bell_.close();
+    wakeup_.close();
     if (!watched)
         return;
     if (const Fd own = make_set(); !own || dup3(own.get(), set_.get(), O_CLOEXEC) < 0)
@@ -64,8 +64,8 @@ bool ReadySignal::set_is_ours()
 Fd ReadySignal::make_set()
 {
     Fd set = Fd(epoll_create1(EPOLL_CLOEXEC)).at_least(3);
-    if (!set || fcntl(set.get(), F_SETSIG, mark_of_our_set) != 0 || !(bell_.is_open() || bell_.open()) ||
-        !add_to_set(set.get(), bell_.fd()) || (wire_ >= 0 && !add_to_set(set.get(), wire_)))
+    if (!set || fcntl(set.get(), F_SETSIG, mark_of_our_set) != 0 || !(wakeup_.is_open() || wakeup_.open()) ||
+        !add_to_set(set.get(), wakeup_.fd()) || (wire_ >= 0 && !add_to_set(set.get(), wire_)))
         return {};
     // As the umad descriptor is.
     fcntl(set.get(), F_SETFL, O_NONBLOCK);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/bell.hpp"
+#include "base/wakeup_fd.hpp"
 
 namespace sacache {
 
@@ -8,15 +8,15 @@ namespace sacache {
 class ReadySignal {
 public:
     // What a waiting thread polls beside the wire. Negative if there is no descriptor to be had.
-    int bell_fd();
+    int wakeup_fd();
 
     // What umad_get_fd returns: an epoll set of the bell and `wire`, unless that is negative. Negative on failure.
     int watch(int wire);
     bool is_watched() const { return static_cast<bool>(set_); }
 
-    bool is_raised() const { return bell_.ringing(); }
+    bool is_raised() const { return wakeup_.is_set(); }
     void raise();
-    void lower() { bell_.silence(); }
+    void lower() { wakeup_.clear(); }
 
     void close();
     // The child gets a set and a bell of its own, under the number that the program knows.
@@ -26,7 +26,7 @@ private:
     bool set_is_ours();
     Fd make_set();
 
-    Bell bell_;
+    WakeupFd wakeup_;
     Fd set_;
     int wire_ = -1;
 };

@@ -1,7 +1,7 @@
 #include "client/agent_launcher.hpp"
 
-#include "base/guest.hpp"
-#include "base/log.hpp"
+#include "base/thread_guards.hpp"
+#include "base/trace.hpp"
 #include "client/installation.hpp"
 #include "client/preloading.hpp"
 

@@ -1,7 +1,7 @@
 #include "client/client.hpp"
 
-#include "base/guest.hpp"
-#include "base/log.hpp"
+#include "base/thread_guards.hpp"
+#include "base/trace.hpp"
 
 #include <cstdlib>
 #include <strings.h>
@@ -52,7 +52,7 @@ void Client::resync(Millis now)
     const bool was_live = std::exchange(live_, false);
     if (!was_live && now < next_sync_)
         return;
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     ++view_;
 
     const bool same_table = cache_.is_open() && cache_.is_live(now) && cache_.reload();

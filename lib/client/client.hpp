@@ -76,8 +76,8 @@ public:
         return look_up(plan(key), key, now, max_age, answer);
     }
 
-    [[gnu::always_inline]] void count_hit() { poke(counters_->hits, counters_->hits + 1); }
-    void count_passed() { poke(counters_->passed, counters_->passed + 1); }
+    [[gnu::always_inline]] void count_hit() { store_relaxed(counters_->hits, counters_->hits + 1); }
+    void count_passed() { store_relaxed(counters_->passed, counters_->passed + 1); }
 
     // Connects and says hello, unless that is done already or has failed a moment ago.
     AgentLink::Reach reach_agent(bool may_start);

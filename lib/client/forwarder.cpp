@@ -1,15 +1,15 @@
 #include "client/forwarder.hpp"
 
-#include "base/guest.hpp"
-#include "base/log.hpp"
+#include "base/thread_guards.hpp"
+#include "base/trace.hpp"
 
 namespace sacache {
 namespace {
 
 // An agent gets at most half of a caller's timeout to show life: an eighth before the ping, and the rest after it.
-constexpr Millis longest_quiet = 50;
-constexpr Millis ping_patience = 250;
-constexpr Millis busy_agent_patience = 3'000;
+constexpr Millis max_quiet = 50;
+constexpr Millis ping_timeout = 250;
+constexpr Millis busy_agent_timeout = 3'000;
 constexpr Millis grace_after_budget = 2'000;
 constexpr Millis connect_interval = 2;
 constexpr Millis pause_after_refusal = 2'000;
@@ -18,7 +18,7 @@ constexpr Millis pause_after_refusal = 2'000;
 
 bool Forwarder::submit(Forwarded& request)
 {
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     // The agent stops reading from a client that leaves its answers unread.
     if (by_id_.size() % 64 == 63)
         pump();
@@ -52,7 +52,7 @@ void Forwarder::withdraw(Forwarded& request)
 
 void Forwarder::pump()
 {
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     const Millis now = precise_now();
     if (client_.link().is_connected())
         receive(now, is_idle());
@@ -94,7 +94,7 @@ void Forwarder::after_fork_in_child()
 
 Millis Forwarder::ping_due() const
 {
-    return quiet_since_ + std::clamp<Millis>(timeout_ / 8, 1, longest_quiet);
+    return quiet_since_ + std::clamp<Millis>(timeout_ / 8, 1, max_quiet);
 }
 
 // It has answered our ping at last, or has died and made way for another.
@@ -176,13 +176,13 @@ void Forwarder::watch_agent(Millis now)
 {
     if (is_idle())
         return;
-    const Millis most = std::max<Millis>(std::min(timeout_ / 8 * 3, busy_agent_patience), 1);
+    const Millis most = std::max<Millis>(std::min(timeout_ / 8 * 3, busy_agent_timeout), 1);
     if (!pinged_at_) {
         if (now < ping_due())
             return;
         client_.link().send({MessageType::ping});
         pinged_at_ = now;
-        verdict_due_ = now + std::min(most, ping_patience);
+        verdict_due_ = now + std::min(most, ping_timeout);
     }
     if (now < verdict_due_)
         return;
@@ -190,7 +190,7 @@ void Forwarder::watch_agent(Millis now)
     // One that is starting, or whose table is still live, may only be waiting for a core, and gets longer.
     client_.sync(coarse_now());
     if (now < pinged_at_ + most && (client_.cache() || client_.agent_is_starting())) {
-        verdict_due_ = std::min(pinged_at_ + most, now + ping_patience);
+        verdict_due_ = std::min(pinged_at_ + most, now + ping_timeout);
         return;
     }
     trace("the agent has been silent for %d ms; using the wire", int(now - quiet_since_));

@@ -1,7 +1,7 @@
 #include "client/holder.hpp"
 
-#include "base/log.hpp"
 #include "base/random.hpp"
+#include "base/trace.hpp"
 
 #include <cstdlib>
 #include <linux/magic.h>
@@ -13,7 +13,7 @@ namespace sacache {
 namespace {
 
 // Beyond this many, an entry that says only "left" is reused before an agent has read it.
-constexpr std::size_t most_unread_entries = 1'024;
+constexpr std::size_t max_unread_entries = 1'024;
 
 bool is_on_overlayfs(int file)
 {
@@ -86,7 +86,7 @@ Holder::Entry* Holder::find_or_add(const Gid& mgid)
     const auto spent = std::ranges::find_if(entries(), [this](const Entry& entry) {
         const HoldNote& note = entry.note;
         return !note.claimed() &&
-               (is_acknowledged(note) || (count_ >= most_unread_entries && !(note.owed | note.unsure)));
+               (is_acknowledged(note) || (count_ >= max_unread_entries && !(note.owed | note.unsure)));
     });
     Entry* entry = spent == entries().end() ? append() : &*spent;
     if (entry)

@@ -1,7 +1,7 @@
 #include "client/membership_change.hpp"
 
-#include "base/guest.hpp"
 #include "base/lock.hpp"
+#include "base/thread_guards.hpp"
 #include "client/holder.hpp"
 
 #include <new>
@@ -10,7 +10,7 @@
 namespace sacache {
 namespace {
 
-constexpr Millis longest_wait_for_turn = 20;
+constexpr Millis max_wait_for_turn = 20;
 
 constinit Lock holders_lock;
 // This process's and, after a fork, its ancestors'.
@@ -51,8 +51,8 @@ public:
     Holder* holder = nullptr;
 
 private:
-    Unobtrusive unobtrusive_;
-    Held held_{holders_lock};
+    ErrnoCancelGuard unobtrusive_;
+    LockGuard held_{holders_lock};
 };
 
 // The bits of `state` whose serial in `serials` meets the condition.
@@ -92,7 +92,7 @@ Fd holds_directory_of(const Client& client)
 // that after writing its note. So either the leave sees the join, or the SA sees the leave first.
 bool take_turn(int directory, int kind)
 {
-    const Millis deadline = precise_now() + longest_wait_for_turn;
+    const Millis deadline = precise_now() + max_wait_for_turn;
     while (flock(directory, kind | LOCK_NB) != 0) {
         if (errno != EWOULDBLOCK || precise_now() >= deadline)
             return false;
@@ -146,10 +146,10 @@ std::optional<MembershipChange> MembershipChange::begin(Client& client, MadView 
 {
     if (request.method() != UMAD_METHOD_SET && request.method() != UMAD_SA_METHOD_DELETE)
         return {};
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     client.sync(coarse_now());
     const auto asked = membership_change_in(request, client.port());
-    const Held held(holders_lock);
+    const LockGuard held(holders_lock);
     if (!asked || !held)
         return {};
 
@@ -229,7 +229,7 @@ bool MembershipChange::retry()
 
 MembershipChange::Detour MembershipChange::bypass(Client& client, bool agent_may_act, Fd& turn)
 {
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     // As opposed to there being none, or one that fails to start.
     bool agent_is_near = client.cache() || client.link().is_connected();
     if (!agent_is_near) {

@@ -1,6 +1,6 @@
 // The two faces of the library: the plug-in that the switch calls, and the C API that the program calls.
-#include "base/guest.hpp"
-#include "base/log.hpp"
+#include "base/thread_guards.hpp"
+#include "base/trace.hpp"
 #include "cm/session.hpp"
 
 #include <new>
@@ -107,7 +107,7 @@ void forked(void* state)
 template <class Call>
 int with_session(int port_id, Call call)
 {
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     const Locked locked(attachments_mutex);
     for (Attachment* each = attachments; each; each = each->next)
         if (each->port.port_id == port_id) {

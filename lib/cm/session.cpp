@@ -1,6 +1,6 @@
 #include "cm/session.hpp"
 
-#include "base/log.hpp"
+#include "base/trace.hpp"
 
 #include <new>
 #include <poll.h>
@@ -9,10 +9,10 @@ namespace sacache::cm {
 namespace {
 
 // It may have to start first.
-constexpr Millis agent_patience = 10'000;
+constexpr Millis agent_timeout = 10'000;
 constexpr Millis rejoin_pause = 500;
-constexpr Millis longest_flush = 1'000;
-constexpr std::size_t most_queued = 1 << 16;
+constexpr Millis max_flush = 1'000;
+constexpr std::size_t max_queued = 1 << 16;
 constexpr int messages_in_a_step = 256;
 
 template <class Container>
@@ -29,7 +29,7 @@ Session::~Session()
     {
         const Locked locked(mutex_);
         dismissed = thread_.dismiss();
-        bell_.ring();
+        wakeup_.set();
     }
     if (dismissed)
         thread_.join();
@@ -40,7 +40,7 @@ Session::~Session()
 void Session::close_descriptors()
 {
     link_.close();
-    bell_.close();
+    wakeup_.close();
 }
 
 CmResult Session::stand_in(int agent_id)
@@ -116,7 +116,7 @@ bool Session::send(const sacache_mad& mad)
         timed->retries_left = mad.header->retries;
         timed->due = precise_now() + mad.header->timeout_ms + 1;
         timers_.insert(*timed);
-        bell_.ring();
+        wakeup_.set();
     }
     if (message)
         transmit({mad.header->addr, *message});
@@ -126,7 +126,7 @@ bool Session::send(const sacache_mad& mad)
 bool Session::start_thread()
 {
     return thread_.is_running() ||
-           (bell_.open() && thread_.start([](void* self) { static_cast<Session*>(self)->step(); }, this));
+           (wakeup_.open() && thread_.start([](void* self) { static_cast<Session*>(self)->step(); }, this));
 }
 
 bool Session::connect(Millis deadline)
@@ -142,7 +142,7 @@ CmResult Session::join()
 {
     if (link_.is_connected())
         return 0;
-    const CmResult result = connect(precise_now() + agent_patience) ? ask(MessageType::cm_claim, {}) : -ECONNREFUSED;
+    const CmResult result = connect(precise_now() + agent_timeout) ? ask(MessageType::cm_claim, {}) : -ECONNREFUSED;
     if (result == 0)
         repeat_listens();
     else
@@ -161,7 +161,7 @@ bool Session::rejoin()
 
 void Session::repeat_listens()
 {
-    const Millis deadline = precise_now() + longest_flush;
+    const Millis deadline = precise_now() + max_flush;
     for (const Listen& each : listens_)
         link_.send_until({MessageType::cm_listen, 0, bytes_of(each.listen)}, deadline);
 }
@@ -169,22 +169,22 @@ void Session::repeat_listens()
 void Session::leave()
 {
     // On the wire these would have left by now.
-    const Millis deadline = precise_now() + longest_flush;
+    const Millis deadline = precise_now() + max_flush;
     for (const Queued& each : unsent_)
-        link_.send_until({MessageType::cm_mad, 0, bytes_of(each.parcel)}, deadline);
+        link_.send_until({MessageType::cm_mad, 0, bytes_of(each.buffer)}, deadline);
     // Or a request could still be routed to a listen that has ended, and the same listen be refused as taken.
     link_.part(deadline);
     delete_all(listens_);
     delete_all(arrived_);
     delete_all(unsent_);
-    bell_.ring();
+    wakeup_.set();
 }
 
 // The caller reads the reply itself, since the thread may be waiting for a lock that the caller holds.
 CmResult Session::ask(MessageType type, Bytes body)
 {
-    const Millis deadline = precise_now() + agent_patience;
-    bell_.ring();
+    const Millis deadline = precise_now() + agent_timeout;
+    wakeup_.set();
     Message reply;
     CmResult result = 0;
     if (link_.send_until({type, ++last_request_, body}, deadline))
@@ -207,31 +207,31 @@ void Session::keep(const Message& message)
         if (message.type == MessageType::cm_claim)
             link_.close();
     }
-    if (message.type != MessageType::cm_mad || message.body.size() != sizeof(CmParcel))
+    if (message.type != MessageType::cm_mad || message.body.size() != sizeof(CmDelivery))
         return;
     if (auto* queued = new (std::nothrow) Queued) {
-        decode(message.body, queued->parcel);
+        decode(message.body, queued->buffer);
         arrived_.push_back(*queued);
     }
 }
 
-void Session::transmit(const CmParcel& parcel)
+void Session::transmit(const CmDelivery& buffer)
 {
-    auto* queued = unsent_.size() < most_queued ? new (std::nothrow) Queued : nullptr;
+    auto* queued = unsent_.size() < max_queued ? new (std::nothrow) Queued : nullptr;
     if (!queued)
         return;
-    queued->parcel = parcel;
+    queued->buffer = buffer;
     unsent_.push_back(*queued);
     send_unsent();
     if (!unsent_.empty())
-        bell_.ring();
+        wakeup_.set();
 }
 
 void Session::send_unsent()
 {
     if (unsent_.empty() || !link_.is_connected())
         return;
-    while (!unsent_.empty() && link_.send({MessageType::cm_mad, 0, bytes_of(unsent_.front().parcel)}) == Transfer::done)
+    while (!unsent_.empty() && link_.send({MessageType::cm_mad, 0, bytes_of(unsent_.front().buffer)}) == Transfer::done)
         unsent_.pop_front_and_dispose([](Queued* item) { delete item; });
 }
 
@@ -279,16 +279,16 @@ void Session::step()
 
         if (agent_id >= 0 && link_.fd() < 0)
             wake_at = std::min(wake_at, rejoin_at_);
-        bell_.silence();
-        if (!bell_.is_open() && !bell_.open())
+        wakeup_.clear();
+        if (!wakeup_.is_open() && !wakeup_.open())
             wake_at = std::min(wake_at, precise_now() + rejoin_pause);
-        watched[0] = {bell_.fd(), POLLIN};
+        watched[0] = {wakeup_.fd(), POLLIN};
         watched[1] = {link_.fd(), static_cast<short>(unsent_.empty() ? POLLIN : POLLIN | POLLOUT)};
     }
 
     for (const Queued& each : arrived) {
-        const ib_user_mad_t header{.agent_id = static_cast<std::uint32_t>(agent_id), .addr = each.parcel.address};
-        const sacache_mad mad{&header, each.parcel.mad.bytes().data(), mad_size};
+        const ib_user_mad_t header{.agent_id = static_cast<std::uint32_t>(agent_id), .addr = each.buffer.address};
+        const sacache_mad mad{&header, each.buffer.mad.bytes().data(), mad_size};
         port_.inject(&port_, &mad);
     }
     for (const Timed& each : expired) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/bell.hpp"
 #include "base/helper_thread.hpp"
+#include "base/wakeup_fd.hpp"
 #include "client/agent_link.hpp"
 #include "proto/cm_messages.hpp"
 
@@ -51,7 +51,7 @@ private:
         CmListen listen;
     };
     struct Queued : boost::intrusive::list_base_hook<> {
-        CmParcel parcel;
+        CmDelivery buffer;
     };
     // No CM message is a response. So the kernel repeats a send that has a timeout, and then returns it; and so do we.
     struct Timed : boost::intrusive::set_base_hook<> {
@@ -74,7 +74,7 @@ private:
     void leave();
     CmResult ask(MessageType type, Bytes body);
     void keep(const Message& message);
-    void transmit(const CmParcel& parcel);
+    void transmit(const CmDelivery& buffer);
     void send_unsent();
     void step();
     Millis run_timers(Timers& expired);
@@ -90,7 +90,7 @@ private:
     Queue arrived_;
     Queue unsent_;
     Timers timers_;
-    Bell bell_;
+    WakeupFd wakeup_;
     HelperThread thread_;
 };
 

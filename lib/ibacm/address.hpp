@@ -12,14 +12,14 @@ namespace sacache::ibacm {
 // A host's name or IP address. Equal ones have equal bytes, so a name is in lower case.
 class Address {
 public:
-    static constexpr std::size_t longest_name = ACM_MAX_ADDRESS;
+    static constexpr std::size_t max_name = ACM_MAX_ADDRESS;
 
     // Empty unless the type is that of a name or an IP address.
     static std::optional<Address> of(std::uint16_t type, const acm_ep_info& info)
     {
         const auto* text = reinterpret_cast<const char*>(info.name);
         if (type == ACM_EP_INFO_NAME)
-            return named({text, strnlen(text, longest_name)});
+            return named({text, strnlen(text, max_name)});
         if (type != ACM_EP_INFO_ADDRESS_IP && type != ACM_EP_INFO_ADDRESS_IP6)
             return {};
         return Address(IpAddress::of(type == ACM_EP_INFO_ADDRESS_IP ? AF_INET : AF_INET6, info.addr));
@@ -28,7 +28,7 @@ public:
     // Empty if the name is, or is too long.
     static std::optional<Address> named(std::string_view name)
     {
-        if (name.empty() || name.size() > longest_name)
+        if (name.empty() || name.size() > max_name)
             return {};
         Address address;
         std::ranges::transform(name, address.bytes_.begin(),
@@ -53,7 +53,7 @@ private:
     Address() = default;
 
     std::uint8_t family_ = AF_UNSPEC;
-    std::array<std::uint8_t, longest_name> bytes_{};
+    std::array<std::uint8_t, max_name> bytes_{};
 };
 
 } // namespace sacache::ibacm

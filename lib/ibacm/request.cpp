@@ -12,7 +12,7 @@ constexpr std::uint64_t kernel_client = 0;
 constexpr std::uint16_t gid_address_type = 4;
 constexpr std::uint16_t lid_address_type = 5;
 
-constexpr std::size_t most_entries = ACM_MSG_DATA_LENGTH / ACM_MSG_EP_LENGTH;
+constexpr std::size_t max_entries = ACM_MSG_DATA_LENGTH / ACM_MSG_EP_LENGTH;
 
 acm_ep_addr_data entry_of(const acm_msg& message, std::size_t index)
 {
@@ -46,7 +46,7 @@ Request::Request(const acm_msg& message, std::uint64_t client, Call call)
 
 void Request::read_addresses(const acm_msg& message)
 {
-    if (header_.src_index >= most_entries || header_.dst_index >= most_entries) {
+    if (header_.src_index >= max_entries || header_.dst_index >= max_entries) {
         fault_ = ACM_STATUS_EINVAL;
         return;
     }

@@ -1,6 +1,6 @@
 #include "ibacm/resolver.hpp"
 
-#include "base/guest.hpp"
+#include "base/thread_guards.hpp"
 #include "ibacm/interfaces.hpp"
 #include "ibacm/log.hpp"
 
@@ -10,7 +10,7 @@ namespace sacache::ibacm {
 namespace {
 
 // The kernel, and clients that want no delay, can ask faster than the SA answers.
-constexpr std::size_t most_lookups = 16'384;
+constexpr std::size_t max_lookups = 16'384;
 constexpr Millis hosts_check_interval = 1'000;
 constexpr std::chrono::milliseconds pause_after_exception{100};
 
@@ -25,7 +25,7 @@ Resolver& Resolver::instance()
 
 Resolver::Resolver() : options_(read_options(acm_get_opts_file())), hosts_file_(options_.hosts_file)
 {
-    if (!bell_.open())
+    if (!wakeup_.open())
         throw std::system_error(errno, std::generic_category(), "cannot make a socket");
     refresh_hosts();
     // That also keeps SIGPIPE from ending ibacm when a client has gone.
@@ -44,7 +44,7 @@ void Resolver::close_port(Port& port)
 {
     const std::lock_guard lock(mutex_);
     ports_.remove_if([gone = &port](const Port& each) { return &each == gone; });
-    bell_.ring();
+    wakeup_.set();
 }
 
 Endpoint& Resolver::open_endpoint(Port& port, const acm_endpoint& handle)
@@ -84,7 +84,7 @@ void Resolver::resolve(const LocalAddress& source, const Request& request) noexc
     Lookup lookup(request, source, addresses_, options_);
     if (lookup.answer_at_once())
         return;
-    if (lookups_.size() >= most_lookups)
+    if (lookups_.size() >= max_lookups)
         return lookup.cancel(ACM_STATUS_ENOMEM);
     while (lookups_.contains(++last_ticket_)) {
     }
@@ -94,7 +94,7 @@ void Resolver::resolve(const LocalAddress& source, const Request& request) noexc
         return lookup.cancel(ACM_STATUS_ENOMEM);
     }
     wants_hosts_check_ = wants_hosts_check_ || lookup.lacks_gid();
-    bell_.ring();
+    wakeup_.set();
 }
 
 std::array<std::uint64_t, ACM_MAX_COUNTER> Resolver::counters_of(const Endpoint& endpoint)
@@ -117,7 +117,7 @@ void Resolver::sa_responded(acm_sa_mad* mad) noexcept
         found->second.got_response(MadView(mad->sa_mad));
     else
         found->second.got_no_response();
-    self.bell_.ring();
+    self.wakeup_.set();
 }
 
 void Resolver::answered(Forwarded& request, const Message& reply)
@@ -156,7 +156,7 @@ void Resolver::run() noexcept
 void Resolver::work()
 {
     std::unique_lock lock(mutex_);
-    bell_.silence();
+    wakeup_.clear();
     if (std::exchange(wants_hosts_check_, false) || precise_now() >= next_hosts_check_) {
         lock.unlock();
         refresh_hosts();
@@ -184,7 +184,7 @@ void Resolver::wait()
     Millis wake_at = next_hosts_check_;
     {
         const std::lock_guard lock(mutex_);
-        polled_ = {{bell_.fd(), POLLIN, 0}, {addresses_.neighbours_fd(), POLLIN, 0}};
+        polled_ = {{wakeup_.fd(), POLLIN, 0}, {addresses_.neighbours_fd(), POLLIN, 0}};
         for (const Port& port : ports_)
             for (const Forwarder::Plan& plan : {port.programs.forwarder.plan(), port.kernel.forwarder.plan()}) {
                 polled_.push_back(plan.socket);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/bell.hpp"
+#include "base/wakeup_fd.hpp"
 #include "ibacm/lookup.hpp"
 
 #include <mutex>
@@ -46,7 +46,7 @@ private:
     std::vector<pollfd> polled_;
 
     std::mutex mutex_;
-    Bell bell_;
+    WakeupFd wakeup_;
     AddressBook addresses_;
     std::list<Port> ports_;
     std::list<Endpoint> endpoints_;

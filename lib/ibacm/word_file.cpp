@@ -11,9 +11,9 @@
 namespace sacache::ibacm {
 namespace {
 
-constexpr std::size_t largest_word_file = 64 << 20;
-constexpr std::size_t most_faults_logged = 10;
-constexpr std::size_t longest_quotation = 120;
+constexpr std::size_t max_word_file = 64 << 20;
+constexpr std::size_t max_faults_logged = 10;
+constexpr std::size_t max_quotation = 120;
 
 std::optional<std::string> read_whole_file(const std::string& path)
 {
@@ -27,7 +27,7 @@ std::optional<std::string> read_whole_file(const std::string& path)
         if (size < 0 && errno != EINTR)
             return {};
         text.append(block.data(), std::max<ssize_t>(size, 0));
-        if (text.size() > largest_word_file) {
+        if (text.size() > max_word_file) {
             errno = EFBIG;
             return {};
         }
@@ -46,7 +46,7 @@ std::vector<std::string> words_of(std::string_view line)
 
 std::string quotation_of(std::string_view line)
 {
-    std::string text(line.substr(0, longest_quotation));
+    std::string text(line.substr(0, max_quotation));
     std::ranges::replace_if(
         text, [](char letter) { return letter < ' ' || letter > '~'; }, '?');
     return '"' + text + '"';
@@ -68,11 +68,11 @@ bool read_word_file(const std::string& path, const LineReader& read)
         rest.remove_prefix(std::min(raw_line.size() + 1, rest.size()));
         line = {words_of(raw_line), line.number + 1};
         const char* fault = line.words.empty() ? nullptr : read(line);
-        if (fault && ++faults <= most_faults_logged)
+        if (fault && ++faults <= max_faults_logged)
             log_line((path + ':' + std::to_string(line.number) + ": " + quotation_of(raw_line)).c_str(), fault);
     }
-    if (faults > most_faults_logged)
-        log_line(path.c_str(), (std::to_string(faults - most_faults_logged) + " more lines have faults").c_str());
+    if (faults > max_faults_logged)
+        log_line(path.c_str(), (std::to_string(faults - max_faults_logged) + " more lines have faults").c_str());
     return true;
 }
 

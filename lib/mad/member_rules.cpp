@@ -6,7 +6,7 @@ namespace sacache {
 namespace {
 
 constexpr std::uint16_t full_membership = 0x8000;
-constexpr std::uint8_t largest_mtu_code = 5;
+constexpr std::uint8_t max_mtu_code = 5;
 constexpr std::uint8_t slowest_rate_code = 2;
 
 // The signalling rate in tenths of a Gb/s, by which OpenSM orders them. Zero for a code that we do not know.
@@ -64,7 +64,7 @@ std::optional<MemberRequest> membership_change_in(MadView mad, const PortState& 
     const Member& asked = request.member;
     const bool names_group = asked.mgid().is_multicast() || (request.is_join() && asked.mgid().is_zero());
     const bool has_bad_mtu = has_all(request.mask, UMAD_SA_MCM_COMP_MASK_MTU_SEL | UMAD_SA_MCM_COMP_MASK_MTU) &&
-                             (asked.mtu() == 0 || asked.mtu() > largest_mtu_code);
+                             (asked.mtu() == 0 || asked.mtu() > max_mtu_code);
     const bool has_bad_rate = has_all(request.mask, UMAD_SA_MCM_COMP_MASK_RATE_SEL | UMAD_SA_MCM_COMP_MASK_RATE) &&
                               asked.rate() < slowest_rate_code;
     if (!(request.is_join() || request.is_leave()) || !has_all(request.mask, member_mask::change) || !names_group ||

@@ -10,7 +10,7 @@ namespace {
 // The states in which the kernel sends to the address that it has.
 constexpr unsigned usable_states = NUD_REACHABLE | NUD_STALE | NUD_DELAY | NUD_PROBE | NUD_PERMANENT | NUD_NOARP;
 // The kernel makes no part of a listing larger.
-constexpr std::size_t largest_datagram = 32 << 10;
+constexpr std::size_t max_datagram = 32 << 10;
 
 NeighbourTable::Socket open_route_socket()
 {
@@ -72,7 +72,7 @@ int NeighbourTable::fd() const
 
 void NeighbourTable::read(const Listener& listener)
 {
-    alignas(nlmsghdr) std::array<char, largest_datagram> buffer;
+    alignas(nlmsghdr) std::array<char, max_datagram> buffer;
     while (true) {
         sockaddr_nl sender{};
         socklen_t sender_size = sizeof sender;

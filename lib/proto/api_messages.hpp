@@ -14,7 +14,7 @@ struct Interest {
 };
 
 // A `dropped` message lists no more GIDs than this. An empty one stands for everything.
-inline constexpr std::size_t most_dropped_named = 256;
+inline constexpr std::size_t max_dropped_named = 256;
 
 struct InvalidateResult {
     // Zero or an errno.

@@ -33,7 +33,7 @@ struct CmListen {
 using CmResult = std::int32_t;
 
 // A MAD with the address that it came from or goes to.
-struct CmParcel {
+struct CmDelivery {
     ib_mad_addr_t address{};
     CmMad mad;
 };

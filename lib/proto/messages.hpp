@@ -55,7 +55,7 @@ enum class MessageType : std::uint16_t {
     cm_claim = 60,
     cm_listen = 61,
     cm_unlisten = 62,
-    // A CmParcel, in either direction, and not answered.
+    // A CmDelivery, in either direction, and not answered.
     cm_mad = 63,
 };
 

@@ -13,7 +13,7 @@ struct WarmRequest {
         with_service_id = 1 << 1,
     };
     static constexpr Millis usual_timeout = 60'000;
-    static constexpr Millis longest_wait = 3'600'000;
+    static constexpr Millis max_wait = 3'600'000;
 
     std::uint32_t flags = 0;
     std::uint16_t pkey = 0;

@@ -1,6 +1,6 @@
 #include "switch/port.hpp"
 
-#include "base/guest.hpp"
+#include "base/thread_guards.hpp"
 #include "umad/real_umad.hpp"
 
 namespace sacache {
@@ -15,7 +15,7 @@ bool wants_method(const Registration& registration, unsigned method)
 
 void Port::open(int id, const PortState& state, Mode mode, AttachPlugins attach_plugins)
 {
-    const Held held(lock_);
+    const LockGuard held(lock_);
     ++incarnation_;
     id_ = id;
     simulated_ = is_simulated_descriptor(id);
@@ -40,9 +40,9 @@ void Port::attach_first(Plugin& plugin)
 
 bool Port::close()
 {
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     {
-        const Held held(lock_);
+        const LockGuard held(lock_);
         if (!held) {
             relay_.dismiss();
             return false;
@@ -61,11 +61,11 @@ bool Port::close()
     stop_helpers();
     report_claim_.release();
 
-    const Held held(lock_);
+    const LockGuard held(lock_);
     for (auto& claimed : claimed_classes_)
         claimed = false;
     plugins_.clear_and_dispose([](Plugin* plugin) { delete plugin; });
-    inbox_.reset();
+    queue_.reset();
     ready_.close();
     forwarder_.reset();
     client_.reset();
@@ -80,7 +80,7 @@ void Port::stop_helpers()
 {
     for (HelperThread* helper : {&relay_, &pump_}) {
         bool dismissed = false;
-        if (const Held held(lock_); held)
+        if (const LockGuard held(lock_); held)
             dismissed = helper->dismiss();
         if (dismissed)
             helper->join();
@@ -105,8 +105,8 @@ void Port::after_fork_in_child()
     cancel_pending({});
     forwarder_->after_fork_in_child();
     client_->after_fork_in_child();
-    inbox_.reset();
-    inbox_.prepare();
+    queue_.reset();
+    queue_.prepare();
     ready_.after_fork_in_child();
     for (Plugin& plugin : plugins_)
         plugin.after_fork_in_child();
@@ -117,7 +117,7 @@ void Port::registering(const Registration& registration)
     if (!wants_method(registration, UMAD_METHOD_REPORT))
         return;
     std::optional<Guid> guid;
-    if (const Held held(lock_); held && client_)
+    if (const LockGuard held(lock_); held && client_)
         guid = client_->port().guid;
     if (guid)
         report_claim_.claim(*guid);
@@ -125,8 +125,8 @@ void Port::registering(const Registration& registration)
 
 void Port::registered(int agent, const Registration& registration)
 {
-    const Unobtrusive unobtrusive;
-    const Held held(lock_);
+    const ErrnoCancelGuard errno_guard;
+    const LockGuard held(lock_);
     if (!held || !client_ || agent < 0 || agent >= UMAD_CA_MAX_AGENTS)
         return;
     // ibsim knows no RMPP, and treats all agents alike.
@@ -134,13 +134,13 @@ void Port::registered(int agent, const Registration& registration)
                       registration.gets_whole_tables || is_simulated(), static_cast<std::uint32_t>(agent) + 1};
     bypassed_ = bypassed_ || wants_method(registration, UMAD_METHOD_GET);
     if (is_claimed(registration.management_class))
-        inbox_.prepare();
+        queue_.prepare();
 }
 
 int Port::unregister(int agent)
 {
-    if (const Held held(lock_); held && client_ && agent >= 0 && agent < UMAD_CA_MAX_AGENTS) {
-        const Unobtrusive unobtrusive;
+    if (const LockGuard held(lock_); held && client_ && agent >= 0 && agent < UMAD_CA_MAX_AGENTS) {
+        const ErrnoCancelGuard errno_guard;
         forwarder_->abandon_unsent();
         cancel_pending(agent);
         for (Plugin& plugin : plugins_)
@@ -165,7 +165,7 @@ void Port::cancel_pending(std::optional<std::uint32_t> agent)
 
 [[gnu::always_inline]] inline Port::Offer Port::offer(const Outgoing& outgoing)
 {
-    const Held held(lock_);
+    const LockGuard held(lock_);
     if (!held || bypassed_ || agents_[outgoing.header.agent_id].management_class == 0) [[unlikely]]
         return Offer::pass;
     if (!pending_.empty() && !is_simulated() && !outgoing.mad.is_response() &&
@@ -201,7 +201,7 @@ int Port::send(int agent, void* umad, int length, int timeout_ms, int retries)
     }
     // A fork or an exit handler may have ended the relay that a watching program depends on.
     if (is_simulated() && !relay_.is_running())
-        if (const Held held(lock_); held && ready_.is_watched())
+        if (const LockGuard held(lock_); held && ready_.is_watched())
             start_relay();
     return real().send(id(), agent, umad, length, timeout_ms, retries);
 }

@@ -3,8 +3,8 @@
 #include "base/helper_thread.hpp"
 #include "base/lock.hpp"
 #include "base/ready_signal.hpp"
-#include "switch/inbox.hpp"
 #include "switch/plugin.hpp"
+#include "switch/receive_queue.hpp"
 #include "switch/report_claim.hpp"
 
 #include <optional>
@@ -75,8 +75,8 @@ public:
     void resend(const Outgoing& request);
 
     // To build a MAD in place: reserve it in the inbox, then hand it to one of these two.
-    Inbox& inbox() { return inbox_; }
-    [[gnu::always_inline]] void respond(const Outgoing& request, Arrival arrival, Parcel& response)
+    ReceiveQueue& queue() { return queue_; }
+    [[gnu::always_inline]] void respond(const Outgoing& request, Arrival arrival, MadBuffer& response)
     {
         const std::uint32_t agent = request.header.agent_id;
         write_response_header(response.header, agent, request.header.addr, arrival.sl, arrival.path_bits,
@@ -84,9 +84,9 @@ public:
         set_tid(response.mad(), agents_[agent].kernel_tid, request.mad.tid());
         deliver(response);
     }
-    [[gnu::always_inline]] void deliver(Parcel& parcel)
+    [[gnu::always_inline]] void deliver(MadBuffer& buffer)
     {
-        inbox_.push(parcel);
+        queue_.push(buffer);
         if (somebody_may_wait()) [[unlikely]]
             announce();
     }
@@ -108,7 +108,7 @@ private:
                                    boost::intrusive::member_hook<Pending, Pending::Hook, &Pending::transaction_link>,
                                    boost::intrusive::key_of_value<TransactionOf>>;
     enum class Offer { pass, taken, duplicate };
-    enum class Ready { inbox, wire, nothing, interrupted, ask_the_wire };
+    enum class Ready { queue, wire, nothing, interrupted, ask_the_wire };
     struct Sleep;
 
     static std::uint64_t transaction_of(const Outgoing& request)
@@ -154,7 +154,7 @@ private:
     std::atomic<int> id_{-1};
     boost::intrusive::slist<Plugin, boost::intrusive::cache_last<true>> plugins_;
     PendingSet pending_;
-    Inbox inbox_;
+    ReceiveQueue queue_;
     ReadySignal ready_;
     std::array<std::atomic<bool>, 256> claimed_classes_{};
     std::array<Agent, UMAD_CA_MAX_AGENTS> agents_;

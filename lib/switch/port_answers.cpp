@@ -1,7 +1,7 @@
 // The part of Port that answers requests taken by plug-ins.
 #include "switch/port.hpp"
 
-#include "base/guest.hpp"
+#include "base/thread_guards.hpp"
 #include "umad/real_umad.hpp"
 
 #include <new>
@@ -13,9 +13,9 @@ namespace {
 void set_timeouts(Submission& submission, const ib_user_mad_t& header)
 {
     constexpr Millis when_none_is_given = 1'000;
-    constexpr Millis most_tries = 1 << 20;
+    constexpr Millis max_tries = 1 << 20;
     submission.timeout = header.timeout_ms ? header.timeout_ms : when_none_is_given;
-    submission.budget = submission.timeout * std::min(Millis{header.retries} + 1, most_tries);
+    submission.budget = submission.timeout * std::min(Millis{header.retries} + 1, max_tries);
 }
 
 } // namespace
@@ -23,7 +23,7 @@ void set_timeouts(Submission& submission, const ib_user_mad_t& header)
 bool Port::forward(Plugin& plugin, const Outgoing& request, MessageType type, std::uint32_t flags, std::uint64_t token,
                    std::uint64_t serial)
 {
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     // A thread that is asleep already, or waits outside our calls, will not read the answer.
     if (request.mad.bytes().size() != mad_size || (somebody_may_wait() && !start_pump()))
         return false;
@@ -55,30 +55,30 @@ bool Port::respond(const Outgoing& request, Arrival arrival, Bytes response)
 {
     if (!expects_response(request))
         return true;
-    Parcel* parcel = inbox_.reserve(response.size());
-    if (!parcel)
+    MadBuffer* buffer = queue_.reserve(response.size());
+    if (!buffer)
         return false;
-    std::memcpy(parcel->mad(), response.data(), response.size());
-    respond(request, arrival, *parcel);
+    std::memcpy(buffer->mad(), response.data(), response.size());
+    respond(request, arrival, *buffer);
     return true;
 }
 
 // The send comes back: its own header, and the MAD's.
 void Port::time_out(const Outgoing& request)
 {
-    Parcel* parcel = request.header.timeout_ms != 0 ? inbox_.reserve(mad_header_size) : nullptr;
-    if (!parcel)
+    MadBuffer* buffer = request.header.timeout_ms != 0 ? queue_.reserve(mad_header_size) : nullptr;
+    if (!buffer)
         return;
-    parcel->header = request.header;
-    parcel->header.status = ETIMEDOUT;
-    std::memcpy(parcel->mad(), request.mad.bytes().data(), mad_header_size);
-    set_tid(parcel->mad(), agents_[request.header.agent_id].kernel_tid, request.mad.tid());
-    deliver(*parcel);
+    buffer->header = request.header;
+    buffer->header.status = ETIMEDOUT;
+    std::memcpy(buffer->mad(), request.mad.bytes().data(), mad_header_size);
+    set_tid(buffer->mad(), agents_[request.header.agent_id].kernel_tid, request.mad.tid());
+    deliver(*buffer);
 }
 
 void Port::resend(const Outgoing& request)
 {
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     const ib_user_mad_t& header = request.header;
     const std::size_t length = std::min(request.mad.bytes().size(), mad_size);
     alignas(ib_user_mad_t) std::uint8_t buffer[sizeof header + mad_size];

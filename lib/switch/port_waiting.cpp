@@ -2,7 +2,7 @@
 // the agent's socket and the bell together. Helper threads start only where that cannot be.
 #include "switch/port.hpp"
 
-#include "base/guest.hpp"
+#include "base/thread_guards.hpp"
 #include "switch/ports.hpp"
 #include "umad/real_umad.hpp"
 
@@ -48,7 +48,7 @@ int fail_with(int cause, int result)
 } // namespace
 
 struct Port::Sleep {
-    enum Source { wire, bell, agent };
+    enum Source { wire, wakeup, agent };
 
     std::array<pollfd, 3> fds{{{-1, POLLIN, 0}, {-1, POLLIN, 0}, {-1, 0, 0}}};
     Millis wake_at = forever;
@@ -58,8 +58,8 @@ struct Port::Sleep {
 
 [[gnu::always_inline]] inline int Port::take(void* umad, int& length)
 {
-    const int result = inbox_.take(umad, length);
-    if (ready_.is_raised() && inbox_.empty()) [[unlikely]]
+    const int result = queue_.take(umad, length);
+    if (ready_.is_raised() && queue_.empty()) [[unlikely]]
         ready_.lower();
     return result;
 }
@@ -68,7 +68,7 @@ int Port::receive(void* umad, int* length, int timeout_ms)
 {
     if (!umad || !length) [[unlikely]]
         return real().recv(id(), umad, length, timeout_ms);
-    if (const Held held(lock_); held && !inbox_.empty()) [[likely]]
+    if (const LockGuard held(lock_); held && !queue_.empty()) [[likely]]
         return take(umad, *length);
     return receive_slowly(umad, length, timeout_ms);
 }
@@ -79,8 +79,8 @@ int Port::receive(void* umad, int* length, int timeout_ms)
     const int room = *length;
     for (;;) {
         switch (await(deadline)) {
-        case Ready::inbox:
-            if (const Held held(lock_); held && !inbox_.empty())
+        case Ready::queue:
+            if (const LockGuard held(lock_); held && !queue_.empty())
                 return take(umad, *length);
             break;
         case Ready::wire:
@@ -104,7 +104,7 @@ int Port::poll(int timeout_ms)
     const Millis deadline = deadline_after(timeout_ms);
     const int errno_before = errno;
     switch (await(deadline)) {
-    case Ready::inbox:
+    case Ready::queue:
     case Ready::wire:
         return fail_with(errno_before, 0);
     case Ready::ask_the_wire:
@@ -119,8 +119,8 @@ int Port::poll(int timeout_ms)
 
 int Port::watch_fd()
 {
-    const Unobtrusive unobtrusive;
-    const Held held(lock_);
+    const ErrnoCancelGuard errno_guard;
+    const LockGuard held(lock_);
     if (!held || !client_ || (bypassed_ && !ready_.is_watched() && !relay_.is_running()))
         return real().get_fd(id());
 
@@ -130,14 +130,14 @@ int Port::watch_fd()
         bypassed_ = true;
         return real().get_fd(id());
     }
-    if (!inbox_.empty())
+    if (!queue_.empty())
         ready_.raise();
     return fd;
 }
 
 [[gnu::noinline]] void Port::announce()
 {
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     // A sleeper inside ibsim's poll hears no bell until its slice ends. With a relay, none has to sleep there again.
     if (is_simulated())
         start_relay();
@@ -149,15 +149,15 @@ int Port::read_wire(void* umad, int* length, int timeout_ms)
     const int result = real().recv(id(), umad, length, timeout_ms);
     // The device is gone. From here on its sends must fail too, not be answered.
     if (result == -EIO && errno == EIO)
-        if (const Held held(lock_); held)
+        if (const LockGuard held(lock_); held)
             bypassed_ = true;
     if (result < 0 || *length < static_cast<int>(mad_header_size))
         return result;
     const auto& header = *static_cast<const ib_user_mad_t*>(umad);
     const MadView mad({static_cast<const std::uint8_t*>(umad) + sizeof header, static_cast<std::size_t>(*length)});
     if (is_claimed(mad.management_class())) {
-        const Unobtrusive unobtrusive;
-        if (const Held held(lock_); held)
+        const ErrnoCancelGuard errno_guard;
+        if (const LockGuard held(lock_); held)
             observe(header, mad);
     }
     return result;
@@ -180,7 +180,7 @@ Port::Ready Port::await(Millis deadline)
     for (Ready woken_by = Ready::nothing;;) {
         Sleep plan;
         {
-            const Held held(lock_);
+            const LockGuard held(lock_);
             const bool has_slept = incarnation.has_value();
             if (!held || (!has_slept && id() < 0))
                 return Ready::ask_the_wire;
@@ -193,8 +193,8 @@ Port::Ready Port::await(Millis deadline)
 
             if (!forwarder_->is_idle() && !pump_.is_running())
                 forwarder_->pump();
-            if (!inbox_.empty())
-                return Ready::inbox;
+            if (!queue_.empty())
+                return Ready::queue;
             const bool relayed = relay_.is_running();
             const bool is_alone = (bypassed_ || __libc_single_threaded) && forwarder_->is_idle();
             if (!relayed && (deadline == 0 || is_alone))
@@ -212,7 +212,7 @@ Port::Ready Port::await(Millis deadline)
 
 Port::Sleep Port::plan_sleep(Millis deadline)
 {
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     Sleep plan{.wake_at = deadline};
     const auto wake_within = [&](Millis slice) { plan.wake_at = std::min(plan.wake_at, precise_now() + slice); };
 
@@ -229,7 +229,7 @@ Port::Sleep Port::plan_sleep(Millis deadline)
     }
     if (!is_simulated())
         plan.fds[Sleep::wire].fd = id();
-    if (!__libc_single_threaded && (plan.fds[Sleep::bell].fd = ready_.bell_fd()) < 0)
+    if (!__libc_single_threaded && (plan.fds[Sleep::wakeup].fd = ready_.wakeup_fd()) < 0)
         wake_within(divided_slice);
     return plan;
 }
@@ -240,7 +240,7 @@ Port::Ready Port::sleep(Sleep& plan) const
     if (plan.simulated_wire >= 0) {
         pthread_testcancel();
         // ibsim's poll leaves a mutex locked if it is cancelled.
-        const Unobtrusive unobtrusive;
+        const ErrnoCancelGuard errno_guard;
         const bool waits_for_agent = plan.fds[Sleep::agent].events != 0;
         const Millis slice = waits_for_agent ? 0 : std::max<Millis>(plan.wake_at - precise_now(), 0);
         if (real().poll(plan.simulated_wire, static_cast<int>(slice)) == 0)
@@ -281,7 +281,7 @@ bool Port::start_relay()
 void Port::pump_step()
 {
     std::optional<Forwarder::Plan> plan;
-    if (const Held held(lock_); held && id() >= 0) {
+    if (const LockGuard held(lock_); held && id() >= 0) {
         forwarder_->pump();
         if (!forwarder_->is_idle()) {
             plan = forwarder_->plan();
@@ -302,17 +302,17 @@ void Port::relay_step()
         return relay_.rest();
     if (real().poll(wire, blind_slice) != 0)
         return;
-    const Held held(lock_);
-    Parcel* parcel = id() >= 0 ? inbox_.reserve(mad_size) : nullptr;
-    if (!parcel)
+    const LockGuard held(lock_);
+    MadBuffer* buffer = id() >= 0 ? queue_.reserve(mad_size) : nullptr;
+    if (!buffer)
         return;
     int length = mad_size;
-    if (real().recv(wire, &parcel->header, &length, 0) < 0)
-        return inbox_.recycle(*parcel);
-    parcel->length = parcel->filled = length;
-    deliver(*parcel);
-    if (parcel->length >= mad_header_size)
-        observe(parcel->header, MadView({parcel->mad(), parcel->length}));
+    if (real().recv(wire, &buffer->header, &length, 0) < 0)
+        return queue_.recycle(*buffer);
+    buffer->length = buffer->filled = length;
+    deliver(*buffer);
+    if (buffer->length >= mad_header_size)
+        observe(buffer->header, MadView({buffer->mad(), buffer->length}));
 }
 
 } // namespace sacache

@@ -1,6 +1,6 @@
 #include "switch/ports.hpp"
 
-#include "base/guest.hpp"
+#include "base/thread_guards.hpp"
 #include "umad/real_umad.hpp"
 
 #include <cstdlib>
@@ -20,7 +20,7 @@ int Ports::open(const char* device, int number, Port::AttachPlugins attach_plugi
     const int id = real().open_port(device, number);
     if (id < 0)
         return id;
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
 
     // The program may have closed an earlier port, or our descriptor for it, with close().
     for (Entry& entry : in_use()) {
@@ -83,7 +83,7 @@ Ports::Entry* Ports::take_entry()
             before_fork, [] { after_fork(false); }, [] { after_fork(true); });
     });
 
-    const Held held(registry_lock);
+    const LockGuard held(registry_lock);
     if (!held)
         return nullptr;
     for (Entry& entry : in_use())
@@ -136,7 +136,7 @@ void Ports::before_fork()
 
 void Ports::after_fork(bool in_child)
 {
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     for (Entry& entry : in_use())
         if (std::exchange(entry.locked_for_fork, false)) {
             if (in_child)

@@ -1,18 +1,18 @@
 #include "switch/report_claim.hpp"
 
-#include "base/guest.hpp"
+#include "base/thread_guards.hpp"
 
 namespace sacache {
 
 void ReportClaim::claim(Guid port)
 {
-    constexpr Millis patience = 1'000;
-    const Unobtrusive unobtrusive;
-    const Held held(lock_);
+    constexpr Millis timeout = 1'000;
+    const ErrnoCancelGuard errno_guard;
+    const LockGuard held(lock_);
     if (!held || link_.is_connected())
         return;
 
-    const Millis deadline = precise_now() + patience;
+    const Millis deadline = precise_now() + timeout;
     Hello hello{.port = port};
     copy_text(hello.program, program_invocation_short_name);
     Message reply;
@@ -24,7 +24,7 @@ void ReportClaim::claim(Guid port)
 
 void ReportClaim::release()
 {
-    if (const Held held(lock_); held)
+    if (const LockGuard held(lock_); held)
         link_.close();
 }
 

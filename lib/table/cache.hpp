@@ -25,7 +25,7 @@ public:
     [[gnu::always_inline]] bool is_live(Millis now) const
     {
         const auto silence = static_cast<std::uint64_t>(now) - static_cast<std::uint64_t>(table_.heartbeat());
-        return silence + 1000 <= heartbeat_patience + 1000;
+        return silence + 1000 <= heartbeat_timeout + 1000;
     }
     Millis audit_due() const { return table_.audit_due(); }
     const Settings& settings() const { return settings_; }

@@ -15,7 +15,7 @@ inline constexpr std::size_t max_replicas = 16;
 inline constexpr std::uint32_t max_capacity = 1 << 22;
 inline constexpr unsigned max_probes = 64;
 // The agent beats every second.
-inline constexpr Millis heartbeat_patience = 3'000;
+inline constexpr Millis heartbeat_timeout = 3'000;
 
 // What the SA said.
 struct Answer {
@@ -95,8 +95,8 @@ struct Geometry {
     std::uint32_t ring_size = 0;
 
     // At most half full, and longer than a probe, so that none has to wrap around.
-    std::uint32_t most_homes() const { return 2 * capacity; }
-    std::size_t index_cells() const { return most_homes() + max_probes; }
+    std::uint32_t max_homes() const { return 2 * capacity; }
+    std::size_t index_cells() const { return max_homes() + max_probes; }
     std::size_t index_offset() const;
     std::size_t slots_offset() const { return (index_offset() + index_cells() * sizeof(IndexCell) + 63) / 64 * 64; }
     std::size_t ring_offset() const { return slots_offset() + capacity * sizeof(Slot); }

@@ -33,7 +33,7 @@ bool Rule::applies_to(const QueryKey& key) const
            (!(conditions & on_qos_class) || (names(path_mask::qos_class) && qos_class == key.path().qos_class()));
 }
 
-Millis Policy::longest_age() const
+Millis Policy::max_served_age() const
 {
     Millis longest = max_age;
     for (std::size_t i = 0; i < rule_count; ++i)

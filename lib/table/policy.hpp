@@ -78,7 +78,7 @@ struct Policy {
     std::array<Rule, max_rules> rules{};
 
     // No caller is served an entry older than this.
-    Millis longest_age() const;
+    Millis max_served_age() const;
 };
 
 // A policy as it applies to one caller. No rule looks at a destination, so a decision holds for all keys of one shape.

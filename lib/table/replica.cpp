@@ -38,7 +38,7 @@ void Replica::drop_entry(std::size_t number)
     ReplicaEntry& entry = entries_[number];
     auto tail = std::bit_cast<ReplicaEntry::Tail>(entry.tail);
     tail.checksum = ~entry.checksum(header_.id);
-    poke(entry.tail, std::bit_cast<std::uint64_t>(tail));
+    store_relaxed(entry.tail, std::bit_cast<std::uint64_t>(tail));
 }
 
 } // namespace sacache

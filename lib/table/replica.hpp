@@ -92,7 +92,7 @@ public:
     {
         const std::size_t home = header_.home_of(raw(guid));
         for (std::size_t number = home; number < home + max_probes; ++number) {
-            const std::uint64_t there = peek(entries_[number].guid);
+            const std::uint64_t there = load_relaxed(entries_[number].guid);
             if (there == htobe64(raw(guid)))
                 return read_entry(number, answer);
             if (there == 0)
@@ -105,7 +105,7 @@ public:
     {
         const std::size_t home = header_.home_of(raw(lid));
         for (std::size_t cell = home; cell < home + max_probes; ++cell) {
-            const std::uint32_t number = peek(lid_index_[cell]) - 1;
+            const std::uint32_t number = load_relaxed(lid_index_[cell]) - 1;
             if (number >= header_.cells())
                 break;
             if (read_entry(number, answer) && PathView(answer.record).dlid() == lid)
@@ -118,8 +118,8 @@ public:
     [[gnu::always_inline]] bool read_entry(std::size_t number, Answer& answer) const
     {
         const ReplicaEntry& shared = entries_[number];
-        const ReplicaEntry entry{peek(shared.guid), peek(shared.lids_and_flow), peek(shared.class_to_rate),
-                                 peek(shared.tail)};
+        const ReplicaEntry entry{load_relaxed(shared.guid), load_relaxed(shared.lids_and_flow),
+                                 load_relaxed(shared.class_to_rate), load_relaxed(shared.tail)};
         const auto tail = std::bit_cast<ReplicaEntry::Tail>(entry.tail);
         const RecordWords& common = header_.common;
         answer.asked_at = header_.start + Millis{tail.seconds_after_start} * 1000;

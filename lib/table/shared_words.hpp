@@ -9,13 +9,13 @@
 namespace sacache {
 
 template <class Word>
-[[gnu::always_inline]] inline Word peek(const Word& word, int order = __ATOMIC_RELAXED)
+[[gnu::always_inline]] inline Word load_relaxed(const Word& word, int order = __ATOMIC_RELAXED)
 {
     return __atomic_load_n(&word, order);
 }
 
 template <class Word>
-void poke(Word& word, Word value, int order = __ATOMIC_RELAXED)
+void store_relaxed(Word& word, Word value, int order = __ATOMIC_RELAXED)
 {
     __atomic_store_n(&word, value, order);
 }
@@ -43,7 +43,7 @@ struct Shared {
     {
 #pragma GCC unroll 12
         for (std::size_t i = 0; i < count; ++i) {
-            const std::uint64_t word = peek(words[i], __ATOMIC_ACQUIRE);
+            const std::uint64_t word = load_relaxed(words[i], __ATOMIC_ACQUIRE);
             std::memcpy(reinterpret_cast<char*>(&value) + 8 * i, &word, 8);
         }
     }
@@ -55,7 +55,7 @@ struct Shared {
         for (std::size_t i = 0; i < count; ++i) {
             std::uint64_t word;
             std::memcpy(&word, reinterpret_cast<const char*>(&value) + 8 * i, 8);
-            difference |= word ^ peek(words[i], __ATOMIC_ACQUIRE);
+            difference |= word ^ load_relaxed(words[i], __ATOMIC_ACQUIRE);
         }
         return difference == 0;
     }
@@ -65,7 +65,7 @@ struct Shared {
         for (std::size_t i = 0; i < count; ++i) {
             std::uint64_t word;
             std::memcpy(&word, reinterpret_cast<const char*>(&value) + 8 * i, 8);
-            poke(words[i], word, __ATOMIC_RELEASE);
+            store_relaxed(words[i], word, __ATOMIC_RELEASE);
         }
     }
 };
@@ -75,17 +75,17 @@ struct Sequence {
     std::uint32_t version;
 
     // Pairs with the last store in change().
-    [[gnu::always_inline]] std::uint32_t look() const { return peek(version, __ATOMIC_ACQUIRE); }
+    [[gnu::always_inline]] std::uint32_t look() const { return load_relaxed(version, __ATOMIC_ACQUIRE); }
     [[gnu::always_inline]] bool unchanged_since(std::uint32_t seen) const { return !(seen & 1) && look() == seen; }
 
     template <class Write>
     void change(Write write)
     {
-        const std::uint32_t begun = peek(version) | 1;
-        poke(version, begun);
+        const std::uint32_t begun = load_relaxed(version) | 1;
+        store_relaxed(version, begun);
         write();
         // If we die before this store the version stays odd, which readers take as a miss.
-        poke(version, begun + 1, __ATOMIC_RELEASE);
+        store_relaxed(version, begun + 1, __ATOMIC_RELEASE);
     }
 };
 

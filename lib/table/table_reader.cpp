@@ -28,7 +28,7 @@ bool TableReader::read_settings(Settings& settings, std::uint32_t& version) cons
 {
     version = settings_version();
     header_->settings.read(settings);
-    if (peek(header_->settings_checksum, __ATOMIC_ACQUIRE) != hash_bytes(bytes_of(settings), geometry_.seed) ||
+    if (load_relaxed(header_->settings_checksum, __ATOMIC_ACQUIRE) != hash_bytes(bytes_of(settings), geometry_.seed) ||
         !header_->settings_sequence.unchanged_since(version))
         return false;
 
@@ -36,14 +36,14 @@ bool TableReader::read_settings(Settings& settings, std::uint32_t& version) cons
     for (Rule& rule : settings.policy.rules)
         rule.name[sizeof rule.name - 1] = rule.program[sizeof rule.program - 1] = 0;
     return settings.policy.rule_count <= Policy::max_rules && settings.replica_count <= max_replicas &&
-           settings.port.lmc < 8 && settings.index.generation != 0 && settings.index.homes <= geometry_.most_homes();
+           settings.port.lmc < 8 && settings.index.generation != 0 && settings.index.homes <= geometry_.max_homes();
 }
 
 bool TableReader::read_slot(std::uint32_t number, std::uint32_t generation, QueryKey& key, Answer& answer) const
 {
     const Slot& slot = slots_[number];
     const std::uint32_t version = slot.sequence.look();
-    if (peek(slot.generation) != generation)
+    if (load_relaxed(slot.generation) != generation)
         return false;
     slot.key.read(key);
     return read_answer(slot, version, key.hash(geometry_.seed), generation, answer);
@@ -56,7 +56,7 @@ bool TableReader::read_ring(const Answer& answer, std::uint8_t* records) const
         return false;
     const auto* words = file_.at<std::uint64_t>(geometry_.ring_offset() + answer.ring_offset());
     for (std::size_t i = 0; i < size / 8; ++i)
-        store(records + 8 * i, peek(words[i]));
+        store(records + 8 * i, load_relaxed(words[i]));
     return hash_bytes({records, size}, geometry_.seed) == answer.ring_checksum();
 }
 

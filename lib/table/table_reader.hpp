@@ -14,8 +14,8 @@ public:
     bool is_open() const { return header_ != nullptr; }
 
     // The rest needs an open table.
-    Millis heartbeat() const { return peek(header_->heartbeat); }
-    Millis audit_due() const { return peek(header_->audit_due); }
+    Millis heartbeat() const { return load_relaxed(header_->heartbeat); }
+    Millis audit_due() const { return load_relaxed(header_->audit_due); }
     std::uint32_t settings_version() const { return header_->settings_sequence.look(); }
     std::uint32_t capacity() const { return geometry_.capacity; }
 
@@ -35,7 +35,7 @@ public:
     {
         const IndexCell* cell = index_ + scale_hash(hash, index.homes);
         for (const IndexCell* end = cell + max_probes; cell != end; ++cell) {
-            const IndexCell value = peek(*cell);
+            const IndexCell value = load_relaxed(*cell);
             if (value == 0)
                 return false;
             // Out of range unless the tags agree.
@@ -62,8 +62,8 @@ private:
                                             std::uint32_t generation, Answer& answer) const
     {
         slot.answer.read(answer);
-        return peek(slot.generation, __ATOMIC_ACQUIRE) == generation &&
-               peek(slot.checksum, __ATOMIC_ACQUIRE) == answer.checksum(key_hash) &&
+        return load_relaxed(slot.generation, __ATOMIC_ACQUIRE) == generation &&
+               load_relaxed(slot.checksum, __ATOMIC_ACQUIRE) == answer.checksum(key_hash) &&
                slot.sequence.unchanged_since(version) && fits(answer);
     }
 

@@ -1,8 +1,8 @@
 #include "umad/real_umad.hpp"
 
-#include "base/guest.hpp"
 #include "base/lock.hpp"
-#include "base/log.hpp"
+#include "base/thread_guards.hpp"
+#include "base/trace.hpp"
 
 #include <atomic>
 #include <dlfcn.h>
@@ -48,7 +48,7 @@ private:
 
 RealUmad find_real_umad()
 {
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     SymbolFinder finder;
     RealUmad umad{};
     finder.find(umad.open_port, "umad_open_port");
@@ -75,7 +75,7 @@ constinit Lock real_functions_lock;
 [[gnu::cold]] void fill_real_functions()
 {
     const RealUmad found = find_real_umad();
-    const Held held(real_functions_lock);
+    const LockGuard held(real_functions_lock);
     if (!real_functions_found.load(std::memory_order_relaxed))
         real_functions = found;
     // Pairs with the acquire in real().

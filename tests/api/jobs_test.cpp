@@ -24,7 +24,7 @@ Arguments operator+(Arguments first, const Arguments& second)
     return first;
 }
 
-std::string succeed(const Command& command, Duration limit = patience)
+std::string succeed(const Command& command, Duration limit = wait_limit)
 {
     const Outcome outcome = run(command, limit);
     REQUIRE_MESSAGE(outcome.status == 0, (command.arguments[0] + ": " + outcome.out + outcome.err));

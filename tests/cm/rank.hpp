@@ -54,7 +54,7 @@ public:
     // The next MAD must be of this kind.
     Received expect(uint16_t attribute, int status = 0)
     {
-        const Received received = receive(patience / 2);
+        const Received received = receive(wait_limit / 2);
         REQUIRE(received.result == 0);
         REQUIRE(received.status == status);
         REQUIRE(received.attribute() == attribute);

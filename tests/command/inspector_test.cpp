@@ -22,7 +22,7 @@ Json status_after(int hits, const std::string& text)
     return status;
 }
 
-std::vector<int> listed_lids(const Workplace& place, Arguments filter)
+std::vector<int> listed_lids(const CommandFixture& place, Arguments filter)
 {
     filter.insert(filter.begin(), "paths");
     const Json listing = place.json(filter);
@@ -36,7 +36,7 @@ std::vector<int> listed_lids(const Workplace& place, Arguments filter)
 
 TEST_CASE("paths decodes the table of a dead agent")
 {
-    const Workplace place;
+    const CommandFixture place;
     WrittenTable table(place, "max_age = 60");
     table.add(7, PathQuery().service_id(0x1234), 125'000, 3);
     table.retire();
@@ -56,7 +56,7 @@ TEST_CASE("paths decodes the table of a dead agent")
 
 TEST_CASE("each filter of paths selects what it names")
 {
-    const Workplace place;
+    const CommandFixture place;
     WrittenTable table(place);
     table.add(20, {}, 0, 0, 3);
     table.add(5, PathQuery().pkey(PKey{0x8012}));
@@ -74,7 +74,7 @@ TEST_CASE("each filter of paths selects what it names")
 
 TEST_CASE("a damaged table is named")
 {
-    const Workplace place;
+    const CommandFixture place;
     for (const std::size_t size : {0, 100, 100'000}) {
         write_file(place.directory / "table-0000000000000abc", std::string(size, 'x'));
         chmod((place.directory / "table-0000000000000abc").c_str(), 0600);
@@ -84,7 +84,7 @@ TEST_CASE("a damaged table is named")
 
 TEST_CASE("explain gives the outcome, the reason and the rule")
 {
-    const Workplace place;
+    const CommandFixture place;
     WrittenTable table(place, "max_age = '1h'\n[[rule]]\nname = 'probe'\nprogram = 'ibdiag*'\nmode = 'off'\n"
                               "[[rule]]\nuser = 4321\nmax_age = 5\n[[rule]]\nqos_class = 2\nshared = false");
     table.add(7, {}, 10'000);
@@ -117,7 +117,7 @@ TEST_CASE("explain gives the outcome, the reason and the rule")
 
 TEST_CASE("hostile node descriptions and process names stay text")
 {
-    const Workplace place;
+    const CommandFixture place;
     WrittenTable table(place);
     table.add(7);
     table.add(8);
@@ -140,7 +140,7 @@ TEST_CASE("hostile node descriptions and process names stay text")
 
 TEST_CASE("top shows averages first, then what happened since, and the busiest process on top")
 {
-    const Workplace place;
+    const CommandFixture place;
     int hits = 0;
     const ScriptedAgent agent(place, [&](const Json&) { return status_after(hits += 300, "busy").dump(); });
     std::istringstream lines(place.sacache({"top", "--json", "--count", "2", "--interval", "10ms"}).out);
@@ -163,7 +163,7 @@ TEST_CASE("top shows averages first, then what happened since, and the busiest p
 TEST_CASE("top's hit rate does not depend on the time that it covers, and is 100% only without a miss")
 {
     const auto check_rate = [](std::uint64_t hits, int misses, const std::string& shown) {
-        const Workplace place;
+        const CommandFixture place;
         Json status = status_after(0, "busy");
         // Neither 300 nor 900 divided by this is exact.
         status["agent"]["uptime_s"] = 35;
@@ -178,7 +178,7 @@ TEST_CASE("top's hit rate does not depend on the time that it covers, and is 100
 
 TEST_CASE("on a terminal top draws in place, and gives the terminal back on q")
 {
-    const Workplace place;
+    const CommandFixture place;
     const ScriptedAgent agent(place, [](const Json&) { return status_after(1, "busy").dump(); });
     Command command = place.command({}).with("TERM", "xterm").with("SHELL", "/bin/sh");
     command.environment["PROGRAM"] = command.arguments[0];
@@ -194,7 +194,7 @@ TEST_CASE("on a terminal top draws in place, and gives the terminal back on q")
 
 TEST_CASE("metrics counts a dead agent's entries, and replaces its output file whole")
 {
-    const Workplace place;
+    const CommandFixture place;
     WrittenTable table(place);
     table.add(7);
     table.add(8);
@@ -217,7 +217,7 @@ TEST_CASE("promtool accepts the metrics")
 {
     if (!is_installed("promtool"))
         return skip("promtool is not installed");
-    const Workplace place;
+    const CommandFixture place;
     WrittenTable table(place);
     const ScriptedAgent agent(place, [](const Json&) { return status_after(1, hostile_text).dump(); });
     const Outcome metrics = place.sacache({"metrics"});

@@ -81,7 +81,7 @@ TEST_CASE("the man pages format without a warning, and the command's has every s
     check_prints(formatted(source_path("docs/man/sacache.3")), "sacache_resolve");
     check_prints(formatted(source_path("docs/man/sacache-plugin.3")), "SACACHE_TAKEN");
     const Outcome page = formatted(build_path("packaging/sacache.1"));
-    for (const std::string& name : subcommand_names(Workplace()))
+    for (const std::string& name : subcommand_names(CommandFixture()))
         check_prints(page, "sacache " + name + " [OPTIONS]");
     check_prints(page, "-o, --output FILE");
 }

@@ -13,7 +13,7 @@ namespace sacache::test {
 // Answers each control request with what `reply` gives for it.
 class ScriptedAgent {
 public:
-    ScriptedAgent(const Workplace& place, std::function<std::string(const Json&)> reply) : reply_(std::move(reply))
+    ScriptedAgent(const CommandFixture& place, std::function<std::string(const Json&)> reply) : reply_(std::move(reply))
     {
         setenv("SACACHE_DIR", place.directory.path().c_str(), 1);
         const RunDirectory directory;

@@ -6,7 +6,7 @@ namespace sacache::test {
 
 TEST_CASE("every subcommand has help, and refuses an option that it does not know")
 {
-    const Workplace place;
+    const CommandFixture place;
     const auto names = subcommand_names(place);
     CHECK(names.size() >= 10);
     for (const std::string& name : names) {
@@ -19,7 +19,7 @@ TEST_CASE("every subcommand has help, and refuses an option that it does not kno
 
 TEST_CASE("a mistyped command, option or value is named, with a suggestion")
 {
-    const Workplace place;
+    const CommandFixture place;
     check_failure(place.sacache({}), 2, "Usage:");
     check_failure(place.sacache({"stauts"}), 2, "did you mean \"status\"?");
     check_failure(place.sacache({"--verison"}), 2, "did you mean \"--version\"?");
@@ -34,7 +34,7 @@ TEST_CASE("a mistyped command, option or value is named, with a suggestion")
 
 TEST_CASE("with no agent, a command that needs one fails and says how to start one")
 {
-    const Workplace place;
+    const CommandFixture place;
     for (const char* name : {"status", "flush", "reload", "top", "paths", "verify"})
         check_failure(place.sacache({name}), 1, "`sacache agent`");
     const Outcome status = place.sacache({"--json", "status"});
@@ -46,7 +46,7 @@ TEST_CASE("with no agent, a command that needs one fails and says how to start o
 
 TEST_CASE("a run directory that others may write to is not trusted")
 {
-    const Workplace place;
+    const CommandFixture place;
     chmod(place.directory.path().c_str(), 0777);
     for (const char* name : {"status", "stop", "paths"})
         check_failure(place.sacache({name}), 1, "cannot trust " + place.directory.path());
@@ -54,7 +54,7 @@ TEST_CASE("a run directory that others may write to is not trusted")
 
 TEST_CASE("the agent's error, or its nonsense, becomes the command's")
 {
-    const Workplace place;
+    const CommandFixture place;
     const ScriptedAgent agent(place, [](const Json& request) {
         return request["command"] == "flush" ? Json{{"error", hostile_text}}.dump() : "[1, ";
     });
@@ -64,7 +64,7 @@ TEST_CASE("the agent's error, or its nonsense, becomes the command's")
 
 TEST_CASE("output that cannot be written is an error")
 {
-    const Workplace place;
+    const CommandFixture place;
     Command command = place.command({"metrics"});
     command.arguments.insert(command.arguments.begin(), {"sh", "-c", "\"$@\" >/dev/full", "sh"});
     check_failure(run(command), 1, "No space left");
@@ -72,7 +72,7 @@ TEST_CASE("output that cannot be written is an error")
 
 TEST_CASE("agent --check lists the rules of a good file, and names the line of a bad one")
 {
-    const Workplace place;
+    const CommandFixture place;
     write_file(place.directory / "good.toml", "max_age = 90\n[[rule]]\nservice_id = '1-0x10'\nshared = false\n");
     check_prints(place.sacache({"agent", "--check", "--config", "good.toml"}), "90s  no      service_id=0x1-0x10\n");
     CHECK(place.json({"agent", "--check", "-c", "good.toml"})["rules"][1]["conditions"]["program"] == "srp_daemon");

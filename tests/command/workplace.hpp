@@ -15,7 +15,7 @@ using Json = nlohmann::json;
 inline const std::string hostile_text = "a\"b\\c\nd\x1b[2J\xc2\x9b";
 inline const std::string hostile_text_shown = R"(a"b\c\x0ad\x1b[2J\xc2\x9b)";
 
-struct Workplace {
+struct CommandFixture {
     TempDir directory;
 
     Command command(Arguments arguments) const
@@ -33,7 +33,7 @@ struct Workplace {
     }
 };
 
-inline std::vector<std::string> subcommand_names(const Workplace& place)
+inline std::vector<std::string> subcommand_names(const CommandFixture& place)
 {
     const std::string help = place.sacache({"--help"}).out;
     std::istringstream lines(help.substr(help.find("Commands:\n") + 10));

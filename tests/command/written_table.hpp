@@ -14,11 +14,11 @@ inline Gid remote_gid(std::uint16_t lid)
 // The table of port mlx5_0/1, LID 1, kept alive as an agent would until retire().
 class WrittenTable {
 public:
-    explicit WrittenTable(const Workplace& place, const std::string& config = "")
+    explicit WrittenTable(const CommandFixture& place, const std::string& config = "")
         : directory_(open(place.directory.path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC))
     {
         Settings settings{.port = port_, .policy = parse_config(config, "").policy_for(port_)};
-        writer_.emplace(Shelf{directory_.get()}, 64, settings);
+        writer_.emplace(FileAccess{directory_.get()}, 64, settings);
         writer_->set_audit_due(forever);
         writer_->beat(coarse_now());
         heart_ = std::jthread([this](const std::stop_token& stop) {

@@ -23,7 +23,7 @@ nlohmann::json port_status(const Host& host)
 
 TEST_CASE("status and metrics count hits, misses and passed requests, also of programs that have ended")
 {
-    Scene scene;
+    FabricFixture scene;
     scene.host.start_agent();
     auto client = scene.host.cached_client();
     for (int round = 0; round < 3; ++round)
@@ -47,7 +47,7 @@ TEST_CASE("status and metrics count hits, misses and passed requests, also of pr
 
 TEST_CASE("paths shows what the SA answered, also once the agent has been killed")
 {
-    Scene scene(with_qos);
+    FabricFixture scene(with_qos);
     auto client = scene.host.cached_client();
     scene.make_cached(client, scene.path_to(5));
     const auto check_listing = [&] {
@@ -69,7 +69,7 @@ TEST_CASE("paths shows what the SA answered, also once the agent has been killed
 
 TEST_CASE("paths and explain know the nodes by name")
 {
-    Scene scene;
+    FabricFixture scene;
     auto client = scene.host.cached_client();
     client.ask_all(scene.paths_to_hosts(9, 4));
     const auto paths = json_from(scene.host, {"paths", "H1[01]"})["paths"];
@@ -82,7 +82,7 @@ TEST_CASE("paths and explain know the nodes by name")
 
 TEST_CASE("verify and metrics cover multicast groups")
 {
-    Scene scene;
+    FabricFixture scene;
     auto first = scene.host.cached_client();
     auto second = scene.host.cached_client();
     for (Client* client : {&first, &second})
@@ -103,7 +103,7 @@ TEST_CASE("verify and metrics cover multicast groups")
 
 TEST_CASE("flush empties the cache, and stop returns only when the agent has gone")
 {
-    Scene scene;
+    FabricFixture scene;
     auto client = scene.host.cached_client();
     scene.make_cached(client, scene.path_to(1));
     CHECK(succeeds(scene.host.sacache({"flush"})) == "Dropped 1 entry.\n");
@@ -117,7 +117,7 @@ TEST_CASE("flush empties the cache, and stop returns only when the agent has gon
 
 TEST_CASE("explain foretells whether the SA is asked")
 {
-    Scene scene({}, no_background_queries + "[[rule]]\nservice_id = 5\nmode = 'off'\n");
+    FabricFixture scene({}, no_background_queries + "[[rule]]\nservice_id = 5\nmode = 'off'\n");
     scene.host.start_agent();
     auto client = scene.host.cached_client();
     const std::string gid = gid_text(Fabric::gid(3));
@@ -148,7 +148,7 @@ TEST_CASE("explain foretells whether the SA is asked")
 
 TEST_CASE("verify finds an entry that the SM changed behind the cache's back")
 {
-    Scene scene(with_qos);
+    FabricFixture scene(with_qos);
     scene.host.start_agent();
     auto client = scene.host.cached_client();
     client.ask_all(scene.paths_to_hosts(1, 6));
@@ -173,7 +173,7 @@ TEST_CASE("verify finds an entry that the SM changed behind the cache's back")
 
 TEST_CASE("verify finds a destination that has gone, and fails if the SA is silent")
 {
-    Scene scene({}, no_background_queries + "notices = false\n");
+    FabricFixture scene({}, no_background_queries + "notices = false\n");
     auto client = scene.host.cached_client();
     client.ask_all(scene.paths_to_hosts(1, 8));
     scene.host.stop_agent();
@@ -191,7 +191,7 @@ TEST_CASE("verify finds a destination that has gone, and fails if the SA is sile
 
 TEST_CASE("a process with a hostile name stays text in top and in JSON")
 {
-    Scene scene;
+    FabricFixture scene;
     scene.host.start_agent();
     const std::string program = scene.host.directory() + "/a\"\n\x1b[2J\xff";
     std::filesystem::create_symlink(Client::program(), program);
@@ -206,7 +206,7 @@ TEST_CASE("the agent serves a socket that systemd hands it, and leaves it in pla
 {
     if (run({{"sh", "-c", "command -v systemd-socket-activate"}}).status != 0)
         return skip("systemd is not installed");
-    Scene scene;
+    FabricFixture scene;
     std::filesystem::create_directory(scene.host.run_directory());
     const std::string socket = scene.host.run_directory() + "/socket";
     Command command{{"systemd-socket-activate", "--seqpacket", "--listen", socket}, {}, scene.host.directory()};

@@ -7,7 +7,7 @@ void compare_cold_and_warm(const Waiting& waiting)
 {
     for (const int lmc : {0, 2}) {
         CAPTURE(lmc);
-        Scene scene(varied_fabric(16, lmc));
+        FabricFixture scene(varied_fabric(16, lmc));
         const VariedQueries queries(scene, lmc, 20 + lmc);
         auto client = scene.host.cached_client();
         client.wait_with(waiting);

@@ -11,7 +11,7 @@
 namespace sacache::test {
 namespace {
 
-void check_unharmed(Scene& scene, Client client)
+void check_unharmed(FabricFixture& scene, Client client)
 {
     for (const int destination : {1, 2, 2, 3})
         scene.check_answer(client, scene.path_to(destination));
@@ -37,7 +37,7 @@ const std::string small_table = no_background_queries + "capacity = 1024\n";
 // Runs the program in a mount namespace of its own, where the run directory is a tmpfs with these options.
 void check_unharmed_on_tmpfs(const std::string& options)
 {
-    Scene scene;
+    FabricFixture scene;
     std::filesystem::create_directory(scene.host.run_directory());
     Arguments launcher = {
         "unshare",
@@ -64,14 +64,14 @@ void check_unharmed_on_tmpfs(const std::string& options)
 
 TEST_CASE("a program is unharmed when the agent cannot start")
 {
-    Scene scene({}, "this is not TOML");
+    FabricFixture scene({}, "this is not TOML");
     check_unharmed(scene, scene.host.cached_client());
     check_unharmed(scene, scene.host.cached_client());
 }
 
 TEST_CASE("a program is unharmed when the agent has been killed, and a new agent takes over")
 {
-    Scene scene;
+    FabricFixture scene;
     auto client = scene.host.cached_client();
     scene.make_cached(client, scene.path_to(1));
     scene.host.kill_agent();
@@ -83,7 +83,7 @@ TEST_CASE("a program is unharmed when the agent has been killed, and a new agent
 
 TEST_CASE("a query is resent when the agent dies with it")
 {
-    Scene scene;
+    FabricFixture scene;
     auto client = scene.host.cached_client();
     scene.make_cached(client, scene.path_to(1));
     scene.traffic.reset();
@@ -102,7 +102,7 @@ TEST_CASE("a query is resent when the agent dies with it")
 
 TEST_CASE("a patient program waits for an agent that stands still for a moment")
 {
-    Scene scene;
+    FabricFixture scene;
     auto& agent = scene.host.start_agent();
     auto client = scene.host.cached_client();
     scene.make_cached(client, scene.path_to(1));
@@ -118,7 +118,7 @@ TEST_CASE("a patient program waits for an agent that stands still for a moment")
 
 TEST_CASE("a program is unharmed by a stopped agent, distrusts its table, and gets no second response later")
 {
-    Scene scene;
+    FabricFixture scene;
     auto& agent = scene.host.start_agent();
     auto client = scene.host.cached_client();
     scene.make_cached(client, scene.path_to(1));
@@ -136,7 +136,7 @@ TEST_CASE("a program is unharmed by a stopped agent, distrusts its table, and ge
 
 TEST_CASE("a program is unharmed when the run directory cannot be created")
 {
-    Scene scene;
+    FabricFixture scene;
     check_unharmed(scene, Client(scene.host.cached().with("SACACHE_DIR", scene.host.config_file() + "/run")));
 }
 
@@ -152,7 +152,7 @@ TEST_CASE("a program is unharmed when the run directory is full")
 
 TEST_CASE("a program is unharmed when the run directory is deleted, and caching resumes")
 {
-    Scene scene;
+    FabricFixture scene;
     auto client = scene.host.cached_client();
     scene.make_cached(client, scene.path_to(1));
     // The agent's copy of the simulated sysfs is in there too, so to the agent the device vanishes as well.
@@ -165,7 +165,7 @@ TEST_CASE("a program is unharmed when the run directory is deleted, and caching 
 
 TEST_CASE("a run directory that others can write to is not used")
 {
-    Scene scene;
+    FabricFixture scene;
     auto first = scene.host.cached_client();
     scene.make_cached(first, scene.path_to(1));
     std::filesystem::permissions(scene.host.run_directory(), std::filesystem::perms::all);
@@ -180,7 +180,7 @@ TEST_CASE("a program is unharmed when the table fills with garbage under it")
     // Also with the header intact, and the index too, so that readers do get as far as the slots.
     for (const size_t intact : {size_t{0}, sizeof(TableHeader), Geometry{.capacity = 1024}.slots_offset()}) {
         CAPTURE(intact);
-        Scene scene({}, small_table);
+        FabricFixture scene({}, small_table);
         auto client = scene.host.cached_client();
         for (const int destination : {1, 2, 3})
             scene.make_cached(client, scene.path_to(destination));
@@ -194,7 +194,7 @@ TEST_CASE("a program is unharmed when the table fills with garbage under it")
 
 TEST_CASE("a program is unharmed by an empty, short or garbage table that a dead agent left")
 {
-    Scene scene({}, small_table);
+    FabricFixture scene({}, small_table);
     for (const size_t size : {0, 100, 4096, 1 << 20}) {
         CAPTURE(size);
         scene.host.start_agent();
@@ -208,7 +208,7 @@ TEST_CASE("a program is unharmed by an empty, short or garbage table that a dead
 
 TEST_CASE("a table of another version is not read")
 {
-    Scene scene;
+    FabricFixture scene;
     auto& agent = scene.host.start_agent();
     auto first = scene.host.cached_client();
     scene.make_cached(first, scene.path_to(1));
@@ -222,7 +222,7 @@ TEST_CASE("a table of another version is not read")
 
 TEST_CASE("a malformed or unknown MAD reaches the SA, and gets what it would get without sacache")
 {
-    Scene scene;
+    FabricFixture scene;
     auto client = scene.host.cached_client();
     scene.make_cached(client, scene.path_to(1));
 
@@ -254,7 +254,7 @@ TEST_CASE("a malformed or unknown MAD reaches the SA, and gets what it would get
 
 TEST_CASE("a MAD that is too short for its record goes to the wire")
 {
-    Scene scene;
+    FabricFixture scene;
     auto client = scene.host.cached_client();
     scene.make_cached(client, scene.path_to(1));
     // ibsim pads it with what is on its stack, so the SA's answer is a matter of chance.

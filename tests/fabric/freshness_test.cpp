@@ -3,14 +3,14 @@
 namespace sacache::test {
 namespace {
 
-bool is_subscribed(Scene& scene)
+bool is_subscribed(FabricFixture& scene)
 {
     const auto all = sa_request(UMAD_SA_METHOD_GET_TABLE, UMAD_SA_ATTR_INFORM_INFO_REC);
     return scene.witness.ask(with_sa_key(all)).has_record();
 }
 
 // A client on a host whose agent hears notices, with the paths to all hosts in its cache.
-Client listening_client(Scene& scene)
+Client listening_client(FabricFixture& scene)
 {
     scene.host.start_agent();
     auto client = scene.host.cached_client();
@@ -26,7 +26,7 @@ Client listening_client(Scene& scene)
 
 TEST_CASE("an unlinked destination is dropped within 2 s and back within 2 s of the relink, while others stay hits")
 {
-    Scene scene;
+    FabricFixture scene;
     auto client = listening_client(scene);
     const std::array shapes{scene.path_to(5), scene.path_to_lid_of(5), scene.path_to(5, UMAD_SA_METHOD_GET_TABLE)};
     for (const auto& request : shapes)
@@ -48,7 +48,7 @@ TEST_CASE("an unlinked destination is dropped within 2 s and back within 2 s of 
 
 TEST_CASE("a storm of notices is acknowledged, and causes no storm of queries")
 {
-    Scene scene({.hosts = 64});
+    FabricFixture scene({.hosts = 64});
     auto client = listening_client(scene);
     const auto acknowledged = [&] { return scene.traffic.count(UMAD_METHOD_REPORT_RESP, UMAD_ATTR_NOTICE); };
     scene.traffic.reset();
@@ -63,7 +63,7 @@ TEST_CASE("a storm of notices is acknowledged, and causes no storm of queries")
 
 TEST_CASE("a Report that does not come from the SM is ignored")
 {
-    Scene scene;
+    FabricFixture scene;
     auto client = listening_client(scene);
     auto report = sa_request(UMAD_METHOD_REPORT, UMAD_ATTR_NOTICE);
     report.destination_lid = scene.host.lid();
@@ -78,7 +78,7 @@ TEST_CASE("a Report that does not come from the SM is ignored")
 
 TEST_CASE("the agent unsubscribes when it exits")
 {
-    Scene scene;
+    FabricFixture scene;
     auto client = listening_client(scene);
     scene.host.stop_agent();
     CHECK(eventually([&] { return !is_subscribed(scene); }, 5s));
@@ -86,7 +86,7 @@ TEST_CASE("the agent unsubscribes when it exits")
 
 TEST_CASE("paths are served while the SA is silent")
 {
-    Scene scene({}, "audit_interval = \"1s\"\n");
+    FabricFixture scene({}, "audit_interval = \"1s\"\n");
     auto client = listening_client(scene);
     scene.traffic.reset();
     scene.traffic.drop(UMAD_METHOD_GET, UMAD_SA_ATTR_PATH_REC);
@@ -97,7 +97,7 @@ TEST_CASE("paths are served while the SA is silent")
 TEST_CASE("a change that raises no trap is followed within 35 s, with default settings" *
           doctest::test_suite("waiting"))
 {
-    Scene scene(with_qos, "");
+    FabricFixture scene(with_qos, "");
     auto client = listening_client(scene);
     change_sl(scene, 2);
     CHECK(eventually([&] { return sl_of(client.ask(scene.path_to(5))) == 2; }, 35s));
@@ -107,7 +107,7 @@ TEST_CASE("a change that raises no trap is followed within 35 s, with default se
 
 TEST_CASE("a change for one ServiceID alone is found by the audit")
 {
-    Scene scene(with_qos, "audit_interval = \"2s\"\n");
+    FabricFixture scene(with_qos, "audit_interval = \"2s\"\n");
     auto client = listening_client(scene);
     const auto request = for_service(scene.path_to(5), 0x1111);
     scene.make_cached(client, request);
@@ -119,7 +119,7 @@ TEST_CASE("a change for one ServiceID alone is found by the audit")
 TEST_CASE("LIDs that a restarted OpenSM reassigns are followed within 35 s, with default settings" *
           doctest::test_suite("waiting"))
 {
-    Scene scene({}, "");
+    FabricFixture scene({}, "");
     auto client = listening_client(scene);
     scene.fabric.restart_sm(Lids::reassigned);
     CHECK(eventually([&] { return dlid_of(client.ask(scene.path_to(5))) == scene.fabric.lid(5); }, 35s));
@@ -129,7 +129,7 @@ TEST_CASE("LIDs that a restarted OpenSM reassigns are followed within 35 s, with
 
 TEST_CASE("after a failover to an SM on another host, its answers replace the old ones and are cached")
 {
-    Scene scene(with_qos, "audit_interval = \"2s\"\n");
+    FabricFixture scene(with_qos, "audit_interval = \"2s\"\n");
     listening_client(scene);
     scene.fabric.change_qos_policy(qos_policy_with_default_sl(2));
     scene.fabric.fail_over_to(9);
@@ -140,7 +140,7 @@ TEST_CASE("after a failover to an SM on another host, its answers replace the ol
 
 TEST_CASE("the agent subscribes again after OpenSM restarts")
 {
-    Scene scene({}, "audit_interval = \"2s\"\n");
+    FabricFixture scene({}, "audit_interval = \"2s\"\n");
     auto client = listening_client(scene);
     scene.fabric.restart_sm();
     CHECK(eventually([&] { return client.ask(scene.path_to(5)).has_record() && is_subscribed(scene); }));
@@ -149,7 +149,7 @@ TEST_CASE("the agent subscribes again after OpenSM restarts")
 TEST_CASE("an idle host sends the SA nothing after its last audit, and its next lookup is still fresh" *
           doctest::test_suite("waiting"))
 {
-    Scene scene(with_qos, "audit_interval = \"2s\"\n");
+    FabricFixture scene(with_qos, "audit_interval = \"2s\"\n");
     auto client = listening_client(scene);
     const auto silent_for = [&](Duration period) {
         scene.traffic.reset();

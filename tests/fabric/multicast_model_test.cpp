@@ -91,7 +91,7 @@ private:
         auto request = join_at_own_mlid(group, scene_.host.gid(), state);
         request.timeout_ms = timeout_ms;
         REQUIRE(seat.process->send(request) == 0);
-        auto response = seat.process->receive(patience);
+        auto response = seat.process->receive(wait_limit);
         if (response.ok())
             seat.held[group] |= state;
         return response;
@@ -131,7 +131,7 @@ private:
             auto request = leave_request(test_mgid(group), scene_.host.gid(), state);
             request.timeout_ms = 2'000;
             REQUIRE(seat.process->send(request) == 0);
-            seat.process->receive(patience);
+            seat.process->receive(wait_limit);
         } else {
             try_join(seat, group, 1, 2'000);
         }
@@ -184,7 +184,7 @@ private:
         return states;
     }
 
-    Scene scene_;
+    FabricFixture scene_;
     std::mt19937 random_;
     std::array<Seat, 3> seats_;
     // Children that have outlived the process that joined.

@@ -5,8 +5,8 @@
 namespace sacache::test {
 namespace {
 
-struct GroupScene : Scene {
-    using Scene::Scene;
+struct GroupScene : FabricFixture {
+    using FabricFixture::FabricFixture;
 
     Request join(uint8_t state = 1) const { return join_request(group, host.gid(), state); }
     Request leave(uint8_t state = 1) const { return leave_request(group, host.gid(), state); }
@@ -357,7 +357,7 @@ TEST_CASE("a leave that the SA does not answer is repeated until it does")
     CHECK(eventually([&] { return scene.traffic.leaves() >= 3; }));
     CHECK(scene.state() == 1);
     scene.traffic.drop(UMAD_SA_METHOD_DELETE, UMAD_SA_ATTR_MCMEMBER_REC, false);
-    CHECK(scene.leaves_within(patience));
+    CHECK(scene.leaves_within(wait_limit));
 }
 
 TEST_CASE("a user past the limit on holds is told that there are no resources")

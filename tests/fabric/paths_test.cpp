@@ -7,7 +7,7 @@ namespace sacache::test {
 
 TEST_CASE("six processes that miss on the same 60 paths with no agent running cause at most 66 SA queries")
 {
-    Scene scene({.hosts = 64}, "");
+    FabricFixture scene({.hosts = 64}, "");
     std::vector<Client> job;
     job.reserve(6);
     for (int rank = 0; rank < 6; ++rank)
@@ -26,7 +26,7 @@ TEST_CASE("six processes that miss on the same 60 paths with no agent running ca
 
 TEST_CASE("identical misses wait together for a slow SA, and are not resent on the wire")
 {
-    Scene scene;
+    FabricFixture scene;
     scene.host.start_agent();
     auto first = scene.host.cached_client();
     auto second = scene.host.cached_client();
@@ -46,7 +46,7 @@ TEST_CASE("identical misses wait together for a slow SA, and are not resent on t
 
 TEST_CASE("a query that the SA never answers times out as the kernel would report it, and is not remembered")
 {
-    Scene scene;
+    FabricFixture scene;
     scene.host.start_agent();
     auto client = scene.host.cached_client();
     auto request = scene.path_to(2);
@@ -65,7 +65,7 @@ TEST_CASE("a query that the SA never answers times out as the kernel would repor
 
 TEST_CASE("third-party and keyed queries, errors and empty tables reach the SA every time")
 {
-    Scene scene;
+    FabricFixture scene;
     auto client = scene.host.cached_client();
     scene.make_cached(client, scene.path_to(2));
     for (const auto& request : {path_by_gid(Fabric::gid(1), Fabric::gid(2)), with_sa_key(scene.path_to(2)),
@@ -77,7 +77,7 @@ TEST_CASE("third-party and keyed queries, errors and empty tables reach the SA e
 
 TEST_CASE("SACACHE_MODE=off asks the SA every time, and neither starts nor uses an agent")
 {
-    Scene scene;
+    FabricFixture scene;
     Client off(scene.host.cached().with("SACACHE_MODE", "off"));
     CHECK(scene.path_queries_during([&] { off.ask_all({scene.path_to(1), scene.path_to(1)}); }) == 2);
     CHECK(scene.host.agent_pid() == 0);
@@ -90,7 +90,7 @@ TEST_CASE("SACACHE_MODE=off asks the SA every time, and neither starts nor uses 
 
 TEST_CASE("SACACHE_MODE=refresh asks the SA every time, and updates the cache for the others")
 {
-    Scene scene(with_qos);
+    FabricFixture scene(with_qos);
     auto cached = scene.host.cached_client();
     Client refreshing(scene.host.cached().with("SACACHE_MODE", "refresh"));
     scene.make_cached(cached, scene.path_to(3));
@@ -104,7 +104,7 @@ TEST_CASE("SACACHE_MODE=refresh asks the SA every time, and updates the cache fo
 
 TEST_CASE("an entry is asked for again once it is older than max_age")
 {
-    Scene scene({}, no_background_queries + "max_age = \"3s\"\n");
+    FabricFixture scene({}, no_background_queries + "max_age = \"3s\"\n");
     auto client = scene.host.cached_client();
     scene.make_cached(client, scene.path_to(1));
     std::this_thread::sleep_for(3100ms);
@@ -114,7 +114,7 @@ TEST_CASE("an entry is asked for again once it is older than max_age")
 
 TEST_CASE("a full table evicts, and still gives only right answers")
 {
-    Scene scene({}, no_background_queries + "capacity = 64\n");
+    FabricFixture scene({}, no_background_queries + "capacity = 64\n");
     auto client = scene.host.cached_client();
     std::vector<Request> requests;
     for (int service = 1; service <= 1000; ++service)
@@ -131,7 +131,7 @@ TEST_CASE("a full table evicts, and still gives only right answers")
 
 TEST_CASE("two hosts that share nothing but the fabric each get paths from their own port")
 {
-    Scene scene;
+    FabricFixture scene;
     auto here = scene.host.cached_client();
     auto& other = scene.fabric.host(9);
     other.configure(no_background_queries);
@@ -144,7 +144,7 @@ TEST_CASE("two hosts that share nothing but the fabric each get paths from their
 
 TEST_CASE("an agent that started itself keeps nothing of the program that started it")
 {
-    Scene scene;
+    FabricFixture scene;
     const auto held_open = scene.host.directory() + "/held-open";
     Client client(scene.host.cached({"sh", "-c", "exec \"$0\" 7>held-open"}));
     scene.make_cached(client, scene.path_to(1));

@@ -10,7 +10,7 @@ std::string config_with_rule(const std::string& rule)
     return no_background_queries + "[[rule]]\n" + rule + "\n";
 }
 
-bool gets_cached(Scene& scene, Client& client, const Request& request)
+bool gets_cached(FabricFixture& scene, Client& client, const Request& request)
 {
     REQUIRE(client.ask(request.again()).has_record());
     return scene.is_hit(client, request);
@@ -20,7 +20,7 @@ bool gets_cached(Scene& scene, Client& client, const Request& request)
 
 TEST_CASE("a rule applies to the queries that it matches, and to no others")
 {
-    Scene scene({.partitions = "Default=0x7fff : ALL=full;\nOther=0x12 : ALL=full;\n"});
+    FabricFixture scene({.partitions = "Default=0x7fff : ALL=full;\nOther=0x12 : ALL=full;\n"});
     scene.host.start_agent();
     auto client = scene.host.cached_client();
     auto special = for_service(scene.path_to(1), 0x1005).add_components(path_mask::pkey | path_mask::qos_class);
@@ -50,8 +50,8 @@ TEST_CASE("a rule applies to the queries that it matches, and to no others")
 
 TEST_CASE("the first rule that matches decides, and can shorten the age")
 {
-    Scene scene({},
-                config_with_rule("service_id = 1\nmax_age = \"3s\"\n[[rule]]\nservice_id = \"1-2\"\nmode = \"off\""));
+    FabricFixture scene(
+        {}, config_with_rule("service_id = 1\nmax_age = \"3s\"\n[[rule]]\nservice_id = \"1-2\"\nmode = \"off\""));
     auto client = scene.host.cached_client();
     scene.make_cached(client, scene.path_to(1));
     scene.make_cached(client, for_service(scene.path_to(1), 1));
@@ -64,7 +64,7 @@ TEST_CASE("the first rule that matches decides, and can shorten the age")
 
 TEST_CASE("answers that a rule says are not to be shared are neither stored nor merged")
 {
-    Scene scene({}, config_with_rule("service_id = 9\nshared = false"));
+    FabricFixture scene({}, config_with_rule("service_id = 9\nshared = false"));
     scene.host.start_agent();
     std::array clients{scene.host.cached_client(), scene.host.cached_client()};
     CHECK_FALSE(gets_cached(scene, clients[0], for_service(scene.path_to(1), 9)));
@@ -78,7 +78,7 @@ TEST_CASE("answers that a rule says are not to be shared are neither stored nor 
 
 TEST_CASE("storage asks the SA every time by default, whatever its environment says")
 {
-    Scene scene;
+    FabricFixture scene;
     Client client(scene.host.cached().with("SACACHE_MODE", "cached"));
     const auto tcp_port = [&](uint16_t port) { return for_service(scene.path_to(1), 0x0106'0000 | port); };
     CHECK(gets_cached(scene, client, tcp_port(5000)));
@@ -93,7 +93,7 @@ TEST_CASE("storage asks the SA every time by default, whatever its environment s
 
 TEST_CASE("SIGHUP applies a new file, and a bad one leaves the old policy in force")
 {
-    Scene scene;
+    FabricFixture scene;
     auto& agent = scene.host.start_agent();
     auto client = scene.host.cached_client();
     const auto request = for_service(scene.path_to(1), 9);

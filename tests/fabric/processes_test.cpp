@@ -7,7 +7,7 @@ namespace sacache::test {
 
 TEST_CASE("threads that share a port get every response exactly once")
 {
-    Scene scene;
+    FabricFixture scene;
     auto client = scene.host.cached_client();
     std::vector<Request> requests;
     std::map<uint32_t, uint16_t> unanswered;
@@ -30,7 +30,7 @@ TEST_CASE("threads that share a port get every response exactly once")
 
 TEST_CASE("the port's fd is readable exactly while a response waits")
 {
-    Scene scene;
+    FabricFixture scene;
     auto client = scene.host.cached_client();
     scene.make_cached(client, scene.path_to(1));
 
@@ -49,7 +49,7 @@ TEST_CASE("the port's fd is readable exactly while a response waits")
 TEST_CASE("traffic that is not sacache's keeps its order among hits")
 {
     // With one thread, OpenSM itself answers in order.
-    Scene scene({.sm_options = "single_thread TRUE"});
+    FabricFixture scene({.sm_options = "single_thread TRUE"});
     auto client = scene.host.cached_client();
     scene.make_cached(client, scene.path_to(1));
     std::vector<uint32_t> sent, received;
@@ -67,7 +67,7 @@ TEST_CASE("traffic that is not sacache's keeps its order among hits")
 
 TEST_CASE("a port that is closed and opened again has lost its unread responses, and hits as before")
 {
-    Scene scene;
+    FabricFixture scene;
     auto client = scene.host.cached_client();
     scene.make_cached(client, scene.path_to(1));
     for (int round = 0; round < 20; ++round) {
@@ -82,7 +82,7 @@ TEST_CASE("a port that is closed and opened again has lost its unread responses,
 
 TEST_CASE("a forked child hits and misses by itself, and does not take its parent's responses")
 {
-    Scene scene;
+    FabricFixture scene;
     auto client = scene.host.cached_client();
     scene.make_cached(client, scene.path_to(1));
     const auto unread = scene.path_to(1);
@@ -102,7 +102,7 @@ TEST_CASE("a forked child hits and misses by itself, and does not take its paren
 
 TEST_CASE("a program inherits no fd of sacache's across exec")
 {
-    Scene scene;
+    FabricFixture scene;
     const auto fds_after_exec = [&](Client client) {
         client.tell("readable");
         REQUIRE(client.ask(scene.path_to(1)).has_record());
@@ -114,7 +114,7 @@ TEST_CASE("a program inherits no fd of sacache's across exec")
 
 TEST_CASE("the next program after an exec hits what the first one asked")
 {
-    Scene scene;
+    FabricFixture scene;
     auto client = scene.host.cached_client();
     scene.make_cached(client, scene.path_to(1));
     REQUIRE(client.tell("exec " + Client::program()) == "0");
@@ -125,7 +125,7 @@ TEST_CASE("the next program after an exec hits what the first one asked")
 
 TEST_CASE("a program that closes sacache's fds still gets its answers, and caches again")
 {
-    Scene scene;
+    FabricFixture scene;
     auto client = scene.host.cached_client();
     scene.make_cached(client, scene.path_to(1));
     REQUIRE(std::stoi(client.tell("close-fds")) > 0);
@@ -137,7 +137,7 @@ TEST_CASE("a program that closes sacache's fds still gets its answers, and cache
 
 TEST_CASE("sacache does not write to a file that has taken the number of one of its fds")
 {
-    Scene scene;
+    FabricFixture scene;
     auto client = scene.host.cached_client();
     scene.make_cached(client, scene.path_to(1));
     const auto file = scene.host.directory() + "/precious";
@@ -156,7 +156,7 @@ TEST_CASE("sacache does not write to a file that has taken the number of one of 
 
 TEST_CASE("a program can exit while the agent still works on its query")
 {
-    Scene scene;
+    FabricFixture scene;
     auto client = scene.host.cached_client();
     scene.make_cached(client, scene.path_to(1));
     scene.traffic.drop(UMAD_METHOD_GET, UMAD_SA_ATTR_PATH_REC);

@@ -11,8 +11,8 @@ namespace sacache::test {
 inline const std::string no_background_queries = "audit_interval = \"1h\"\nwarm_after = \"never\"\n";
 
 // A fabric with one host under test, and a witness on that host which does not use sacache.
-struct Scene {
-    explicit Scene(FabricOptions options = {}, const std::string& config = no_background_queries)
+struct FabricFixture {
+    explicit FabricFixture(FabricOptions options = {}, const std::string& config = no_background_queries)
         : fabric(std::move(options)), host(fabric.host()), traffic(fabric.traffic()), witness(host.plain_client())
     {
         host.configure(config);
@@ -125,7 +125,7 @@ inline Request for_service(Request request, uint64_t service_id)
 }
 
 // Changes the SL of every path, which raises no trap, and waits until the SA gives the new one.
-inline void change_sl(Scene& scene, int sl)
+inline void change_sl(FabricFixture& scene, int sl)
 {
     scene.fabric.change_qos_policy(qos_policy_with_default_sl(sl));
     REQUIRE(eventually([&] { return sl_of(scene.witness.ask(scene.path_to(1))) == sl; }));

@@ -18,7 +18,7 @@ void check_same_outcome(const Outcome& got, const Outcome& expected)
     CHECK(got.err == expected.err);
 }
 
-void check_tool_is_served(Scene& scene, const Arguments& tool)
+void check_tool_is_served(FabricFixture& scene, const Arguments& tool)
 {
     Outcome expected;
     REQUIRE(scene.path_queries_during([&] { expected = run(scene.host.plain(tool)); }) > 0);
@@ -59,32 +59,32 @@ std::string intact_records(const std::string& inventory)
 
 TEST_CASE("saquery --src-to-dst prints the same with the preload, and a second run sends no path query")
 {
-    Scene scene;
+    FabricFixture scene;
     const auto lids = std::to_string(scene.host.lid()) + ":" + std::to_string(scene.fabric.lid(9));
     check_tool_is_served(scene, {"saquery", "--src-to-dst", lids});
 }
 
 TEST_CASE("saquery --sgid-to-dgid prints the same with the preload, and a second run sends no path query")
 {
-    Scene scene;
+    FabricFixture scene;
     check_tool_is_served(scene, saquery_by_gid(9));
 }
 
 TEST_CASE("smpquery -G prints the same with the preload, and a second run sends no path query")
 {
-    Scene scene;
+    FabricFixture scene;
     check_tool_is_served(scene, {"smpquery", "-G", "nodeinfo", FatTree::port_guid_text(9)});
 }
 
 TEST_CASE("ibaddr -G prints the same with the preload, and a second run sends no path query")
 {
-    Scene scene;
+    FabricFixture scene;
     check_tool_is_served(scene, {"ibaddr", "-G", FatTree::port_guid_text(9)});
 }
 
 TEST_CASE("ibnetdiscover finds the same fabric with the preload")
 {
-    Scene scene;
+    FabricFixture scene;
     const auto discover = [](const Command& command) {
         return without_lines_containing(succeeds(run(command)), "generated on");
     };
@@ -95,7 +95,7 @@ TEST_CASE("ibnetdiscover finds the same fabric with the preload")
 
 TEST_CASE("osmtest -f c takes the same inventory with the preload")
 {
-    Scene scene;
+    FabricFixture scene;
     const Arguments osmtest = {"osmtest", "-f", "c", "-i", "inventory"};
     const auto inventory = [&](const Command& command) {
         const auto file = scene.host.directory() + "/inventory";
@@ -111,7 +111,7 @@ TEST_CASE("osmtest -f c takes the same inventory with the preload")
 
 TEST_CASE("sacache run preloads the library and hands on the program's exit status")
 {
-    Scene scene;
+    FabricFixture scene;
     const auto tool = saquery_by_gid(4);
     Arguments wrapped = {"run", "--"};
     wrapped.insert(wrapped.end(), tool.begin(), tool.end());
@@ -124,7 +124,7 @@ TEST_CASE("sacache run preloads the library and hands on the program's exit stat
 
 TEST_CASE("an installation that is moved to any prefix finds its own program with nothing on PATH")
 {
-    Scene scene;
+    FabricFixture scene;
     const auto staged = scene.fabric.directory() + "/staged";
     succeeds(run({{"meson", "install", "--no-rebuild", "-C", build_path(""), "--destdir", staged}}));
     std::string library;

@@ -152,7 +152,7 @@ end-qos-match-rules
 )"};
 }
 
-VariedQueries::VariedQueries(Scene& scene, int lmc, unsigned seed) : scene_(scene)
+VariedQueries::VariedQueries(FabricFixture& scene, int lmc, unsigned seed) : scene_(scene)
 {
     QueryGenerator generator(scene.fabric, lmc, seed);
     std::set<int> service_levels, pkeys, statuses;

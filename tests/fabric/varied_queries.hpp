@@ -10,7 +10,7 @@ FabricOptions varied_fabric(int hosts, int lmc);
 // Seeded path queries of every shape, with the SA's own response to each.
 class VariedQueries {
 public:
-    VariedQueries(Scene& scene, int lmc, unsigned seed);
+    VariedQueries(FabricFixture& scene, int lmc, unsigned seed);
 
     // Checks every response against the SA's, and returns how many path queries reached the SA.
     unsigned compare(Client& client) const;
@@ -19,7 +19,7 @@ public:
     size_t size() const { return requests_.size(); }
 
 private:
-    Scene& scene_;
+    FabricFixture& scene_;
     std::vector<Request> requests_;
     std::vector<std::string> expected_;
     unsigned uncacheable_ = 0;

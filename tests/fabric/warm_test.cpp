@@ -7,7 +7,7 @@ namespace {
 
 void check_warming_2048_hosts(int lmc)
 {
-    Scene scene(varied_fabric(2048, lmc));
+    FabricFixture scene(varied_fabric(2048, lmc));
     succeeds(scene.host.sacache({"warm"}));
 
     auto requests = scene.paths_to_hosts(0, scene.fabric.size());
@@ -25,7 +25,7 @@ void check_warming_2048_hosts(int lmc)
     CHECK(queries.compare(client) <= queries.uncacheable());
 }
 
-std::vector<int> warm_hosts(Scene& scene)
+std::vector<int> warm_hosts(FabricFixture& scene)
 {
     auto client = scene.host.cached_client();
     std::vector<int> warm;
@@ -36,7 +36,7 @@ std::vector<int> warm_hosts(Scene& scene)
 }
 
 // A host whose agent has saved the paths to all hosts, and is not running.
-struct SnapshotScene : Scene {
+struct SnapshotScene : FabricFixture {
     SnapshotScene()
     {
         host.configure(no_background_queries + "snapshot = \"" + snapshot + "\"\n");
@@ -65,7 +65,7 @@ TEST_CASE("after sacache warm on 2,048 hosts at LMC 2, every destination is a hi
 
 TEST_CASE("sacache warm takes GIDs, GUIDs, LIDs, names and hostlists, and warms only those")
 {
-    Scene scene;
+    FabricFixture scene;
     succeeds(scene.host.sacache({"warm", gid_text(Fabric::gid(1)), FatTree::port_guid_text(3),
                                  std::to_string(scene.fabric.lid(5)), "h7", "h[10-11,14]"}));
     CHECK(warm_hosts(scene) == std::vector{1, 3, 5, 7, 10, 11, 14});
@@ -73,7 +73,7 @@ TEST_CASE("sacache warm takes GIDs, GUIDs, LIDs, names and hostlists, and warms 
 
 TEST_CASE("sacache warm reads a hostfile as people really save it")
 {
-    Scene scene;
+    FabricFixture scene;
     write_file(scene.host.directory() + "/hosts", "\xef\xbb\xbfh2 slots=4\r\n# spare\r\n\r\n  h4:8  \r\nh9 # last\r\n");
     succeeds(scene.host.sacache({"warm", "--hostfile", "hosts"}));
     CHECK(warm_hosts(scene) == std::vector{2, 4, 9});
@@ -81,7 +81,7 @@ TEST_CASE("sacache warm reads a hostfile as people really save it")
 
 TEST_CASE("sacache warm names an unknown host, and still warms the rest")
 {
-    Scene scene;
+    FabricFixture scene;
     const auto warm = scene.host.sacache({"warm", "h2", "nosuchhost", "h4"});
     CHECK(warm.status != 0);
     check_mentions(warm.err, "nosuchhost");
@@ -90,7 +90,7 @@ TEST_CASE("sacache warm names an unknown host, and still warms the rest")
 
 TEST_CASE("sacache warm refuses a hostlist of more than a million names before it asks the SA anything")
 {
-    Scene scene;
+    FabricFixture scene;
     const auto warm = scene.host.sacache({"warm", "rack[0-9999]_blade[0-9999]"});
     CHECK(warm.status != 0);
     check_mentions(warm.err, "1,000,000");
@@ -99,7 +99,7 @@ TEST_CASE("sacache warm refuses a hostlist of more than a million names before i
 
 TEST_CASE("sacache warm for a P_Key or a ServiceID makes the queries that name it hits")
 {
-    Scene scene(varied_fabric(16, 0));
+    FabricFixture scene(varied_fabric(16, 0));
     succeeds(scene.host.sacache({"warm", "--pkey", "0x8001"}));
     succeeds(scene.host.sacache({"warm", "--service-id", "0x1111"}));
     auto client = scene.host.cached_client();
@@ -115,7 +115,7 @@ TEST_CASE("sacache warm for a P_Key or a ServiceID makes the queries that name i
 
 TEST_CASE("sacache warm gives up at its timeout when the SA is silent")
 {
-    Scene scene;
+    FabricFixture scene;
     scene.traffic.drop(UMAD_METHOD_GET, UMAD_SA_ATTR_PATH_REC);
     scene.traffic.drop(UMAD_SA_METHOD_GET_TABLE, UMAD_SA_ATTR_PATH_REC);
     const auto warm = run(scene.host.plain({sacache_program(), "warm", "--timeout", "1s"}), 15s);
@@ -125,7 +125,7 @@ TEST_CASE("sacache warm gives up at its timeout when the SA is silent")
 
 TEST_CASE("the agent asks for the whole table by itself once there have been warm_after misses")
 {
-    Scene scene({}, "warm_after = 5\n");
+    FabricFixture scene({}, "warm_after = 5\n");
     const auto tables = [&] { return scene.traffic.count(UMAD_SA_METHOD_GET_TABLE, UMAD_SA_ATTR_PATH_REC); };
     auto client = scene.host.cached_client();
     client.ask_all(scene.paths_to_hosts(1, 4));

@@ -27,7 +27,7 @@ void read_snapshot(Bytes input)
     for (const PortSnapshot& snapshot : snapshots) {
         const std::string written = encode_section(snapshot);
         expect(encode_section(decode_section({}, written)) == written, "what is read can be written and read again");
-        expect(Moment{1, 1}.since(snapshot.saved_at).value_or(0) >= 0, "no snapshot is from the future");
+        expect(BootTimestamp{1, 1}.since(snapshot.saved_at).value_or(0) >= 0, "no snapshot is from the future");
         for (const SavedClass& saved : SavedClass::all_in(snapshot)) {
             expect(saved.sample(input.size()).first.is_path(), "a sample is a path query");
             expect(saved.targets(snapshot.port.lmc).size() <= saved.paths().size(), "each target has a path");
@@ -60,9 +60,9 @@ void read_any_journal(Bytes input)
     Input sealed = encode_journal({}, fuzzed_boot);
     while (!input.empty()) {
         const auto kind = take<std::uint64_t>(input) % 3;
-        const Fact fact = kind == 1   ? Fact(take<GroupFacts>(input))
-                          : kind == 2 ? Fact(take<HoldFacts>(input))
-                                      : Fact(take<HolderFacts>(input));
+        const StateChange fact = kind == 1   ? StateChange(take<GroupState>(input))
+                                 : kind == 2 ? StateChange(take<HoldState>(input))
+                                             : StateChange(take<HolderState>(input));
         std::ranges::copy(encode_journal_entry(fact, fuzzed_boot), std::back_inserter(sealed));
     }
     check_journal(sealed);
@@ -72,10 +72,10 @@ const Member fuzzed_member = Member::of(Gid::of(0xff12'0000'0000'0000, Guid{1}),
 
 std::vector<Input> journal_seeds()
 {
-    Facts facts;
-    facts.apply(GroupFacts{.record = fuzzed_member, .joined = JoinState(1)});
-    facts.apply(HoldFacts{.mgid = fuzzed_member.mgid(), .holder = HolderId{1}, .state = JoinState(1)});
-    facts.apply(HolderFacts{.id = HolderId{1}, .program = "fuzz"});
+    McastState facts;
+    facts.apply(GroupState{.record = fuzzed_member, .joined = JoinState(1)});
+    facts.apply(HoldState{.mgid = fuzzed_member.mgid(), .holder = HolderId{1}, .state = JoinState(1)});
+    facts.apply(HolderState{.id = HolderId{1}, .program = "fuzz"});
     return {encode_journal(facts, fuzzed_boot)};
 }
 

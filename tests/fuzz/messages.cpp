@@ -7,7 +7,7 @@
 namespace sacache::fuzz {
 namespace {
 
-constexpr std::size_t longest_fuzzed_body = 2 * max_packet_body + 8;
+constexpr std::size_t max_fuzzed_body = 2 * max_packet_body + 8;
 
 // A packet is a header and then that many zeros. A size below that of a header cuts it.
 struct PacketPlan {
@@ -21,7 +21,7 @@ void read_packets(Bytes input)
     expect(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends) == 0, "there are descriptors left");
     const Fd sender(ends[0]);
     const Fd receiver(ends[1]);
-    MessageReader reader(longest_fuzzed_body);
+    MessageReader reader(max_fuzzed_body);
 
     for (std::size_t body_size = 0; !input.empty();) {
         const auto plan = take<PacketPlan>(input);
@@ -36,7 +36,7 @@ void read_packets(Bytes input)
         body_size += part;
         const bool is_sound = packet.size() >= sizeof plan.header && plan.header.version == protocol_version &&
                               (plan.header.continued ? part == max_packet_body : part <= max_packet_body) &&
-                              body_size <= longest_fuzzed_body;
+                              body_size <= max_fuzzed_body;
         expect((result == Transfer::broken) != is_sound, "a malformed packet breaks the link, and no other does");
         if (!is_sound)
             return;

@@ -1,5 +1,5 @@
 // What other hosts send: the relay's datagrams, and connection requests.
-#include "agent/cm/switchboard.hpp"
+#include "agent/cm/demux.hpp"
 #include "agent/relay/datagram.hpp"
 #include "fuzz/target.hpp"
 
@@ -24,7 +24,7 @@ void read_datagram(Bytes input)
     const Input written = relay::encode(*datagram, relay_key());
     const auto again = relay::parse(Bytes(written).first(input.size()));
     expect(again && relay::encode(*again, relay_key()) == written, "what is read can be written and read again");
-    expect(datagram->notices.size() <= relay::Datagram::most_notices, "a datagram fits its MTU");
+    expect(datagram->notices.size() <= relay::Datagram::max_notices, "a datagram fits its MTU");
 }
 
 std::vector<Input> datagram_seeds()
@@ -56,7 +56,7 @@ struct CmStep {
 void switch_messages(Bytes input)
 {
     CmMad::from(input);
-    Switchboard board(1, 4);
+    CmDemux board(1, 4);
     board.listen({1, 1}, {}, 1);
     CommId wire_id{};
     Millis now = 0;
@@ -81,7 +81,7 @@ void switch_messages(Bytes input)
     }
     board.forget(1);
     board.forget(2);
-    board.expire(now + 2 * Switchboard::opening_time);
+    board.expire(now + 2 * CmDemux::opening_time);
     expect(board.route_count() == 0, "no connection outlives its process");
 }
 

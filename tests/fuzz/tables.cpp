@@ -83,7 +83,7 @@ Input sound_table()
     Input file(geometry.file_size());
     change_at<TableHeader>(file, 0, [&](TableHeader& header) {
         header.geometry = geometry;
-        header.settings.write({.policy = {.max_age = 1, .rule_count = 2}, .index = {.homes = geometry.most_homes()}});
+        header.settings.write({.policy = {.max_age = 1, .rule_count = 2}, .index = {.homes = geometry.max_homes()}});
     });
     for (std::uint32_t number = 0; number < stored_paths; ++number) {
         Answer answer{framing_of(number + 1 == stored_paths ? 2 : 1), 0, stored_record(number)};
@@ -98,7 +98,7 @@ Input sound_table()
             slot.answer.write(answer);
         });
         const std::uint64_t hash = stored_key(number).hash(geometry.seed);
-        std::size_t cell = geometry.index_offset() + scale_hash(hash, geometry.most_homes()) * sizeof(IndexCell);
+        std::size_t cell = geometry.index_offset() + scale_hash(hash, geometry.max_homes()) * sizeof(IndexCell);
         while (load<IndexCell>(&file[cell]) != 0)
             cell += sizeof(IndexCell);
         store(&file[cell], index_tag(hash) | (number + 1));

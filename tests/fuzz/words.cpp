@@ -22,11 +22,11 @@ void read_hostlist(Bytes input)
     } catch (const BadDestinations& error) {
         expect_printable(error.what());
     }
-    expect(list.size() <= Hostlist::most_names, "a hostlist has at most a million names");
+    expect(list.size() <= Hostlist::max_names, "a hostlist has at most a million names");
     for (std::size_t index = 0; index < list.size(); index += 1 + list.size() / 8)
         for (const std::string& name : {list[index], list[list.size() - 1 - index]}) {
             expect(!name.empty() && name.find_first_of("[],\n") == std::string::npos, "a name is expanded");
-            expect(name.size() <= Hostlist::longest_name, "a name has a bounded length");
+            expect(name.size() <= Hostlist::max_name, "a name has a bounded length");
             if (!parse_address(name))
                 nodes.find(name);
         }

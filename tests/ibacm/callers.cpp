@@ -147,8 +147,8 @@ std::vector<uint64_t> AcmClient::counters(const std::string& address)
     acm_msg message{.hdr = {.opcode = ACM_OP_PERF_QUERY}};
     transmit(message, address.empty() ? AcmRequest{} : AcmRequest{address_entry(address, ACM_EP_FLAG_SOURCE)});
     std::vector<uint64_t> values(ACM_MAX_COUNTER);
-    if (!take(&message.hdr, sizeof message.hdr, patience) || message.hdr.tid != last_tid_ || message.hdr.status != 0 ||
-        !take(values.data(), values.size() * sizeof values[0], patience))
+    if (!take(&message.hdr, sizeof message.hdr, wait_limit) || message.hdr.tid != last_tid_ ||
+        message.hdr.status != 0 || !take(values.data(), values.size() * sizeof values[0], wait_limit))
         throw std::runtime_error("ibacm's next response is not its counters");
     for (uint64_t& value : values)
         value = be64toh(value);

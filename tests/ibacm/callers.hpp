@@ -38,7 +38,7 @@ public:
     // Returns the TID. ibacm reads one request at a time, so this waits until it has taken the last one.
     uint64_t send(const AcmRequest& request);
     // Empty if none comes in time.
-    std::optional<AcmReply> receive(Duration limit = patience);
+    std::optional<AcmReply> receive(Duration limit = wait_limit);
     // Throws unless the next response is this request's.
     AcmReply ask(const AcmRequest& request);
     // By ACM_CNTR_*: ibacm's totals, or those of the endpoint with that address.
@@ -60,7 +60,7 @@ public:
     // With the attributes of IPoIB's queries, and of RDMA CM's if there is a ServiceID. Returns the sequence number.
     uint32_t send(const RawGid& source, const RawGid& destination, uint64_t service_id = 0);
     // A failure has status 1, since the kernel is told no more. The TID is the sequence number.
-    std::optional<AcmReply> receive(Duration limit = patience);
+    std::optional<AcmReply> receive(Duration limit = wait_limit);
     AcmReply ask(const RawGid& source, const RawGid& destination, uint64_t service_id = 0);
 
 private:

@@ -17,7 +17,7 @@ TEST_CASE("the provider starts an agent if there is none")
 {
     if (!isolated())
         return;
-    Site site;
+    IbacmFixture site;
     site.start_ibacm();
     AcmClient client;
     CHECK(site.cost_of(client, by_gid(Fabric::gid(1)), 1) == 1);
@@ -29,7 +29,7 @@ TEST_CASE("where no agent can be had, or with SACACHE_MODE=off, the provider ask
 {
     if (!isolated())
         return;
-    Site site;
+    IbacmFixture site;
     for (const IbacmOptions& options : {IbacmOptions{.environment = without_agent},
                                         {.preload = sacache_preload(), .environment = without_agent},
                                         {.environment = {{"SACACHE_MODE", "off"}}}}) {
@@ -47,7 +47,7 @@ TEST_CASE("unknown destinations and malformed requests each get one response, wi
 {
     if (!isolated())
         return;
-    Site site;
+    IbacmFixture site;
     AcmRequest two_destinations = by_address("h0", "h1");
     two_destinations.push_back(two_destinations.back());
     AcmRequest odd_type = by_address("h0", "h1");
@@ -85,7 +85,7 @@ TEST_CASE("a silent SA gives one timeout, with an agent and without, and a late 
 {
     if (!isolated())
         return;
-    Site site;
+    IbacmFixture site;
     for (const Environment& environment : {without_agent, Environment{}}) {
         if (environment.empty())
             site.host.start_agent();
@@ -106,7 +106,7 @@ TEST_CASE("hits are answered while misses wait, and identical misses cost one qu
 {
     if (!isolated())
         return;
-    Site site;
+    IbacmFixture site;
     site.start();
     AcmClient quick;
     const std::string cached = quick.ask(by_gid(Fabric::gid(1))).text();
@@ -137,7 +137,7 @@ TEST_CASE("a request is answered although the agent dies or stands still meanwhi
         return;
     for (const bool dies : {true, false}) {
         INFO("dies: ", dies);
-        Site site;
+        IbacmFixture site;
         site.start();
         AcmClient client;
         REQUIRE(site.cost_of(client, by_gid(Fabric::gid(1)), 1) == 1);
@@ -158,7 +158,7 @@ TEST_CASE("requests that are pending when their port closes get one response eac
 {
     if (!isolated())
         return;
-    Site site;
+    IbacmFixture site;
     for (const Environment& environment : {without_agent, Environment{}})
         for (const ibv_event_type event : {IBV_EVENT_PKEY_CHANGE, IBV_EVENT_PORT_ERR}) {
             INFO("event ", event, ", with an agent: ", environment.empty());

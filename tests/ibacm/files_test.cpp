@@ -29,7 +29,7 @@ TEST_CASE("a hosts file is read as people save it, and again whenever it changes
 {
     if (!isolated())
         return;
-    Site site;
+    IbacmFixture site;
     const Ibacm& ibacm = site.start();
     AcmClient client;
     const auto lines = [](const std::string& name, const std::string& end) {
@@ -64,7 +64,7 @@ TEST_CASE("a bad line of the hosts or options file is logged with its number and
 {
     if (!isolated())
         return;
-    Site site;
+    IbacmFixture site;
     const Ibacm& ibacm = site.start({.options = "retries many\nsacache_send_pkey yes\n"});
     replace_file(ibacm.hosts_file(), "lonely\nswapped\x1b[2J%n 10.0.0.1\n" + std::string(65, 'n') + " " + gid_word(1) +
                                          "\ntwice " + gid_word(1) + "\nTWICE " + gid_word(2) + "\ngroup ff12::1\n");

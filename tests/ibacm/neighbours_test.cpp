@@ -55,8 +55,8 @@ bool has_ipoib_network()
     return true;
 }
 
-struct WatchedSite : Site {
-    explicit WatchedSite(const std::string& config) : Site({}, config)
+struct WatchedSite : IbacmFixture {
+    explicit WatchedSite(const std::string& config) : IbacmFixture({}, config)
     {
         agent = &host.start_agent({{"LD_PRELOAD", host.cached({}, address_widener()).environment.at("LD_PRELOAD")}});
         cache_all();
@@ -173,7 +173,7 @@ TEST_CASE("the provider maps an IP address by the neighbour table first, and has
     if (!has_ipoib_network())
         return;
     set_neighbour("10.1.8.1", mac_of(1));
-    Site site;
+    IbacmFixture site;
     const Ibacm& ibacm = site.start({.addresses = "fd00::1 ibsim0 1 default\n", .preload = address_widener()});
     AcmClient client;
     const auto path_to = [&](const std::string& address) { return client.ask(by_address(ip_of(0), address)).text(); };

@@ -25,7 +25,7 @@ TEST_CASE("ibacm selects the provider, which exports nothing but provider_query"
     CHECK(symbols == "provider_query\n");
     if (!isolated())
         return;
-    Site site;
+    IbacmFixture site;
     check_mentions(succeeds(site.start().acme({"-e"})), "sacache");
 }
 
@@ -33,7 +33,7 @@ TEST_CASE("ib_acme gets the SA's path by GID, LID, name and IP address, and asks
 {
     if (!isolated())
         return;
-    Site site(with_qos);
+    IbacmFixture site(with_qos);
     const Ibacm& ibacm = site.start();
     const std::vector<Arguments> ways = {{"-f", "g", "-d", gid_text(Fabric::gid(1))},
                                          {"-f", "l", "-d", std::to_string(site.fabric.lid(2))},
@@ -55,7 +55,7 @@ TEST_CASE("rdma_getaddrinfo gets the SA's path, and the second program causes no
 {
     if (!isolated())
         return;
-    Site site(with_qos);
+    IbacmFixture site(with_qos);
     const Command program = site.start().rdma_resolve({ip_of(5), ip_of(0), "10.9.9.9"});
     const std::string expected = site.sa_path(5) + "\n" + site.sa_path(0) + "\nno route\n";
     for (const unsigned queries : {2, 0})
@@ -66,7 +66,7 @@ TEST_CASE("a path first asked through libibumad, or warmed, is a hit through iba
 {
     if (!isolated())
         return;
-    Site site;
+    IbacmFixture site;
     site.start();
     succeeds(run(site.host.cached(saquery_to(1))));
     succeeds(run(site.host.cached({"ibaddr", "-G", FatTree::port_guid_text(2)})));
@@ -90,7 +90,7 @@ TEST_CASE("a path first asked through ibacm is, byte for byte, a hit through lib
 {
     if (!isolated())
         return;
-    Site site(with_qos);
+    IbacmFixture site(with_qos);
     site.start();
     AcmClient client;
     REQUIRE(site.cost_of(client, by_address(ip_of(0), ip_of(1)), 1) == 1);
@@ -115,7 +115,7 @@ TEST_CASE("where ports have several LIDs, ibacm's one path does not pass for a t
 {
     if (!isolated())
         return;
-    Site site({.lmc = 1});
+    IbacmFixture site({.lmc = 1});
     site.start();
     AcmClient client;
     CHECK(site.cost_of(client, by_gid(Fabric::gid(1)), 1) == 1);
@@ -136,7 +136,7 @@ TEST_CASE("a request by path keeps its ServiceID, and one by address the partiti
         return;
     FabricOptions fabric = with_storage_partition;
     fabric.qos_policy = "qos-ulps\ndefault : 1\nany, service-id 0x77 : 3\nany, pkey 0x12 : 5\nend-qos-ulps\n";
-    Site site(fabric);
+    IbacmFixture site(fabric);
     site.start({.addresses = "h0-storage ibsim0 1 0x8012\n"});
     const auto path_in = [&](uint16_t pkey) { return in_partition(site.path_to(1), pkey); };
     AcmRequest for_a_service = by_gid(Fabric::gid(1));
@@ -161,7 +161,7 @@ TEST_CASE("the default partition is named when the SA would choose another, or w
     const AcmRequest request = by_address("h0", "h1");
     SUBCASE("the SA would choose another")
     {
-        Site site(with_storage_partition);
+        IbacmFixture site(with_storage_partition);
         site.start();
         const std::string expected = site.sa_path(in_partition(site.path_to(1), 0xffff));
         REQUIRE((be16toh(site.witness.ask(site.path_to(1)).path().pkey) & 0x7fff) == 0x12);
@@ -172,7 +172,7 @@ TEST_CASE("the default partition is named when the SA would choose another, or w
     }
     SUBCASE("the option says so")
     {
-        Site site({.qos_policy = "qos-ulps\ndefault : 1\nipoib : 2\nend-qos-ulps\n"});
+        IbacmFixture site({.qos_policy = "qos-ulps\ndefault : 1\nipoib : 2\nend-qos-ulps\n"});
         site.start({.options = "sacache_always_send_pkey Yes\r\n"});
         const std::string expected = site.sa_path(in_partition(site.path_to(1), 0xffff));
         REQUIRE(expected != site.sa_path(1));
@@ -184,7 +184,7 @@ TEST_CASE("the flag that forces an SA query does, and the next asker gets its an
 {
     if (!isolated())
         return;
-    Site site(with_qos);
+    IbacmFixture site(with_qos);
     const Ibacm& ibacm = site.start();
     AcmClient client;
     REQUIRE(site.cost_of(client, by_gid(Fabric::gid(1)), 1) == 1);
@@ -204,7 +204,7 @@ TEST_CASE("a caller that wants no delay is told of a miss at once, and finds the
 {
     if (!isolated())
         return;
-    Site site;
+    IbacmFixture site;
     site.start();
     AcmClient client;
     const AcmRequest request = by_address(ip_of(0), ip_of(1), ACM_FLAGS_NODELAY);
@@ -224,7 +224,7 @@ TEST_CASE("after a port moves to a new LID, the stock provider serves the old on
     for (const std::string provider : {"ibacmp", "sacache"}) {
         INFO(provider);
         // ibsim raises no client-reregister, so the audit has to notice the new SM.
-        Site site({}, "audit_interval = \"500ms\"\n");
+        IbacmFixture site({}, "audit_interval = \"500ms\"\n");
         site.start({.provider = provider});
         AcmClient client;
         const auto dlid = [&] { return be16toh(client.ask(by_gid(Fabric::gid(5))).path.dlid); };
@@ -246,7 +246,7 @@ TEST_CASE("requests shaped as the kernel's are refreshed by default, and cached 
 {
     if (!isolated())
         return;
-    Site site;
+    IbacmFixture site;
     KernelCaller kernel(site.start().process().pid());
     const auto cost = [&](uint64_t service_id) {
         const Request request = in_partition(site.path_to(1), 0xffff);
@@ -272,7 +272,7 @@ TEST_CASE("status counts the requests by origin, and ibacm's counters are filled
 {
     if (!isolated())
         return;
-    Site site;
+    IbacmFixture site;
     Ibacm& ibacm = site.start();
     AcmClient client;
     for (int i = 0; i < 3; ++i)
@@ -303,7 +303,7 @@ TEST_CASE("under the preload, ibacm's callers still get the policy of their own 
 {
     if (!isolated())
         return;
-    Site site({}, no_background_queries + "[[rule]]\norigin = \"kernel\"\nmode = \"off\"\n");
+    IbacmFixture site({}, no_background_queries + "[[rule]]\norigin = \"kernel\"\nmode = \"off\"\n");
     KernelCaller kernel(site.start({.preload = sacache_preload()}).process().pid());
     AcmClient client;
     CHECK(site.cost_of(client, by_gid(Fabric::gid(1)), 1) == 1);

@@ -28,8 +28,8 @@ inline std::string failure(int status)
     return AcmReply{status}.text();
 }
 
-struct Site : Scene {
-    using Scene::Scene;
+struct IbacmFixture : FabricFixture {
+    using FabricFixture::FabricFixture;
 
     // Starts an agent that hears notices, and then ibacm.
     Ibacm& start(const IbacmOptions& options = {}, const Environment& for_agent = {})

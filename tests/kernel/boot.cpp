@@ -8,7 +8,7 @@ int main(int argc, char** argv)
 try {
     using namespace sacache::test;
     const auto rig = source_path("tests/kernel/rig/run");
-    if (const auto prepared = run({{rig, "--prepare"}}, 10 * patience); prepared.status != 0) {
+    if (const auto prepared = run({{rig, "--prepare"}}, 10 * wait_limit); prepared.status != 0) {
         std::cout << (prepared.status == 77 ? "SKIPPED: " : "") << prepared.err;
         return prepared.status;
     }
@@ -21,7 +21,7 @@ try {
                    {"KERNEL_RIG_SM_LID", std::to_string(rig_sm_lid)}},
                   fabric.directory()};
     guest.arguments.insert(guest.arguments.end(), argv + 1, argv + argc);
-    const auto outcome = run(guest, 15 * patience);
+    const auto outcome = run(guest, 15 * wait_limit);
     std::cout << outcome.out << outcome.err;
     return outcome.status;
 } catch (const std::exception& error) {

@@ -27,7 +27,7 @@ TEST_CASE("each notice is published once, and a storm of them shares datagrams")
         world.change();
     world.run(10);
     CHECK(world.stale.empty());
-    CHECK(world.said.size() == 6'000 / Datagram::most_notices);
+    CHECK(world.said.size() == 6'000 / Datagram::max_notices);
     CHECK(world.listener->sequence() == 6'000);
     CHECK(world.listener->counts().gaps == 0);
     CHECK(world.flushes == 0);

@@ -25,7 +25,7 @@ public:
         is_empty = false;
     }
 
-    Moment now() const { return {time_, static_cast<Stamp>(1'700'000'000'000 + time_) * 1000}; }
+    Clocks now() const { return {time_, static_cast<Stamp>(1'700'000'000'000 + time_) * 1000}; }
     static Party party(std::size_t guid) { return {Key(32, 'k'), Guid{guid}, link_local_prefix}; }
     std::uint64_t dropped(Drop reason) const { return listener->party().dropped()[raw(reason)]; }
 

@@ -113,7 +113,7 @@ void Client::begin_asking(const std::vector<Request>& requests, int threads)
 
 std::vector<Response> Client::responses()
 {
-    return decode(process_.read_line(3 * patience));
+    return decode(process_.read_line(3 * wait_limit));
 }
 
 std::vector<Response> Client::ask_all(const std::vector<Request>& requests, int threads)
@@ -132,7 +132,7 @@ std::chrono::microseconds Client::time_taken()
 {
     size_t successes = 0;
     long microseconds = 0;
-    std::istringstream(process_.read_line(3 * patience)) >> successes >> microseconds;
+    std::istringstream(process_.read_line(3 * wait_limit)) >> successes >> microseconds;
     if (successes != being_timed_)
         throw std::runtime_error(std::to_string(being_timed_ - successes) + " requests failed");
     return std::chrono::microseconds(microseconds);

@@ -154,7 +154,7 @@ void Fabric::start_sm(Lids lids)
     auto& process = sm_.emplace(command.with(SA_TAP_VARIABLE, traffic_file())
                                     .with("OSM_CACHE_DIR", directory())
                                     .with("OSM_TMP_DIR", directory()));
-    if (!eventually([&] { return !process.running() || contains(read_file(log), "SUBNET UP"); }, 3 * patience) ||
+    if (!eventually([&] { return !process.running() || contains(read_file(log), "SUBNET UP"); }, 3 * wait_limit) ||
         !process.running())
         throw std::runtime_error("OpenSM did not bring the subnet up:\n" + process.errors() + read_file(log));
 }

@@ -46,19 +46,19 @@ public:
     void write(const std::string& text);
     void write_line(const std::string& line) { write(line + "\n"); }
     // The output up to the marker, which is consumed but not returned.
-    std::string read_until(const std::string& marker, Duration limit = patience);
-    std::string read_line(Duration limit = patience) { return read_until("\n", limit); }
+    std::string read_until(const std::string& marker, Duration limit = wait_limit);
+    std::string read_line(Duration limit = wait_limit) { return read_until("\n", limit); }
     // All that it has written to stderr so far.
     std::string errors() const;
 
     // After SIGSTOP it waits until every thread stands still, since until then one of them can still answer.
     void signal(int number);
     // Returns the exit code, or 128 + the signal.
-    int wait(Duration limit = patience);
+    int wait(Duration limit = wait_limit);
     // Sends the signal and waits for the end.
     int kill(int number = SIGKILL);
     // Closes its stdin, reads the rest of its output and waits for the end.
-    Outcome finish(Duration limit = patience);
+    Outcome finish(Duration limit = wait_limit);
 
 private:
     bool read_more(Clock::time_point deadline);
@@ -73,7 +73,7 @@ private:
     std::optional<int> status_;
 };
 
-Outcome run(const Command& command, Duration limit = patience);
+Outcome run(const Command& command, Duration limit = wait_limit);
 
 // False for a zombie too.
 bool alive(pid_t pid);

@@ -11,11 +11,11 @@ using Clock = std::chrono::steady_clock;
 using Duration = std::chrono::milliseconds;
 
 // How long to wait for what should happen at once. Only a failing test waits this long, so it can be generous.
-inline constexpr Duration patience = 60s;
+inline constexpr Duration wait_limit = 60s;
 
 // Whether the condition came true in time. It is always tried once more after the deadline has passed.
 template <typename Condition>
-[[nodiscard]] bool eventually(Condition&& condition, Duration limit = patience)
+[[nodiscard]] bool eventually(Condition&& condition, Duration limit = wait_limit)
 {
     const auto deadline = Clock::now() + limit;
     for (auto pause = 200us;; pause = std::min(pause * 2, 50'000us)) {

@@ -159,7 +159,7 @@ TEST_CASE("an ordinary user has a limit of warm-ups and of their text, and displ
     if (!SharedHost::is_possible())
         return;
     SharedHost host("replicas = 1\n");
-    const WarmRequest slow{.stagger = WarmRequest::longest_wait};
+    const WarmRequest slow{.stagger = WarmRequest::max_wait};
     const auto start_slow = [&](RawLink& link, const std::string& destinations) {
         // Should its turn come at once, the SA's silence holds it.
         link.send(MessageType::warm, warm_message(slow, destinations));

@@ -123,7 +123,7 @@ bool RawLink::send(MessageType type, sacache::Bytes body, Duration limit)
 
 bool RawLink::send_packet(sacache::Bytes packet)
 {
-    return wait_for(POLLOUT, patience) && ::send(socket_.get(), packet.data(), packet.size(), MSG_NOSIGNAL) >= 0;
+    return wait_for(POLLOUT, wait_limit) && ::send(socket_.get(), packet.data(), packet.size(), MSG_NOSIGNAL) >= 0;
 }
 
 RawLink& RawLink::say_hello()
@@ -140,7 +140,7 @@ RawLink::Reply RawLink::receive()
             return {};
         if (result == Transfer::done && message.type != MessageType::warm_progress)
             return {message.type, {message.body.begin(), message.body.end()}};
-        if (result == Transfer::would_block && !wait_for(POLLIN, patience))
+        if (result == Transfer::would_block && !wait_for(POLLIN, wait_limit))
             throw std::runtime_error("the agent neither answers nor hangs up");
     }
 }

@@ -61,7 +61,7 @@ public:
     RawLink(const Rig& rig, User user);
 
     // False if the agent has hung up, or has taken nothing for that long.
-    bool send(MessageType type, sacache::Bytes body, Duration limit = patience);
+    bool send(MessageType type, sacache::Bytes body, Duration limit = wait_limit);
     bool send_packet(sacache::Bytes packet);
     RawLink& say_hello();
     // Passes over progress reports.

@@ -62,8 +62,8 @@ TEST_CASE("a sound snapshot of another version is refused by its number")
 
 TEST_CASE("the time since a snapshot is the longest that a clock gives, and unknown if the clocks contradict")
 {
-    const Moment saved{1'000'000, 5'000, {'a'}};
-    const auto since = [&](const Moment& now) { return now.since(saved).value_or(-1); };
+    const BootTimestamp saved{1'000'000, 5'000, {'a'}};
+    const auto since = [&](const BootTimestamp& now) { return now.since(saved).value_or(-1); };
     CHECK(since({900'000, 8'000, {'a'}}) == 3'000);
     CHECK(since({1'050'000, 8'000, {'a'}}) == 50'000);
     CHECK(since({1'050'000, 4'000, {'a'}}) == -1);

@@ -22,7 +22,10 @@ Framing framing_for(std::size_t records)
 
 // A table in a directory of its own, and a reader of it.
 struct TableScene {
-    explicit TableScene(std::uint32_t capacity) : writer(shelf, capacity, {.port = sample_port()}) { open(cache); }
+    explicit TableScene(std::uint32_t capacity) : writer(file_access, capacity, {.port = sample_port()})
+    {
+        open(cache);
+    }
 
     void open(Cache& reader) const { REQUIRE(reader.open(directory.path().c_str(), sample_port().guid)); }
     std::string path() const { return directory / table_file.name(sample_port().guid).text; }
@@ -45,7 +48,7 @@ struct TableScene {
 
     TempDir directory;
     Fd fd{::open(directory.path().c_str(), O_RDONLY | O_DIRECTORY)};
-    Shelf shelf{fd.get()};
+    FileAccess file_access{fd.get()};
     TableWriter writer;
     Cache cache;
 };
@@ -287,7 +290,7 @@ TEST_CASE("a table is live for three seconds after a beat, and not once it has b
     CHECK_FALSE(scene.cache.is_live(13'001));
     CHECK_FALSE(scene.cache.is_live(5'000));
 
-    const TableWriter successor(scene.shelf, 8, {.port = sample_port()});
+    const TableWriter successor(scene.file_access, 8, {.port = sample_port()});
     CHECK_FALSE(scene.cache.is_live(10'000));
     CHECK_FALSE(scene.writer.is_intact());
     CHECK(successor.is_intact());
@@ -297,7 +300,7 @@ TEST_CASE("a replica answers each of its destinations by GID and by LID, in at m
 {
     constexpr unsigned hosts = 4'800;
     TableScene scene(8);
-    const ReplicaWriter replica(scene.shelf, sample_port().guid, contents_for(hosts));
+    const ReplicaWriter replica(scene.file_access, sample_port().guid, contents_for(hosts));
     scene.publish(replica);
     for (unsigned host = 0; host < hosts; ++host) {
         REQUIRE(records_for(scene.cache, key_to_host(host)) == std::vector{record_to_host(host)});
@@ -310,7 +313,7 @@ TEST_CASE("a replica answers each of its destinations by GID and by LID, in at m
 TEST_CASE("a replica answers no query of another class, and none that its path does not satisfy")
 {
     TableScene scene(8);
-    const ReplicaWriter replica(scene.shelf, sample_port().guid, contents_for(4));
+    const ReplicaWriter replica(scene.file_access, sample_port().guid, contents_for(4));
     scene.publish(replica);
     const auto answers = [&](const PathQuery& query, Route route = sample_port().default_route()) {
         return !records_for(scene.cache, key_of(query, UMAD_METHOD_GET, route)).empty();
@@ -328,7 +331,7 @@ TEST_CASE("a path that is dropped from a replica or damaged in it is a miss, and
 {
     constexpr unsigned hosts = 200;
     TableScene scene(8);
-    ReplicaWriter replica(scene.shelf, sample_port().guid, contents_for(hosts));
+    ReplicaWriter replica(scene.file_access, sample_port().guid, contents_for(hosts));
     scene.publish(replica);
     CHECK(replica.erase_if([](const Answer& path) { return PathView(path.record).dgid() == gid_of_host(7); }) == 1);
     for (unsigned host = 0; host < hosts; ++host) {
@@ -366,7 +369,7 @@ TEST_CASE("the first rule that fits the caller and the query decides, within the
     CHECK(decide({"mpi"}, PathQuery(), PKey{0x8001}).max_age == 5'000);
     policy.age_limit = 30;
     CHECK(decide({"mpi"}, PathQuery(), PKey{0x8001}).max_age == 30);
-    CHECK(policy.longest_age() == 30);
+    CHECK(policy.max_served_age() == 30);
 }
 
 } // namespace sacache::test

@@ -27,7 +27,7 @@ std::string run_directory_problem(const RunDirectory& directory, int cause)
 
 Control::Control(IfAbsent if_absent)
 {
-    if (!link_.connect(directory_, if_absent == IfAbsent::start, precise_now() + usual_patience))
+    if (!link_.connect(directory_, if_absent == IfAbsent::start, precise_now() + default_timeout))
         throw NoAgent(run_directory_problem(directory_, errno));
 }
 
@@ -42,13 +42,13 @@ void Control::send(const nlohmann::json& request)
 {
     const std::string text = request.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
     const Bytes body(reinterpret_cast<const std::uint8_t*>(text.data()), text.size());
-    if (!link_.send_until({MessageType::control, ++last_id_, body}, precise_now() + usual_patience))
+    if (!link_.send_until({MessageType::control, ++last_id_, body}, precise_now() + default_timeout))
         throw NoAgent(fmt::format("the agent in {} takes no request (see its log)", directory_.path()));
 }
 
-nlohmann::json Control::receive(Millis patience)
+nlohmann::json Control::receive(Millis timeout)
 {
-    const Millis deadline = precise_now() + patience;
+    const Millis deadline = precise_now() + timeout;
     Message message;
     do {
         const Transfer result = link_.receive_until(message, deadline);
@@ -73,9 +73,9 @@ nlohmann::json Control::receive(Millis patience)
     return reply;
 }
 
-bool Control::wait_for_hang_up(Millis patience)
+bool Control::wait_for_hang_up(Millis timeout)
 {
-    const Millis deadline = precise_now() + patience;
+    const Millis deadline = precise_now() + timeout;
     Message message;
     Transfer result = Transfer::done;
     while (result == Transfer::done)
@@ -83,10 +83,10 @@ bool Control::wait_for_hang_up(Millis patience)
     return result == Transfer::broken;
 }
 
-nlohmann::json Control::ask(const nlohmann::json& request, Millis patience)
+nlohmann::json Control::ask(const nlohmann::json& request, Millis timeout)
 {
     send(request);
-    return receive(patience);
+    return receive(timeout);
 }
 
 } // namespace sacache

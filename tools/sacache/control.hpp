@@ -15,7 +15,7 @@ struct NoAgent : std::runtime_error {
 
 class Control {
 public:
-    static constexpr Millis usual_patience = 10'000;
+    static constexpr Millis default_timeout = 10'000;
     enum class IfAbsent { fail, start };
 
     // Throws NoAgent.
@@ -24,12 +24,12 @@ public:
     static bool may_be_running();
 
     // Throws NoAgent, or the agent's own error.
-    nlohmann::json ask(const nlohmann::json& request, Millis patience = usual_patience);
+    nlohmann::json ask(const nlohmann::json& request, Millis timeout = default_timeout);
     // The halves of ask(), for a command that is answered several times.
     void send(const nlohmann::json& request);
-    nlohmann::json receive(Millis patience = usual_patience);
+    nlohmann::json receive(Millis timeout = default_timeout);
     // False if the connection is still open after that long.
-    bool wait_for_hang_up(Millis patience);
+    bool wait_for_hang_up(Millis timeout);
 
     const RunDirectory& directory() const { return directory_; }
 

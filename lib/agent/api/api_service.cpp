@@ -28,7 +28,7 @@ bool ApiService::handle(Connection& connection, const Message& message)
     } else if (message.type == MessageType::invalidate) {
         invalidate(connection, message);
     } else if (message.type == MessageType::counters) {
-        const Tally total = port_.total();
+        const Stats total = port_.total();
         const PortCounters counters{total.hits, total.misses, total.merged, total.passed, port_.store().entries()};
         connection.send(MessageType::counters, message.id, bytes_of(counters));
     } else {
@@ -110,7 +110,7 @@ void ApiService::dropped(const std::set<Gid>& gids)
         connection->send(MessageType::invalidate, id, bytes_of(InvalidateResult{}));
 
     std::vector<std::uint8_t> named;
-    if (gids.size() <= most_dropped_named)
+    if (gids.size() <= max_dropped_named)
         for (const Gid& gid : gids)
             named.insert(named.end(), gid.bytes.begin(), gid.bytes.end());
     for (const auto& watcher : watchers_)

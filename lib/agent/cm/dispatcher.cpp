@@ -1,6 +1,6 @@
 #include "agent/cm/dispatcher.hpp"
 
-#include "agent/core/report.hpp"
+#include "agent/core/log.hpp"
 #include "base/random.hpp"
 #include "mad/text.hpp"
 
@@ -13,9 +13,9 @@ namespace {
 // After its last user the class is kept so that stragglers are rejected, and then freed so that ib_cm can be loaded.
 constexpr Millis class_linger = 10'000;
 // Past these a MAD is lost, as it is on the wire when a queue is full. CM retransmits.
-constexpr std::size_t most_unread_for_cm = 16 << 20;
-constexpr std::size_t most_waiting_sends = 4'096;
-constexpr int most_send_tries = 20;
+constexpr std::size_t max_unread_for_cm = 16 << 20;
+constexpr std::size_t max_waiting_sends = 4'096;
+constexpr int max_send_tries = 20;
 
 nlohmann::json describe_pattern(const CmPattern& pattern)
 {
@@ -35,7 +35,7 @@ nlohmann::json describe_pattern(const CmPattern& pattern)
 } // namespace
 
 CmDispatcher::CmDispatcher(ServedPort& port)
-    : port_(port), switchboard_(random_word()), retry_(port.loop(), [this] { send_waiting(); })
+    : port_(port), demux_(random_word()), retry_(port.loop(), [this] { send_waiting(); })
 {
     port_.device().on_request(UMAD_CLASS_CM,
                               [this](const ib_user_mad_t& header, MadView mad) { received(header, mad); });
@@ -48,17 +48,17 @@ bool CmDispatcher::handle(Connection& connection, const Message& message)
         return false;
     const auto reply = [&](CmResult result) { connection.send(message.type, message.id, bytes_of(result)); };
     CmListen listen;
-    CmParcel parcel;
+    CmDelivery buffer;
     if (message.type == cm_claim)
         reply(claim(connection));
     else if (!members_.contains(connection.id()))
         connection.refuse("a CM message must follow a claim of the class");
     else if (message.type == cm_listen && decode(message.body, listen))
-        reply(switchboard_.listen(owner_of(connection), listen, port_.config().max_listens));
+        reply(demux_.listen(owner_of(connection), listen, port_.config().max_listens));
     else if (message.type == cm_unlisten && decode(message.body, listen.handle))
-        reply(switchboard_.unlisten(connection.id(), listen.handle));
-    else if (message.type == cm_mad && decode(message.body, parcel))
-        send_for(connection, parcel);
+        reply(demux_.unlisten(connection.id(), listen.handle));
+    else if (message.type == cm_mad && decode(message.body, buffer))
+        send_for(connection, buffer);
     else
         connection.refuse("a CM message of the wrong size");
     return true;
@@ -72,7 +72,7 @@ CmResult CmDispatcher::claim(Connection& connection)
         agent_ =
             port_.device().register_agent(UMAD_CLASS_CM, cm_class_version, false, std::uint64_t{1} << UMAD_METHOD_SEND);
         if (!std::exchange(was_taken_, agent_ < 0) && was_taken_)
-            report("{}: cannot take the CM class: the kernel's ib_cm or another program owns it", port_.name());
+            log("{}: cannot take the CM class: the kernel's ib_cm or another program owns it", port_.name());
     }
     if (agent_ < 0)
         return -EBUSY;
@@ -81,12 +81,11 @@ CmResult CmDispatcher::claim(Connection& connection)
     return 0;
 }
 
-void CmDispatcher::send_for(const Connection& connection, const CmParcel& parcel)
+void CmDispatcher::send_for(const Connection& connection, const CmDelivery& buffer)
 {
-    auto mad = CmMad::from(parcel.mad.bytes());
-    if (mad &&
-        switchboard_.from_process(owner_of(connection), *mad, Lid{be16toh(parcel.address.lid)}, port_.loop().now()))
-        transmit(connection.id(), {parcel.address, *mad});
+    auto mad = CmMad::from(buffer.mad.bytes());
+    if (mad && demux_.from_process(owner_of(connection), *mad, Lid{be16toh(buffer.address.lid)}, port_.loop().now()))
+        transmit(connection.id(), {buffer.address, *mad});
 }
 
 void CmDispatcher::received(const ib_user_mad_t& header, MadView view)
@@ -101,21 +100,21 @@ void CmDispatcher::received(const ib_user_mad_t& header, MadView view)
     auto mad = CmMad::from(bytes);
     if (!mad || agent_ < 0)
         return;
-    const auto outcome = switchboard_.from_wire(*mad, Lid{be16toh(from.lid)}, port_.loop().now());
+    const auto outcome = demux_.from_wire(*mad, Lid{be16toh(from.lid)}, port_.loop().now());
     if (outcome.reply)
         transmit(0, {from, *outcome.reply});
     if (const auto member = members_.find(outcome.deliver_to);
-        member != members_.end() && member->second->account()->unread_bytes < most_unread_for_cm)
-        member->second->send(MessageType::cm_mad, 0, bytes_of(CmParcel{from, *mad}));
+        member != members_.end() && member->second->account()->unread_bytes < max_unread_for_cm)
+        member->second->send(MessageType::cm_mad, 0, bytes_of(CmDelivery{from, *mad}));
 }
 
-void CmDispatcher::transmit(std::uint64_t sender, CmParcel parcel)
+void CmDispatcher::transmit(std::uint64_t sender, CmDelivery buffer)
 {
-    parcel.address.qpn = htobe32(1);
-    parcel.address.qkey = htobe32(UMAD_QKEY);
+    buffer.address.qpn = htobe32(1);
+    buffer.address.qkey = htobe32(UMAD_QKEY);
     Backlog& backlog = waiting_[sender];
-    if (backlog.parcels.size() < most_waiting_sends)
-        backlog.parcels.push_back(parcel);
+    if (backlog.buffers.size() < max_waiting_sends)
+        backlog.buffers.push_back(buffer);
     if (backlog.tries == 0 && drain(backlog))
         waiting_.erase(sender);
     else if (!retry_.is_running())
@@ -125,10 +124,10 @@ void CmDispatcher::transmit(std::uint64_t sender, CmParcel parcel)
 // The kernel refuses a MAD while one with the same TID is still leaving, and processes choose their TIDs alike.
 bool CmDispatcher::drain(Backlog& backlog)
 {
-    for (; !backlog.parcels.empty(); backlog.parcels.pop_front(), backlog.tries = 0) {
-        const CmParcel& parcel = backlog.parcels.front();
-        if (!port_.device().send(agent_, parcel.address, parcel.mad.bytes(), 0) && errno == EINVAL &&
-            ++backlog.tries < most_send_tries)
+    for (; !backlog.buffers.empty(); backlog.buffers.pop_front(), backlog.tries = 0) {
+        const CmDelivery& buffer = backlog.buffers.front();
+        if (!port_.device().send(agent_, buffer.address, buffer.mad.bytes(), 0) && errno == EINVAL &&
+            ++backlog.tries < max_send_tries)
             return false;
     }
     return true;
@@ -145,13 +144,13 @@ void CmDispatcher::send_waiting()
 void CmDispatcher::disconnected(Connection& connection)
 {
     if (members_.erase(connection.id()) > 0)
-        switchboard_.forget(connection.id());
+        demux_.forget(connection.id());
 }
 
 void CmDispatcher::tick()
 {
     const Millis now = port_.loop().now();
-    switchboard_.expire(now);
+    demux_.expire(now);
     if (!members_.empty())
         needed_at_ = now;
     // ibsim cannot unregister.
@@ -164,9 +163,9 @@ bool CmDispatcher::control(Connection& connection, std::uint64_t id, const nlohm
 {
     if (request.at("command") != "listeners")
         return false;
-    auto connections = switchboard_.routes_by_owner();
+    auto connections = demux_.routes_by_owner();
     auto listeners = nlohmann::json::array();
-    for (const Switchboard::Listen& each : switchboard_.listens()) {
+    for (const CmDemux::Listen& each : demux_.listens()) {
         if (!connection.peer().is_privileged() && connection.peer().user != each.owner.user)
             continue;
         const Connection& member = *members_.at(each.owner.id);
@@ -186,15 +185,11 @@ void CmDispatcher::describe(nlohmann::json& port) const
 {
     if (agent_ < 0 && !was_taken_)
         return;
-    const Switchboard::Counts& counts = switchboard_.counts();
-    port["cm"] = {{"owns_class", agent_ >= 0},
-                  {"processes", members_.size()},
-                  {"listens", switchboard_.listens().size()},
-                  {"routes", switchboard_.route_count()},
-                  {"delivered", counts.delivered},
-                  {"rejected", counts.rejected},
-                  {"strays", counts.strays},
-                  {"refused_sends", counts.refused_sends}};
+    const CmDemux::Counts& counts = demux_.counts();
+    port["cm"] = {
+        {"owns_class", agent_ >= 0},      {"processes", members_.size()},         {"listens", demux_.listens().size()},
+        {"routes", demux_.route_count()}, {"delivered", counts.delivered},        {"rejected", counts.rejected},
+        {"strays", counts.strays},        {"refused_sends", counts.refused_sends}};
 }
 
 } // namespace sacache

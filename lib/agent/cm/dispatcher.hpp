@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agent/cm/switchboard.hpp"
+#include "agent/cm/demux.hpp"
 #include "agent/core/served_port.hpp"
 
 namespace sacache {
@@ -20,24 +20,21 @@ public:
 private:
     // What the kernel would not take yet, and how often the first of them has been tried.
     struct Backlog {
-        std::deque<CmParcel> parcels;
+        std::deque<CmDelivery> buffers;
         int tries = 0;
     };
 
-    static Switchboard::Owner owner_of(const Connection& connection)
-    {
-        return {connection.id(), connection.peer().user};
-    }
+    static CmDemux::Owner owner_of(const Connection& connection) { return {connection.id(), connection.peer().user}; }
 
     CmResult claim(Connection& connection);
-    void send_for(const Connection& connection, const CmParcel& parcel);
+    void send_for(const Connection& connection, const CmDelivery& buffer);
     void received(const ib_user_mad_t& header, MadView view);
-    void transmit(std::uint64_t sender, CmParcel parcel);
+    void transmit(std::uint64_t sender, CmDelivery buffer);
     bool drain(Backlog& backlog);
     void send_waiting();
 
     ServedPort& port_;
-    Switchboard switchboard_;
+    CmDemux demux_;
     // The connections that have claimed the class.
     std::map<std::uint64_t, Connection*> members_;
     int agent_ = -1;

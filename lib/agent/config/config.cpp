@@ -9,18 +9,18 @@ namespace sacache {
 namespace {
 
 constexpr const char* default_config_file = "/etc/sacache/sacache.toml";
-constexpr std::size_t largest_config_file = 1 << 20;
+constexpr std::size_t max_config_file = 1 << 20;
 
 // A new setting is a member of Config, a line here, and a row in docs/configuration.md and docs/man/sacache.toml.5.
 void read_settings(Section& file, Config& config)
 {
-    file.duration("max_age", config.max_age, 1, longest_setting);
+    file.duration("max_age", config.max_age, 1, max_setting);
     file.number("capacity", config.capacity, 1, 1 << 22);
-    file.duration("audit_interval", config.audit_interval, 10, longest_setting);
+    file.duration("audit_interval", config.audit_interval, 10, max_setting);
     file.flag("notices", config.notices);
     file.flag("watch_neighbours", config.watch_neighbours);
     file.choice("on_exit", config.on_exit, std::array{"leave", "keep"});
-    file.duration("idle_exit", config.idle_exit, 1, longest_setting);
+    file.duration("idle_exit", config.idle_exit, 1, max_setting);
     file.number("max_outstanding", config.max_outstanding, 1, 4'096);
 
     file.custom("warm_after", R"(a number of misses, "auto" or "never")", [&](const std::string& text) {
@@ -51,7 +51,7 @@ void read_settings(Section& file, Config& config)
 std::string read_config_text(const std::string& path)
 {
     try {
-        return read_whole_file(path, largest_config_file);
+        return read_whole_file(path, max_config_file);
     } catch (const UnreadableFile& error) {
         if (error.code == ENOENT && path == default_config_file)
             return {};

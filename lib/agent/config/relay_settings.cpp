@@ -32,8 +32,7 @@ std::vector<RelaySettings> read_relay_settings(Section& file)
         section.custom("group", R"(an IPv4 or IPv6 multicast address, such as "239.255.83.65")",
                        [&](auto& text) { return is_multicast_address(settings.group = text); });
         section.number("udp_port", settings.udp_port, 1, UINT16_MAX);
-        section.duration("heartbeat", settings.heartbeat, RelaySettings::shortest_heartbeat,
-                         RelaySettings::longest_heartbeat);
+        section.duration("heartbeat", settings.heartbeat, RelaySettings::min_heartbeat, RelaySettings::max_heartbeat);
         section.duration("fallback_jitter", settings.fallback_jitter, 0, 300'000);
 
         // A key that is missing because it is misspelt is better reported as misspelt.

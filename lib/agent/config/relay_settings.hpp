@@ -15,8 +15,8 @@ inline constexpr std::array relay_role_names{"relay", "listener"};
 // One [[relay]] table: a port's part in passing notices on by multicast.
 struct RelaySettings {
     enum class Role { relay, listener };
-    static constexpr Millis shortest_heartbeat = 50;
-    static constexpr Millis longest_heartbeat = 60'000;
+    static constexpr Millis min_heartbeat = 50;
+    static constexpr Millis max_heartbeat = 60'000;
 
     Role role = Role::listener;
     // Empty for the host's only port.

@@ -90,7 +90,7 @@ PortRule read_rule(Section& section)
     read_conditions(section, entry);
 
     section.choice("mode", rule.mode, mode_names);
-    section.duration("max_age", rule.max_age, 1, longest_setting);
+    section.duration("max_age", rule.max_age, 1, max_setting);
     bool shared = true;
     section.flag("shared", shared);
     rule.shared = shared;

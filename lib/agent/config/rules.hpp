@@ -6,7 +6,7 @@
 namespace sacache {
 
 // The longest duration that any setting takes.
-inline constexpr Millis longest_setting = Millis{365} * 24 * 3'600'000;
+inline constexpr Millis max_setting = Millis{365} * 24 * 3'600'000;
 
 // The file's [[rule]] tables, followed by the built-in rules.
 std::vector<PortRule> read_rules(Section& file);

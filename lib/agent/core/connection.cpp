@@ -9,13 +9,13 @@ namespace sacache {
 namespace {
 
 // Past the first two the agent stops reading from the client, and past the last it hangs up.
-constexpr std::size_t most_unread_for_connection = 256 << 10;
-constexpr std::size_t most_unread_for_user = 64 << 20;
-constexpr std::size_t unread_that_ends_connection = 2 * most_unread_for_user;
+constexpr std::size_t max_unread_for_connection = 256 << 10;
+constexpr std::size_t max_unread_for_user = 64 << 20;
+constexpr std::size_t unread_that_ends_connection = 2 * max_unread_for_user;
 
-constexpr std::size_t longest_message = 2 << 20;
-constexpr std::size_t longest_privileged_message = 64 << 20;
-constexpr std::size_t most_incoming_for_user = 64 << 20;
+constexpr std::size_t max_message = 2 << 20;
+constexpr std::size_t max_privileged_message = 64 << 20;
+constexpr std::size_t max_incoming_for_user = 64 << 20;
 constexpr int messages_in_a_turn = 32;
 
 std::uint64_t next_connection_id()
@@ -26,7 +26,7 @@ std::uint64_t next_connection_id()
 
 } // namespace
 
-Tally& Tally::operator+=(const Tally& other)
+Stats& Stats::operator+=(const Stats& other)
 {
     hits += other.hits;
     misses += other.misses;
@@ -37,7 +37,7 @@ Tally& Tally::operator+=(const Tally& other)
 
 Connection::Connection(EventLoop& loop, Handler& handler, Fd socket, Peer peer, std::shared_ptr<Account> account)
     : handler_(handler), id_(next_connection_id()), socket_(std::move(socket)), peer_(std::move(peer)),
-      account_(std::move(account)), reader_(peer_.is_privileged() ? longest_privileged_message : longest_message),
+      account_(std::move(account)), reader_(peer_.is_privileged() ? max_privileged_message : max_message),
       ending_(loop, [this] { handler_.ended(*this); })
 {
     watch_.emplace(loop, fd(), EPOLLIN, [this](std::uint32_t) {
@@ -68,11 +68,12 @@ void Connection::introduce(ServedPort& port, const Hello& hello, const Fd& count
         counters_ = Mapping(counters.get(), sizeof(Counters), PROT_READ);
 }
 
-Tally Connection::total() const
+Stats Connection::total() const
 {
-    Tally total = tally_;
+    Stats total = stats_;
     if (counters_)
-        total += {.hits = peek(counters_.at<Counters>()->hits), .passed = peek(counters_.at<Counters>()->passed)};
+        total += {.hits = load_relaxed(counters_.at<Counters>()->hits),
+                  .passed = load_relaxed(counters_.at<Counters>()->passed)};
     return total;
 }
 
@@ -102,7 +103,7 @@ void Connection::send_json(std::uint64_t id, const nlohmann::json& reply)
 
 void Connection::send_answer(std::uint64_t id, Arrival arrival, Bytes mad)
 {
-    if (mad.size() > mad_size && account_->unread_bytes + mad.size() > most_unread_for_user)
+    if (mad.size() > mad_size && account_->unread_bytes + mad.size() > max_unread_for_user)
         return send(MessageType::declined, id);
     std::vector<std::uint8_t> body(sizeof arrival + mad.size());
     store(body.data(), arrival);
@@ -144,7 +145,7 @@ bool Connection::charge_for_reader()
 {
     account_->incoming_bytes -= std::exchange(incoming_bytes_, reader_.extra_bytes());
     account_->incoming_bytes += incoming_bytes_;
-    return incoming_bytes_ == 0 || account_->incoming_bytes <= most_incoming_for_user || peer_.is_privileged();
+    return incoming_bytes_ == 0 || account_->incoming_bytes <= max_incoming_for_user || peer_.is_privileged();
 }
 
 void Connection::write()
@@ -176,7 +177,7 @@ void Connection::drop_unsent()
 
 bool Connection::is_backed_up() const
 {
-    return unsent_bytes_ > (account_->unread_bytes > most_unread_for_user ? 0 : most_unread_for_connection);
+    return unsent_bytes_ > (account_->unread_bytes > max_unread_for_user ? 0 : max_unread_for_connection);
 }
 
 void Connection::update_events()

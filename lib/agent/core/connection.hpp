@@ -23,7 +23,7 @@ struct Account {
 };
 
 // What became of requests. Each is counted under one heading.
-struct Tally {
+struct Stats {
     std::uint64_t hits = 0;
     // It caused a query to the SA.
     std::uint64_t misses = 0;
@@ -32,7 +32,7 @@ struct Tally {
     // It went to the wire.
     std::uint64_t passed = 0;
 
-    Tally& operator+=(const Tally& other);
+    Stats& operator+=(const Stats& other);
 };
 
 // The agent's end of a client's connection. Nothing here waits for the client.
@@ -65,8 +65,8 @@ public:
     const Caller& caller() const { return caller_; }
 
     // The agent's own counts, and those with the client's added.
-    Tally& tally() { return tally_; }
-    Tally total() const;
+    Stats& stats() { return stats_; }
+    Stats total() const;
 
     void send(MessageType type, std::uint64_t id, Bytes body = {});
     void send_json(std::uint64_t id, const nlohmann::json& reply);
@@ -102,7 +102,7 @@ private:
     std::shared_ptr<Account> account_;
     ServedPort* port_ = nullptr;
     Caller caller_;
-    Tally tally_;
+    Stats stats_;
     Mapping counters_;
     MessageReader reader_;
     std::size_t incoming_bytes_ = 0;

@@ -1,6 +1,6 @@
 #include "agent/core/device.hpp"
 
-#include "base/guest.hpp"
+#include "base/thread_guards.hpp"
 
 #include <atomic>
 #include <fmt/core.h>

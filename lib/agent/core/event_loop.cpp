@@ -15,12 +15,12 @@ EventLoop::EventLoop() : epoll_(epoll_create1(EPOLL_CLOEXEC)), random_(random_wo
 
 void EventLoop::run_until(const std::function<bool()>& done)
 {
-    constexpr Millis longest_wait = 60'000;
+    constexpr Millis max_wait = 60'000;
     std::array<epoll_event, 64> events;
     while (!done()) {
-        const Millis wait = timers_.empty() ? longest_wait : timers_.begin()->first - precise_now();
+        const Millis wait = timers_.empty() ? max_wait : timers_.begin()->first - precise_now();
         const int count = epoll_wait(epoll_.get(), events.data(), events.size(),
-                                     static_cast<int>(std::clamp<Millis>(wait, 0, longest_wait)));
+                                     static_cast<int>(std::clamp<Millis>(wait, 0, max_wait)));
         now_ = precise_now();
         // Before the timers, so that an agent that was stopped sees the answers that came in time.
         for (int i = 0; i < count; ++i)

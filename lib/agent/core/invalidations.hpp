@@ -25,7 +25,7 @@ public:
     void invalidate(const Gid& gid)
     {
         // Forgetting is safe as long as it errs towards "changed".
-        if (latest_.size() >= most_remembered)
+        if (latest_.size() >= max_remembered)
             invalidate_all();
         latest_[identity_of(gid)] = ++epoch_;
     }
@@ -42,7 +42,7 @@ public:
     }
 
 private:
-    static constexpr std::size_t most_remembered = 1 << 16;
+    static constexpr std::size_t max_remembered = 1 << 16;
 
     Epoch epoch_ = 0;
     Epoch everything_ = 0;

@@ -7,14 +7,14 @@
 namespace sacache {
 namespace {
 
-constexpr std::uint32_t smallest_window = 4;
-constexpr Millis shortest_try = 50;
-constexpr Millis longest_try = 8'000;
-constexpr Millis shortest_busy_pause = 8;
-constexpr Millis longest_busy_pause = 256;
+constexpr std::uint32_t min_window = 4;
+constexpr Millis min_try = 50;
+constexpr Millis max_try = 8'000;
+constexpr Millis min_busy_pause = 8;
+constexpr Millis max_busy_pause = 256;
 // The kernel drops a response that comes after the send's timeout, so that outlasts the transaction.
-constexpr Millis shortest_kernel_timeout = 10'000;
-constexpr Millis longest_kernel_timeout = 120'000;
+constexpr Millis min_kernel_timeout = 10'000;
+constexpr Millis max_kernel_timeout = 120'000;
 
 double seconds_now()
 {
@@ -25,7 +25,7 @@ double seconds_now()
 
 Millis doubled(Millis first, unsigned tries)
 {
-    return std::min(std::clamp(first, shortest_try, longest_try) << std::min(tries - 1, 8U), longest_try);
+    return std::min(std::clamp(first, min_try, max_try) << std::min(tries - 1, 8U), max_try);
 }
 
 } // namespace
@@ -127,7 +127,7 @@ void SaClient::transmit(Ticket ticket, Transaction& transaction)
     const auto address = port_.active ? port_.address_of_sa(request.route) : std::nullopt;
     transaction.sent_at_s = seconds_now();
     if (!address || !device_.send(agent_, *address, bytes_of(request.mad),
-                                  std::clamp(left, shortest_kernel_timeout, longest_kernel_timeout))) {
+                                  std::clamp(left, min_kernel_timeout, max_kernel_timeout))) {
         transaction.state = Transaction::State::unsendable;
         transaction.timer.start_in(0);
         return;
@@ -149,7 +149,7 @@ void SaClient::timer_expired(Ticket ticket)
     using State = Transaction::State;
     Transaction& transaction = transactions_.at(ticket);
     if (transaction.state == State::outstanding) {
-        window_ = std::max(window_ / 2, std::min(smallest_window, max_outstanding_));
+        window_ = std::max(window_ / 2, std::min(min_window, max_outstanding_));
         leave_window(transaction);
     }
     if (transaction.state == State::unsendable)
@@ -176,7 +176,7 @@ void SaClient::received(const ib_user_mad_t& header, MadView mad)
 
     if (header.status != 0) {
         if (is_latest_try)
-            rest(transaction, doubled(shortest_try, transaction.reply.times_sent));
+            rest(transaction, doubled(min_try, transaction.reply.times_sent));
         return;
     }
     if (mad.bytes().size() < sa_header_size || mad.attribute() != asked.attribute() ||
@@ -189,13 +189,13 @@ void SaClient::received(const ib_user_mad_t& header, MadView mad)
         busy_pause_ = 0;
         window_ = std::min(window_ + 1, max_outstanding_);
     } else if (!pause_.is_running()) {
-        busy_pause_ = std::clamp(2 * busy_pause_, shortest_busy_pause, longest_busy_pause);
-        window_ = std::max(window_ / 2, std::min(smallest_window, max_outstanding_));
+        busy_pause_ = std::clamp(2 * busy_pause_, min_busy_pause, max_busy_pause);
+        window_ = std::max(window_ / 2, std::min(min_window, max_outstanding_));
         pause_.start_in(loop_.jitter(busy_pause_ / 2, busy_pause_));
     }
     if (mad.is_busy() && transaction.request.retry_when_busy && !transaction.request.send_only_once) {
         if (is_latest_try)
-            rest(transaction, doubled(shortest_try, transaction.reply.times_sent));
+            rest(transaction, doubled(min_try, transaction.reply.times_sent));
         return;
     }
     transaction.reply.outcome = SaReply::Outcome::answered;

@@ -1,6 +1,6 @@
 #include "agent/core/served_port.hpp"
 
-#include "agent/core/report.hpp"
+#include "agent/core/log.hpp"
 #include "mad/text.hpp"
 
 #include <nlohmann/json.hpp>
@@ -8,17 +8,17 @@
 namespace sacache {
 namespace {
 
-nlohmann::json tally_json(const Tally& tally)
+nlohmann::json stats_json(const Stats& stats)
 {
-    return {{"hits", tally.hits}, {"misses", tally.misses}, {"merged", tally.merged}, {"passed", tally.passed}};
+    return {{"hits", stats.hits}, {"misses", stats.misses}, {"merged", stats.merged}, {"passed", stats.passed}};
 }
 
 } // namespace
 
-ServedPort::ServedPort(const Surroundings& surroundings, const PortState& state)
-    : surroundings_(surroundings), state_(state), device_(loop(), state), shelf_(shelf_for_device()),
+ServedPort::ServedPort(const AgentContext& context, const PortState& state)
+    : context_(context), state_(state), device_(loop(), state), file_access_(file_access_for_device()),
       sa_(loop(), device_, state_, config().max_outstanding),
-      store_(loop(), surroundings.directory_path, {shelf_, config().capacity}, state, current_policy()),
+      store_(loop(), context.directory_path, {file_access_, config().capacity}, state, current_policy()),
       monitor_(loop(), device_, state, [this](const PortState& changed, const char* cause) {
           state_ = changed;
           reset(cause);
@@ -32,18 +32,18 @@ ServedPort::~ServedPort()
         services_.pop_back();
 }
 
-Shelf ServedPort::shelf_for_device() const
+FileAccess ServedPort::file_access_for_device() const
 {
-    Shelf shelf{surroundings_.directory};
+    FileAccess file_access{context_.directory};
     struct stat device;
     if (stat(device_.path().c_str(), &device) != 0)
-        return shelf;
-    shelf.group = device.st_gid;
+        return file_access;
+    file_access.group = device.st_gid;
     if ((device.st_mode & S_IRGRP) && (device.st_mode & S_IWGRP))
-        shelf.mode |= S_IRGRP;
+        file_access.mode |= S_IRGRP;
     if ((device.st_mode & S_IROTH) && (device.st_mode & S_IWOTH))
-        shelf.mode |= S_IROTH;
-    return shelf;
+        file_access.mode |= S_IROTH;
+    return file_access;
 }
 
 bool ServedPort::may_be_used_by(const Peer& peer) const
@@ -73,7 +73,7 @@ void ServedPort::notice(const Notice& notice)
 
 void ServedPort::reset(const char* cause)
 {
-    report("{}: {}; flushing", name(), cause);
+    log("{}: {}; flushing", name(), cause);
     ++resets_;
     store_.flush();
     store_.publish(state_, current_policy());
@@ -100,7 +100,7 @@ void ServedPort::detach(Connection& connection)
     past_[raw(connection.caller().origin)] += connection.total();
 }
 
-std::array<Tally, origin_names.size()> ServedPort::tallies() const
+std::array<Stats, origin_names.size()> ServedPort::tallies() const
 {
     auto by_origin = past_;
     for (const Connection* connection : connections_)
@@ -108,17 +108,17 @@ std::array<Tally, origin_names.size()> ServedPort::tallies() const
     return by_origin;
 }
 
-Tally ServedPort::total() const
+Stats ServedPort::total() const
 {
-    Tally sum;
-    for (const Tally& tally : tallies())
-        sum += tally;
+    Stats sum;
+    for (const Stats& stats : tallies())
+        sum += stats;
     return sum;
 }
 
 std::uint64_t ServedPort::lookups() const
 {
-    const Tally sum = total();
+    const Stats sum = total();
     return sum.hits + sum.misses + sum.merged;
 }
 
@@ -132,8 +132,8 @@ void ServedPort::reconfigure()
 
 void ServedPort::tick()
 {
-    shelf_ = shelf_for_device();
-    store_.maintain({shelf_, config().capacity});
+    file_access_ = file_access_for_device();
+    store_.maintain({file_access_, config().capacity});
     for (const auto& service : services_)
         service->tick();
 }
@@ -143,19 +143,19 @@ bool ServedPort::has_duties() const
     return std::ranges::any_of(services_, &Service::has_duties);
 }
 
-nlohmann::json ServedPort::describe(const Peer& asker) const
+nlohmann::json ServedPort::describe(const Peer& waiter) const
 {
     auto origins = nlohmann::json::object();
     const auto by_origin = tallies();
     for (std::size_t origin = 0; origin < by_origin.size(); ++origin)
-        origins[origin_names[origin]] = tally_json(by_origin[origin]);
+        origins[origin_names[origin]] = stats_json(by_origin[origin]);
 
     auto clients = nlohmann::json::array();
     for (const Connection* connection : connections_) {
         const Caller& caller = connection->caller();
-        if (!asker.is_privileged() && asker.user != caller.user)
+        if (!waiter.is_privileged() && waiter.user != caller.user)
             continue;
-        clients.push_back(tally_json(connection->total()));
+        clients.push_back(stats_json(connection->total()));
         clients.back().update({{"pid", connection->peer().pid},
                                {"user", caller.user},
                                {"program", caller.program},
@@ -163,7 +163,7 @@ nlohmann::json ServedPort::describe(const Peer& asker) const
     }
 
     const LatencyHistogram& latency = sa_.latency();
-    nlohmann::json port = tally_json(total());
+    nlohmann::json port = stats_json(total());
     port.update({
         {"guid", to_string(state_.guid)},
         {"gid", to_string(state_.gid())},

@@ -9,7 +9,7 @@
 namespace sacache {
 
 // What all ports share. It outlives them.
-struct Surroundings {
+struct AgentContext {
     EventLoop& loop;
     // Replaced in place by a reload.
     const Config& config;
@@ -22,7 +22,7 @@ struct Surroundings {
 class ServedPort {
 public:
     // Throws std::runtime_error.
-    ServedPort(const Surroundings& surroundings, const PortState& state);
+    ServedPort(const AgentContext& context, const PortState& state);
     ServedPort(const ServedPort&) = delete;
     ServedPort& operator=(const ServedPort&) = delete;
     ~ServedPort();
@@ -36,8 +36,8 @@ public:
     }
     const std::vector<std::unique_ptr<Service>>& services() const { return services_; }
 
-    EventLoop& loop() const { return surroundings_.loop; }
-    const Config& config() const { return surroundings_.config; }
+    EventLoop& loop() const { return context_.loop; }
+    const Config& config() const { return context_.config; }
     const PortState& state() const { return state_; }
     std::string name() const { return name_of(state_); }
     Device& device() { return device_; }
@@ -45,7 +45,7 @@ public:
     Store& store() { return store_; }
     bool has_port_events() const { return monitor_.has_events(); }
     // The run directory, and the access to it that matches the umad device's.
-    const Shelf& shelf() const { return shelf_; }
+    const FileAccess& file_access() const { return file_access_; }
 
     // Whoever may open the port's umad device.
     bool may_be_used_by(const Peer& peer) const;
@@ -61,7 +61,7 @@ public:
     void attach(Connection& connection);
     void detach(Connection& connection);
     const std::set<Connection*>& connections() const { return connections_; }
-    Tally total() const;
+    Stats total() const;
     // Changes whenever a client has used the cache.
     std::uint64_t lookups() const;
 
@@ -69,24 +69,24 @@ public:
     // Once a second. Throws std::system_error if the table cannot be kept.
     void tick();
     bool has_duties() const;
-    nlohmann::json describe(const Peer& asker) const;
+    nlohmann::json describe(const Peer& waiter) const;
 
 private:
-    Shelf shelf_for_device() const;
+    FileAccess file_access_for_device() const;
     Policy current_policy() const;
-    std::array<Tally, origin_names.size()> tallies() const;
+    std::array<Stats, origin_names.size()> tallies() const;
 
-    Surroundings surroundings_;
+    AgentContext context_;
     PortState state_;
     Millis age_limit_ = forever;
     Device device_;
-    Shelf shelf_;
+    FileAccess file_access_;
     SaClient sa_;
     Store store_;
     PortMonitor monitor_;
     std::set<Connection*> connections_;
     // Of the connections that have ended, by origin.
-    std::array<Tally, origin_names.size()> past_{};
+    std::array<Stats, origin_names.size()> past_{};
     std::uint64_t resets_ = 0;
     std::vector<std::unique_ptr<Service>> services_;
 };

@@ -1,6 +1,6 @@
 #include "agent/core/store.hpp"
 
-#include "agent/core/report.hpp"
+#include "agent/core/log.hpp"
 
 #include <dirent.h>
 
@@ -9,7 +9,7 @@ namespace {
 
 constexpr Millis notice_merging_time = 5;
 // A beat takes a cache line from every reader.
-constexpr Millis shortest_beat = 20;
+constexpr Millis min_beat = 20;
 
 Subject subject_of(const QueryKey& key, MadView response)
 {
@@ -53,8 +53,8 @@ void Store::build(const Settings& settings)
     replicas_.clear();
     table_.reset();
     invalidations_.invalidate_all();
-    remove_replica_files(layout_.shelf.directory, settings.port.guid);
-    table_ = std::make_unique<TableWriter>(layout_.shelf, layout_.capacity, settings);
+    remove_replica_files(layout_.file_access.directory, settings.port.guid);
+    table_ = std::make_unique<TableWriter>(layout_.file_access, layout_.capacity, settings);
     table_->set_audit_due(audit_due_);
 }
 
@@ -68,7 +68,7 @@ void Store::publish(const PortState& port, const Policy& policy)
 
 void Store::beat()
 {
-    if (const Millis now = coarse_now(); now - last_beat_ >= shortest_beat) {
+    if (const Millis now = coarse_now(); now - last_beat_ >= min_beat) {
         last_beat_ = now;
         table_->beat(now);
     }
@@ -85,7 +85,7 @@ void Store::maintain(const Layout& layout)
     const bool intact = table_->is_intact();
     if (!intact || layout != layout_) {
         if (!intact)
-            report("{} was removed or damaged; making a new one", table_file.name(table_->settings().port.guid).text);
+            log("{} was removed or damaged; making a new one", table_file.name(table_->settings().port.guid).text);
         layout_ = layout;
         build({.port = table_->settings().port, .policy = policy()});
     }
@@ -94,7 +94,7 @@ void Store::maintain(const Layout& layout)
     table_->set_audit_due(audit_due_);
     beat();
 
-    const Millis oldest = coarse_now() - policy().longest_age();
+    const Millis oldest = coarse_now() - policy().max_served_age();
     table_->erase_older_than(oldest);
     for (ReplicaWriter& replica : replicas_)
         if (replica.oldest() <= oldest)
@@ -191,7 +191,7 @@ std::size_t Store::install(ReplicaContents contents, Epoch asked_in, bool merge,
     for (const ReplicaPath& path : contents.paths)
         highest_lid_ = std::max(highest_lid_, PathView(path.record).dlid());
 
-    const ReplicaWriter& fresh = replicas_.emplace_back(layout_.shelf, table_->settings().port.guid, contents);
+    const ReplicaWriter& fresh = replicas_.emplace_back(layout_.file_access, table_->settings().port.guid, contents);
     // They keep their files until the table no longer names them.
     std::list<ReplicaWriter> leaving;
     for (auto next = replicas_.begin(); &*next != &fresh;)

@@ -17,7 +17,7 @@ public:
     using Epoch = Invalidations::Epoch;
 
     struct Layout {
-        Shelf shelf;
+        FileAccess file_access;
         std::uint32_t capacity = 0;
 
         bool operator==(const Layout&) const = default;

@@ -19,7 +19,7 @@ void AuditSample::offer(const QueryKey& key, Millis asked_at)
     const Choice choice{key, {std::max(asked_at, last_audit_), key.hash(seed_)}};
     const Class audit_class = class_of(key);
     if (const auto found = choices_.find(audit_class); found == choices_.end()) {
-        if (choices_.size() < most_classes_)
+        if (choices_.size() < max_classes_)
             choices_.emplace(audit_class, choice);
     } else if (choice.rank < found->second.rank) {
         found->second = choice;

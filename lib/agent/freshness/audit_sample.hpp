@@ -13,8 +13,8 @@ namespace sacache {
 class AuditSample {
 public:
     // `seed` varies the choice, so that audits in turn cover all destinations.
-    AuditSample(Millis last_audit, std::uint64_t seed, std::size_t most_classes)
-        : last_audit_(last_audit), seed_(seed), most_classes_(most_classes)
+    AuditSample(Millis last_audit, std::uint64_t seed, std::size_t max_classes)
+        : last_audit_(last_audit), seed_(seed), max_classes_(max_classes)
     {
     }
 
@@ -36,7 +36,7 @@ private:
 
     Millis last_audit_;
     std::uint64_t seed_;
-    std::size_t most_classes_;
+    std::size_t max_classes_;
     std::map<Class, Choice> choices_;
 };
 

@@ -1,6 +1,6 @@
 #include "agent/freshness/auditor.hpp"
 
-#include "agent/core/report.hpp"
+#include "agent/core/log.hpp"
 #include "agent/freshness/audit_sample.hpp"
 #include "base/random.hpp"
 
@@ -10,8 +10,8 @@ namespace sacache {
 namespace {
 
 // No fewer than there can be replicas. What falls outside is dropped: asking again on use costs no more than an audit.
-constexpr std::size_t most_audited_classes = 32;
-static_assert(most_audited_classes >= max_replicas);
+constexpr std::size_t max_audited_classes = 32;
+static_assert(max_audited_classes >= max_replicas);
 
 constexpr Millis audit_timeout = 500;
 constexpr Millis audit_budget = 2'000;
@@ -64,7 +64,7 @@ void Auditor::start()
     lookups_then_ = port_.lookups();
     was_asked_ = false;
 
-    AuditSample sample(audited_at_, random_word(), most_audited_classes);
+    AuditSample sample(audited_at_, random_word(), max_audited_classes);
     // An answer about the whole fabric is too dear to ask for again.
     const auto is_auditable = [](const QueryKey& key) { return !key.is_path() || (key.mask & path_mask::destination); };
     if (const Cache* cache = store.cache()) {
@@ -94,7 +94,7 @@ void Auditor::start()
             if (port_.store().agrees_with(key, reply.mad))
                 return;
             ++mismatches_;
-            report("{}: the SA has changed an answer without notice; flushing", port_.name());
+            log("{}: the SA has changed an answer without notice; flushing", port_.name());
             port_.store().flush();
         });
     }

@@ -1,6 +1,6 @@
 #include "agent/groups/groups.hpp"
 
-#include "agent/core/report.hpp"
+#include "agent/core/log.hpp"
 #include "agent/groups/listing.hpp"
 #include "client/membership_change.hpp"
 
@@ -16,14 +16,14 @@ constexpr Millis survey_after_disconnect = 5;
 constexpr Millis notes_lifetime = 20;
 constexpr Millis membership_check_interval = 10'000;
 constexpr Millis membership_check_budget = 3'000;
-constexpr Millis longest_request_budget = forever / 2;
+constexpr Millis max_request_budget = forever / 2;
 
 JournalContents recover_journal(const ServedPort& port)
 {
-    JournalContents contents = read_journal(port.shelf().directory, port.state().guid);
+    JournalContents contents = read_journal(port.file_access().directory, port.state().guid);
     if (!contents.damage.empty())
-        report("{}: {} is damaged: {}; going on with the rest, and with the holders' own files", port.name(),
-               journal_file.name(port.state().guid).text, contents.damage);
+        log("{}: {} is damaged: {}; going on with the rest, and with the holders' own files", port.name(),
+            journal_file.name(port.state().guid).text, contents.damage);
     return contents;
 }
 
@@ -40,8 +40,8 @@ GroupOutcome outcome_of(const SaReply& reply)
 Groups::Groups(ServedPort& port) : Groups(port, recover_journal(port)) {}
 
 Groups::Groups(ServedPort& port, const JournalContents& recorded)
-    : port_(port), journal_(port.shelf(), port.state().guid, recorded.facts), ledger_(*this, recorded.facts),
-      holders_(port.shelf(), port.config(), port.state().guid, journal_, ledger_, recorded.has_gaps),
+    : port_(port), journal_(port.file_access(), port.state().guid, recorded.facts), ledger_(*this, recorded.facts),
+      holders_(port.file_access(), port.config(), port.state().guid, journal_, ledger_, recorded.has_gaps),
       ledger_timer_(port.loop(),
                     [this] {
                         holders_.read_notes();
@@ -84,14 +84,14 @@ std::optional<MessageType> Groups::submit(Connection& connection, std::uint64_t 
 
     if (asked->is_leave())
         holders_.read_notes();
-    const HolderFacts* holder =
+    const HolderState* holder =
         holders_.meet(HolderId{submission.token}, connection.peer(), connection.caller().program);
     if (!holder && asked->is_join())
         return MessageType::holder_unknown;
     if (holder && holders_.has_overruled(holder->id, asked->member.mgid(), submission.serial))
         return MessageType::declined;
 
-    askers_[++next_request_] = {
+    waiters_[++next_request_] = {
         connection.weak_from_this(), connection.id(), connection.account(), message_id, submission.mad, *route};
     ++connection.account()->queries;
     ledger_.submit({.id = next_request_,
@@ -100,9 +100,9 @@ std::optional<MessageType> Groups::submit(Connection& connection, std::uint64_t 
                     .holder = holder ? holder->id : HolderId{},
                     .user = connection.peer().user,
                     .serial = submission.serial,
-                    .timeout = std::clamp<Millis>(submission.timeout, 1, longest_request_budget),
+                    .timeout = std::clamp<Millis>(submission.timeout, 1, max_request_budget),
                     // One more, because the clock is read in whole milliseconds and a timeout must not come early.
-                    .deadline = now() + std::clamp<Millis>(submission.budget, 0, longest_request_budget) + 1,
+                    .deadline = now() + std::clamp<Millis>(submission.budget, 0, max_request_budget) + 1,
                     .refresh = mode == Mode::refresh || (submission.flags & Submission::refresh),
                     .was_held = (submission.flags & MembershipTicket::was_held) != 0});
     if (!survey_timer_.is_running())
@@ -112,34 +112,34 @@ std::optional<MessageType> Groups::submit(Connection& connection, std::uint64_t 
 
 void Groups::answer(std::uint64_t request, const GroupOutcome& outcome)
 {
-    const Asker asker = askers_.extract(request).mapped();
-    --asker.account->queries;
-    const auto connection = asker.connection.lock();
+    const Waiter waiter = waiters_.extract(request).mapped();
+    --waiter.account->queries;
+    const auto connection = waiter.connection.lock();
     if (!connection)
         return;
     if (outcome.kind != GroupOutcome::Kind::answered)
         return connection->send(outcome.kind == GroupOutcome::Kind::declined ? MessageType::declined
                                                                              : MessageType::timed_out,
-                                asker.message_id);
-    const auto response = MemberResponse::to(MadView(asker.mad), port_.state(), outcome.status, outcome.record,
+                                waiter.message_id);
+    const auto response = MemberResponse::to(MadView(waiter.mad), port_.state(), outcome.status, outcome.record,
                                              !port_.device().is_simulated());
-    connection->send_answer(asker.message_id, {asker.route.sl, asker.route.path_bits}, response.bytes());
+    connection->send_answer(waiter.message_id, {waiter.route.sl, waiter.route.path_bits}, response.bytes());
 }
 
 void Groups::ask(const Exchange& exchange)
 {
-    const auto asker = askers_.find(exchange.on_behalf_of);
+    const auto waiter = waiters_.find(exchange.on_behalf_of);
     port_.sa().ask({.mad = exchange.request.packet(),
                     .route = usable(exchange.route),
                     .timeout = exchange.timeout,
                     .budget = exchange.budget,
-                    .lane = asker == askers_.end() ? 0 : asker->second.connection_id,
+                    .lane = waiter == waiters_.end() ? 0 : waiter->second.connection_id,
                     .retry_when_busy = false,
                     .send_only_once = exchange.send_only_once},
-                   [this, exchange](const SaReply& reply) { landed(exchange, reply); });
+                   [this, exchange](const SaReply& reply) { on_response(exchange, reply); });
 }
 
-void Groups::landed(const Exchange& exchange, const SaReply& reply)
+void Groups::on_response(const Exchange& exchange, const SaReply& reply)
 {
     const GroupOutcome outcome = outcome_of(reply);
     // It may have made or deleted the group, and its sender's next query must see that.
@@ -151,7 +151,7 @@ void Groups::landed(const Exchange& exchange, const SaReply& reply)
     // A member that a probe finds may be a join on the wire, whose note must be known first.
     if (exchange.request.method == UMAD_METHOD_GET || precise_now() - holders_.notes_read_at() >= notes_lifetime)
         holders_.read_notes();
-    ledger_.landed(exchange.key, outcome);
+    ledger_.on_response(exchange.key, outcome);
     run_ledger();
 }
 
@@ -163,7 +163,7 @@ Route Groups::usable(Route route) const
 void Groups::survey()
 {
     holders_.read_notes();
-    holders_.bury_the_dead();
+    holders_.reap_exited();
     run_ledger();
     if (!holders_.is_empty() && !stopping_)
         survey_timer_.start_in(survey_interval);
@@ -263,7 +263,7 @@ bool Groups::control(Connection& connection, std::uint64_t id, const nlohmann::j
 
 void Groups::describe(nlohmann::json& port) const
 {
-    const Facts& facts = journal_.facts();
+    const McastState& facts = journal_.facts();
     const auto is_broken = [&](const auto& entry) {
         const auto group = facts.groups.find(entry.second.mgid);
         return group != facts.groups.end() && entry.second.is_broken_in(group->second);

@@ -24,7 +24,7 @@ public:
 
 private:
     // It outlives its connection, since a request takes effect even if its sender has closed the port.
-    struct Asker {
+    struct Waiter {
         std::weak_ptr<Connection> connection;
         std::uint64_t connection_id;
         std::shared_ptr<Account> account;
@@ -38,12 +38,12 @@ private:
     Millis now() const override { return port_.loop().now(); }
     Millis jitter(Millis shortest, Millis longest) override { return port_.loop().jitter(shortest, longest); }
     Gid port_gid() const override { return port_.state().gid(); }
-    void record(const Fact& fact) override { journal_.record(fact); }
+    void record(const StateChange& fact) override { journal_.record(fact); }
     void ask(const Exchange& exchange) override;
     void answer(std::uint64_t request, const GroupOutcome& outcome) override;
 
     std::optional<MessageType> submit(Connection& connection, std::uint64_t message_id, const Submission& submission);
-    void landed(const Exchange& exchange, const SaReply& reply);
+    void on_response(const Exchange& exchange, const SaReply& reply);
     Route usable(Route route) const;
     void survey();
     void run_ledger();
@@ -54,7 +54,7 @@ private:
     Journal journal_;
     Ledger ledger_;
     Holders holders_;
-    std::map<std::uint64_t, Asker> askers_;
+    std::map<std::uint64_t, Waiter> waiters_;
     std::uint64_t next_request_ = 0;
     Timer ledger_timer_;
     Timer survey_timer_;

@@ -1,14 +1,14 @@
 #include "agent/groups/holders.hpp"
 
 #include "agent/config/config.hpp"
-#include "agent/core/report.hpp"
+#include "agent/core/log.hpp"
 
 #include <csignal>
 
 namespace sacache {
 namespace {
 
-constexpr std::size_t most_files_of_holder = 4;
+constexpr std::size_t max_files_of_holder = 4;
 // A file is locked a moment after it is made.
 constexpr time_t seconds_to_lock = 10;
 
@@ -19,9 +19,9 @@ time_t time_of_boot()
 
 } // namespace
 
-Holders::Holders(const Shelf& shelf, const Config& config, Guid port, Journal& journal, Ledger& ledger,
+Holders::Holders(const FileAccess& file_access, const Config& config, Guid port, Journal& journal, Ledger& ledger,
                  bool journal_has_gaps)
-    : shelf_(shelf), config_(config), port_(port), journal_(journal), ledger_(ledger)
+    : file_access_(file_access), config_(config), port_(port), journal_(journal), ledger_(ledger)
 {
     maintain();
     for (const auto& [key, hold] : journal_.facts().holds)
@@ -36,14 +36,14 @@ Holders::Holders(const Shelf& shelf, const Config& config, Guid port, Journal& j
         if (holder.files.empty() || !adopt_notes(holder, true))
             overlooks_holds = overlooks_holds || (journal_has_gaps && !has_ended(holder));
     if (overlooks_holds && !ledger_.is_empty()) {
-        report("neither the journal nor its own file says what a living process holds; no group that is known now "
-               "will be left unasked");
+        log("neither the journal nor its own file says what a living process holds; no group that is known now "
+            "will be left unasked");
         ledger_.share_all();
     }
-    bury_the_dead();
+    reap_exited();
 }
 
-const HolderFacts* Holders::meet(HolderId id, const Peer& peer, const char* program)
+const HolderState* Holders::meet(HolderId id, const Peer& peer, const char* program)
 {
     maintain();
     Watched* holder = id == HolderId{} ? nullptr : watch(id);
@@ -76,7 +76,7 @@ void Holders::read_notes()
     read_at_ = precise_now();
 }
 
-void Holders::bury_the_dead()
+void Holders::reap_exited()
 {
     for (auto next = watched_.begin(); next != watched_.end();) {
         Watched& holder = next->second;
@@ -88,8 +88,8 @@ void Holders::bury_the_dead()
         if (!holder.files.empty())
             adopt_notes(holder, false);
         // Without a file there is no telling whether it has left children.
-        ledger_.bury(id, config_.on_exit == Config::OnExit::leave && !holder.files.empty());
-        journal_.record(HolderFacts{.id = id, .has_ended = true});
+        ledger_.reap(id, config_.on_exit == Config::OnExit::leave && !holder.files.empty());
+        journal_.record(HolderState{.id = id, .has_ended = true});
         // Last, so that a holder in the journal with no file is never our own doing.
         unlinkat(directory_.get(), hold_file_name(id).text, 0);
         next = watched_.erase(next);
@@ -100,16 +100,16 @@ void Holders::maintain()
 {
     const FileName name = holds_directory.name(port_);
     struct stat named;
-    if (fstatat(shelf_.directory, name.text, &named, AT_SYMLINK_NOFOLLOW) != 0 || !directory_ ||
+    if (fstatat(file_access_.directory, name.text, &named, AT_SYMLINK_NOFOLLOW) != 0 || !directory_ ||
         FileId{named.st_dev, named.st_ino} != FileId::of(directory_.get())) {
-        mkdirat(shelf_.directory, name.text, S_IRWXU);
-        directory_ = open_holds_directory(shelf_.directory, port_);
+        mkdirat(file_access_.directory, name.text, S_IRWXU);
+        directory_ = open_holds_directory(file_access_.directory, port_);
         if (!directory_ || fstat(directory_.get(), &named) != 0)
             return;
     }
-    const bool given = named.st_gid == shelf_.group || fchown(directory_.get(), -1, shelf_.group) == 0;
-    const mode_t mode =
-        S_ISVTX | S_IRWXU | (given && (shelf_.mode & S_IRGRP) ? S_IRWXG : 0) | (shelf_.mode & S_IROTH ? S_IRWXO : 0);
+    const bool given = named.st_gid == file_access_.group || fchown(directory_.get(), -1, file_access_.group) == 0;
+    const mode_t mode = S_ISVTX | S_IRWXU | (given && (file_access_.mode & S_IRGRP) ? S_IRWXG : 0) |
+                        (file_access_.mode & S_IROTH ? S_IRWXO : 0);
     if ((named.st_mode & ALLPERMS) != mode)
         fchmod(directory_.get(), mode);
 }
@@ -143,7 +143,7 @@ Holders::Watched* Holders::watch(HolderId id)
         holder = &watched_[id];
         holder->facts = {.id = id, .user = status.st_uid};
     }
-    if (holder->files.size() == most_files_of_holder)
+    if (holder->files.size() == max_files_of_holder)
         holder->files.pop_back();
     holder->files.push_back(std::move(file));
     return holder;
@@ -152,7 +152,7 @@ Holders::Watched* Holders::watch(HolderId id)
 // False if the file could not be read whole.
 bool Holders::adopt_notes(Watched& holder, bool all)
 {
-    HolderFacts& facts = holder.facts;
+    HolderState& facts = holder.facts;
     const int file = holder.files.back().get();
     const auto header = read_hold_header(file);
     const bool is_whole = read_hold_notes(file, [&](const HoldNote& note) {
@@ -178,7 +178,7 @@ void Holders::adopt_news(Watched& holder)
 
 bool Holders::has_ended(const Watched& holder) const
 {
-    // A pid proves nothing, so it only decides when to stop counting: bury_the_dead() leaves nothing on its word.
+    // A pid proves nothing, so it only decides when to stop counting: reap_exited() leaves nothing on its word.
     if (holder.files.empty())
         return holder.facts.pid <= 0 || (kill(holder.facts.pid, 0) != 0 && errno == ESRCH);
     return std::ranges::none_of(holder.files, [](const Fd& file) { return is_holder_alive(file.get()); });

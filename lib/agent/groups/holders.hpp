@@ -12,13 +12,13 @@ struct Config;
 class Holders {
 public:
     // Takes up the holders of the journal and of the directory. All arguments must outlive it.
-    Holders(const Shelf& shelf, const Config& config, Guid port, Journal& journal, Ledger& ledger,
+    Holders(const FileAccess& file_access, const Config& config, Guid port, Journal& journal, Ledger& ledger,
             bool journal_has_gaps);
 
     bool is_empty() const { return watched_.empty(); }
 
     // Counts the notes of a holder that has sent a request. Null unless it has a file that is the peer's own.
-    const HolderFacts* meet(HolderId id, const Peer& peer, const char* program);
+    const HolderState* meet(HolderId id, const Peer& peer, const char* program);
     // The holder has since dealt with that group behind our back.
     bool has_overruled(HolderId id, const Gid& mgid, Serial serial) const;
 
@@ -26,13 +26,13 @@ public:
     void read_notes();
     // On the precise clock.
     Millis notes_read_at() const { return read_at_; }
-    void bury_the_dead();
+    void reap_exited();
     // Makes the directory if it is missing, and opens it to the port's users.
     void maintain();
 
 private:
     struct Watched {
-        HolderFacts facts;
+        HolderState facts;
         // The last has the notes. Earlier ones were removed, but a forked child may have only those. There is none
         // if it was removed while no agent had it open.
         std::vector<Fd> files;
@@ -43,7 +43,7 @@ private:
     void adopt_news(Watched& holder);
     bool has_ended(const Watched& holder) const;
 
-    const Shelf& shelf_;
+    const FileAccess& file_access_;
     const Config& config_;
     Guid port_;
     Journal& journal_;

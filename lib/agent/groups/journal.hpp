@@ -13,13 +13,13 @@ JournalContents read_journal(int run_directory, Guid port);
 class Journal {
 public:
     // Starts a new file with `facts`. It follows `shelf`, which must outlive it.
-    Journal(const Shelf& shelf, Guid port, Facts facts);
+    Journal(const FileAccess& file_access, Guid port, McastState facts);
 
-    const Facts& facts() const { return facts_; }
+    const McastState& facts() const { return facts_; }
     bool is_written() const { return static_cast<bool>(file_); }
 
     // It is in the file when this returns.
-    void record(const Fact& fact);
+    void record(const StateChange& fact);
     // Writes the file anew if it has been removed or touched, or could not be written.
     void maintain();
 
@@ -36,14 +36,14 @@ private:
     void rewrite();
     void give_up(int cause);
 
-    const Shelf& shelf_;
+    const FileAccess& file_access_;
     std::string name_;
-    Facts facts_;
+    McastState facts_;
     Fd file_;
     std::size_t entries_ = 0;
     // The file and its access, as we last left them.
     Mark mark_;
-    Shelf written_for_;
+    FileAccess written_for_;
     bool has_complained_ = false;
 };
 

@@ -13,7 +13,7 @@ struct JournalHeader {
 };
 
 struct JournalFrame {
-    // Zero for the header; else one more than the index in Fact.
+    // Zero for the header; else one more than the index in StateChange.
     std::uint64_t kind = 0;
     std::uint8_t body[80] = {};
     std::uint64_t checksum = 0;
@@ -44,7 +44,7 @@ void append_frames(std::vector<std::uint8_t>& bytes, std::uint64_t kind, const B
         bytes.insert(bytes.end(), bytes_of(frame).begin(), bytes_of(frame).end());
 }
 
-void append_fact(std::vector<std::uint8_t>& bytes, const Fact& fact, BootId boot)
+void append_fact(std::vector<std::uint8_t>& bytes, const StateChange& fact, BootId boot)
 {
     std::visit([&](const auto& body) { append_frames(bytes, fact.index() + 1, body, entry_seed(boot)); }, fact);
 }
@@ -64,13 +64,13 @@ std::optional<JournalFrame> sound_frame(Bytes bytes, std::uint64_t seed, std::si
     return sound;
 }
 
-std::optional<Fact> fact_in(const JournalFrame& frame)
+std::optional<StateChange> fact_in(const JournalFrame& frame)
 {
-    if (const auto group = load<GroupFacts>(frame.body); frame.kind == 1 && group.mgid().is_multicast())
+    if (const auto group = load<GroupState>(frame.body); frame.kind == 1 && group.mgid().is_multicast())
         return group;
-    if (const auto hold = load<HoldFacts>(frame.body); frame.kind == 2 && hold.mgid.is_multicast())
+    if (const auto hold = load<HoldState>(frame.body); frame.kind == 2 && hold.mgid.is_multicast())
         return hold;
-    if (auto holder = load<HolderFacts>(frame.body); frame.kind == 3) {
+    if (auto holder = load<HolderState>(frame.body); frame.kind == 3) {
         holder.program[sizeof holder.program - 1] = 0;
         return holder;
     }
@@ -79,7 +79,7 @@ std::optional<Fact> fact_in(const JournalFrame& frame)
 
 } // namespace
 
-std::vector<std::uint8_t> encode_journal(const Facts& facts, BootId boot)
+std::vector<std::uint8_t> encode_journal(const McastState& facts, BootId boot)
 {
     std::vector<std::uint8_t> bytes;
     append_frames(bytes, 0, JournalHeader{.boot = boot}, header_seed);
@@ -92,7 +92,7 @@ std::vector<std::uint8_t> encode_journal(const Facts& facts, BootId boot)
     return bytes;
 }
 
-std::vector<std::uint8_t> encode_journal_entry(const Fact& fact, BootId boot)
+std::vector<std::uint8_t> encode_journal_entry(const StateChange& fact, BootId boot)
 {
     std::vector<std::uint8_t> bytes;
     append_fact(bytes, fact, boot);

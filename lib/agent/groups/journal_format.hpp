@@ -1,7 +1,7 @@
 // The journal's bytes, as docs/multicast.md describes them. Nothing here does I/O.
 #pragma once
 
-#include "agent/groups/facts.hpp"
+#include "agent/groups/mcast_state.hpp"
 
 #include <string>
 #include <vector>
@@ -16,11 +16,11 @@ inline constexpr std::size_t journal_entry_size = 192;
 // Tells one boot of the host from another, whose holders and clock mean nothing now.
 enum class BootId : std::uint64_t {};
 
-std::vector<std::uint8_t> encode_journal(const Facts& facts, BootId boot);
-std::vector<std::uint8_t> encode_journal_entry(const Fact& fact, BootId boot);
+std::vector<std::uint8_t> encode_journal(const McastState& facts, BootId boot);
+std::vector<std::uint8_t> encode_journal_entry(const StateChange& fact, BootId boot);
 
 struct JournalContents {
-    Facts facts;
+    McastState facts;
     // For people. Empty if nothing was wrong.
     std::string damage;
     // Some entry that had been acknowledged may be missing.

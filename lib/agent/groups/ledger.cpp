@@ -4,7 +4,7 @@ namespace sacache {
 namespace {
 
 // Every host of the cluster learns of a new SM at the same moment.
-constexpr Millis longest_rejoin_delay = 1'000;
+constexpr Millis max_rejoin_delay = 1'000;
 
 } // namespace
 
@@ -34,16 +34,16 @@ bool Ledger::Group::is_broken() const
     return std::ranges::any_of(holds, [this](const auto& entry) { return entry.second.is_broken_in(*this); });
 }
 
-Ledger::Ledger(World& world, const Facts& recorded) : world_(world)
+Ledger::Ledger(World& world, const McastState& recorded) : world_(world)
 {
     for (const auto& [mgid, facts] : recorded.groups)
-        static_cast<GroupFacts&>(group_of(mgid)) = facts;
+        static_cast<GroupState&>(group_of(mgid)) = facts;
     for (const auto& [key, hold] : recorded.holds)
         if (recorded.groups.contains(hold.mgid)) {
             group_of(hold.mgid).holds[hold.holder] = hold;
             ++holds_of_user_[hold.user];
         } else {
-            world_.record(HoldFacts{hold.mgid, hold.holder});
+            world_.record(HoldState{hold.mgid, hold.holder});
         }
     for (auto& [mgid, group] : groups_)
         group.is_probed = true;
@@ -66,7 +66,7 @@ void Ledger::adopt(HolderId holder, uid_t user, const HoldNote& note, bool is_ne
 
     Group& group = group_of(mgid);
     wake(group);
-    HoldFacts* hold = find_or_add_hold(group, holder, user);
+    HoldState* hold = find_or_add_hold(group, holder, user);
     if (!hold)
         return;
     // The journal has lost it, and with it whether the port was a member before.
@@ -91,14 +91,14 @@ void Ledger::adopt(HolderId holder, uid_t user, const HoldNote& note, bool is_ne
     save_hold(group, holder);
 }
 
-void Ledger::bury(HolderId holder, bool may_leave)
+void Ledger::reap(HolderId holder, bool may_leave)
 {
     for (auto& [key, group] : groups_) {
         void_requests(group, holder, UINT64_MAX, false);
         const auto found = group.holds.find(holder);
         if (found == group.holds.end())
             continue;
-        HoldFacts& hold = found->second;
+        HoldState& hold = found->second;
         const JoinState held = std::exchange(hold.state, {}) | std::exchange(hold.tentative, {});
         if (!may_leave)
             group.ours -= held - group.claimed();
@@ -119,7 +119,7 @@ void Ledger::share_all()
 
 void Ledger::doubt_all()
 {
-    const Millis delay = world_.jitter(0, longest_rejoin_delay);
+    const Millis delay = world_.jitter(0, max_rejoin_delay);
     for (auto& [key, group] : groups_)
         doubt(group, delay);
 }
@@ -128,14 +128,14 @@ void Ledger::group_was_created(const Gid& mgid)
 {
     // If we sustain it, the notice is of our own join.
     const auto found = groups_.find(mgid);
-    if (found != groups_.end() && !found->second.flight && !(found->second.joined & JoinState::sustaining()))
-        doubt(found->second, world_.jitter(0, longest_rejoin_delay));
+    if (found != groups_.end() && !found->second.pending && !(found->second.joined & JoinState::sustaining()))
+        doubt(found->second, world_.jitter(0, max_rejoin_delay));
 }
 
 void Ledger::group_was_deleted(const Gid& mgid)
 {
     if (const auto found = groups_.find(mgid); found != groups_.end() && found->second.wanted())
-        doubt(found->second, world_.jitter(0, longest_rejoin_delay));
+        doubt(found->second, world_.jitter(0, max_rejoin_delay));
 }
 
 Millis Ledger::run()
@@ -152,7 +152,7 @@ std::optional<Ledger::Witness> Ledger::oldest_membership() const
 {
     std::optional<Witness> oldest;
     for (const auto& [key, group] : groups_) {
-        const bool is_being_left = group.flight && group.flight->purpose == Flight::Purpose::clean_up;
+        const bool is_being_left = group.pending && group.pending->purpose == PendingQuery::Purpose::clean_up;
         if (group.joined && !is_being_left && (!oldest || group.confirmation < oldest->confirmation))
             oldest = {key, group.route, group.confirmation};
     }
@@ -183,21 +183,21 @@ void Ledger::wake(Group& group, Millis when)
 void Ledger::advance(Group& group)
 {
     expire_requests(group);
-    while (!group.flight && !group.queue.empty()) {
+    while (!group.pending && !group.queue.empty()) {
         Queued& first = group.queue.front();
         if (!(first.asked.is_join() ? serve_join(group, first) : serve_leave(group, first)))
             break;
         end_first_request(group);
     }
-    const Millis next_repair = group.flight ? forever : repair(group);
+    const Millis next_repair = group.pending ? forever : repair(group);
 
-    if (group.flight || !group.queue.empty() || !group.holds.empty() || group.surplus()) {
+    if (group.pending || !group.queue.empty() || !group.holds.empty() || group.surplus()) {
         save(group);
         return wake(group, std::min(next_repair, group.next_deadline));
     }
     const Gid key = group.key;
     if (!group.is_anonymous())
-        world_.record(GroupFacts{Member().with_mgid(key)});
+        world_.record(GroupState{Member().with_mgid(key)});
     agenda_.erase({group.wake_at, key});
     groups_.erase(key);
 }
@@ -206,21 +206,21 @@ void Ledger::save(const Group& group)
 {
     // Until the probe has landed there is nothing to remember, and the next agent would take it for done.
     if (!group.is_anonymous() && group.is_probed)
-        world_.record(static_cast<const GroupFacts&>(group));
+        world_.record(static_cast<const GroupState&>(group));
 }
 
 void Ledger::doubt(Group& group, Millis delay)
 {
     group.joined = {};
-    if (group.flight)
-        group.flight->is_stale = true;
+    if (group.pending)
+        group.pending->is_stale = true;
     group.rejoining = {world_.now() + delay};
     group.cleaning = {};
     wake(group);
 }
 
 // Null if the user has too many. A new one is empty, and save_hold() removes it unless it has been filled.
-HoldFacts* Ledger::find_or_add_hold(Group& group, HolderId holder, uid_t user)
+HoldState* Ledger::find_or_add_hold(Group& group, HolderId holder, uid_t user)
 {
     if (const auto found = group.holds.find(holder); found != group.holds.end())
         return &found->second;
@@ -235,7 +235,7 @@ void Ledger::save_hold(Group& group, HolderId holder)
     const auto found = group.holds.find(holder);
     if (found == group.holds.end())
         return;
-    const HoldFacts& hold = found->second;
+    const HoldState& hold = found->second;
     if (!group.is_anonymous())
         world_.record(hold);
     if (hold.is_empty()) {
@@ -252,7 +252,7 @@ void Ledger::void_requests(Group& group, HolderId holder, Serial before, bool le
         request.is_void = true;
         // One that is declined is sent on the wire, which a join with no MGID must be only once.
         answer(request,
-               {group.is_anonymous() && group.flight ? GroupOutcome::Kind::timed_out : GroupOutcome::Kind::declined});
+               {group.is_anonymous() && group.pending ? GroupOutcome::Kind::timed_out : GroupOutcome::Kind::declined});
         wake(group);
     }
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agent/groups/facts.hpp"
+#include "agent/groups/mcast_state.hpp"
 #include "mad/member_rules.hpp"
 
 #include <deque>
@@ -69,7 +69,7 @@ public:
         virtual Millis jitter(Millis shortest, Millis longest) = 0;
         virtual Gid port_gid() const = 0;
         // What an exchange or an answer depends on is recorded before it.
-        virtual void record(const Fact& fact) = 0;
+        virtual void record(const StateChange& fact) = 0;
         // To be ended by one call of landed().
         virtual void ask(const Exchange& exchange) = 0;
         // Once for each request.
@@ -89,17 +89,17 @@ public:
     };
 
     // Goes on from what an earlier agent recorded.
-    Ledger(World& world, const Facts& recorded);
+    Ledger(World& world, const McastState& recorded);
 
     void set_max_holds(std::size_t for_each_user) { max_holds_ = for_each_user; }
 
     void submit(const GroupRequest& request);
-    void landed(const Gid& key, const GroupOutcome& outcome);
+    void on_response(const Gid& key, const GroupOutcome& outcome);
 
     // Counts what a holder has noted in its file. A note `is_news` if its stamp has not been seen before.
     void adopt(HolderId holder, uid_t user, const HoldNote& note, bool is_news);
     // Unless `may_leave`, the memberships that it held alone stay as they are.
-    void bury(HolderId holder, bool may_leave);
+    void reap(HolderId holder, bool may_leave);
     // Some holder may have been overlooked: no group that is known now is ever left unasked.
     void share_all();
 
@@ -134,7 +134,7 @@ private:
         bool involves_sa = false;
     };
 
-    struct Flight {
+    struct PendingQuery {
         // The first three are for the request at the head of the queue.
         enum class Purpose { probe, join, relay, rejoin, clean_up };
 
@@ -151,12 +151,12 @@ private:
         unsigned failures = 0;
     };
 
-    struct Group : GroupFacts {
+    struct Group : GroupState {
         // The MGID, or for a join with none a number.
         Gid key;
-        std::map<HolderId, HoldFacts> holds;
+        std::map<HolderId, HoldState> holds;
         std::deque<Queued> queue;
-        std::optional<Flight> flight;
+        std::optional<PendingQuery> pending;
         Backoff rejoining;
         Backoff cleaning;
         // It is settled whether the port was a member before us.
@@ -179,7 +179,7 @@ private:
     void advance(Group& group);
     void save(const Group& group);
     void doubt(Group& group, Millis delay);
-    HoldFacts* find_or_add_hold(Group& group, HolderId holder, uid_t user);
+    HoldState* find_or_add_hold(Group& group, HolderId holder, uid_t user);
     void save_hold(Group& group, HolderId holder);
     void void_requests(Group& group, HolderId holder, Serial before, bool leaves_too);
 
@@ -191,16 +191,16 @@ private:
     void release(Group& group, const Queued& leave);
     void grant(Group& group, Queued& join, const Member& record);
 
-    void fly(Group& group, Flight::Purpose purpose, const MemberRequest& request, const Queued* on_behalf_of);
+    void fly(Group& group, PendingQuery::Purpose purpose, const MemberRequest& request, const Queued* on_behalf_of);
     Millis repair(Group& group);
     void rejoin(Group& group);
     void clean_up(Group& group);
-    void confirm(Group& group, const Flight& flight, JoinState state);
+    void confirm(Group& group, const PendingQuery& pending, JoinState state);
     void back_off(Backoff& backoff, Millis longest);
-    void probe_landed(Group& group, const GroupOutcome& outcome);
-    void join_landed(Group& group, const Flight& flight, const GroupOutcome& outcome);
-    void rejoin_landed(Group& group, const Flight& flight, const GroupOutcome& outcome);
-    void clean_up_landed(Group& group, const Flight& flight, const GroupOutcome& outcome);
+    void on_probe_response(Group& group, const GroupOutcome& outcome);
+    void on_join_response(Group& group, const PendingQuery& pending, const GroupOutcome& outcome);
+    void on_rejoin_response(Group& group, const PendingQuery& pending, const GroupOutcome& outcome);
+    void on_clean_up_response(Group& group, const PendingQuery& pending, const GroupOutcome& outcome);
 
     World& world_;
     std::map<Gid, Group> groups_;

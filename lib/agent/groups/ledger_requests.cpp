@@ -70,9 +70,9 @@ bool Ledger::serve_join(Group& group, Queued& join)
         is_member && !join.refresh ? admission_of(join.asked, group.record) : Admission::unknown;
     if (admission == Admission::unknown) {
         if (group.is_probed || group.is_anonymous())
-            fly(group, Flight::Purpose::join, join.asked, &join);
+            fly(group, PendingQuery::Purpose::join, join.asked, &join);
         else
-            fly(group, Flight::Purpose::probe,
+            fly(group, PendingQuery::Purpose::probe,
                 {UMAD_METHOD_GET, member_mask::member, Member::of(group.key, world_.port_gid(), {})}, &join);
         return false;
     }
@@ -93,7 +93,7 @@ bool Ledger::serve_leave(Group& group, Queued& leave)
         // Nobody whom we know is in the group, so the leave is between its sender and the SA.
         if (!leave.was_held && group.holds.empty()) {
             if (!leave.is_answered)
-                fly(group, Flight::Purpose::relay, leave.asked, &leave);
+                fly(group, PendingQuery::Purpose::relay, leave.asked, &leave);
             return leave.is_answered;
         }
         if (!leave.was_held && !(group.joined | group.claimed()).includes(state)) {
@@ -125,7 +125,7 @@ void Ledger::release(Group& group, const Queued& leave)
     const JoinState state = leave.asked.member.state();
     bool had_any = leave.was_held;
     if (const auto found = group.holds.find(leave.holder); found != group.holds.end()) {
-        HoldFacts& hold = found->second;
+        HoldState& hold = found->second;
         had_any = had_any || ((hold.state | hold.tentative) & state);
         hold.state -= state;
         hold.tentative -= state;
@@ -140,7 +140,7 @@ void Ledger::release(Group& group, const Queued& leave)
 
 void Ledger::grant(Group& group, Queued& join, const Member& record)
 {
-    HoldFacts* hold = join.is_answered ? nullptr : find_or_add_hold(group, join.holder, join.user);
+    HoldState* hold = join.is_answered ? nullptr : find_or_add_hold(group, join.holder, join.user);
     if (!hold)
         return answer(join, refusal_with(status_no_resources));
     hold->state |= join.asked.member.state();

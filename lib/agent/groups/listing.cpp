@@ -13,10 +13,10 @@ double seconds_between(Millis since, Millis now)
     return std::max(static_cast<double>(now) - static_cast<double>(since), 0.0) / 1000;
 }
 
-nlohmann::json list_hold(const Facts& facts, const GroupFacts& group, const HoldFacts& hold, Millis now)
+nlohmann::json list_hold(const McastState& facts, const GroupState& group, const HoldState& hold, Millis now)
 {
     const auto found = facts.holders.find(hold.holder);
-    const HolderFacts holder = found == facts.holders.end() ? HolderFacts{} : found->second;
+    const HolderState holder = found == facts.holders.end() ? HolderState{} : found->second;
     return {{"id", hold_file_name(hold.holder).text},
             {"pid", holder.pid},
             {"uid", hold.user},
@@ -29,7 +29,7 @@ nlohmann::json list_hold(const Facts& facts, const GroupFacts& group, const Hold
 
 } // namespace
 
-nlohmann::json list_groups(const Facts& facts, Millis now)
+nlohmann::json list_groups(const McastState& facts, Millis now)
 {
     auto groups = nlohmann::json::array();
     for (const auto& [mgid, group] : facts.groups) {
@@ -38,7 +38,7 @@ nlohmann::json list_groups(const Facts& facts, Millis now)
         bool is_broken = false;
         for (auto next = facts.holds.lower_bound({mgid, {}}); next != facts.holds.end() && next->second.mgid == mgid;
              ++next) {
-            const HoldFacts& hold = next->second;
+            const HoldState& hold = next->second;
             holders.push_back(list_hold(facts, group, hold, now));
             held |= hold.state | hold.tentative;
             is_broken = is_broken || hold.is_broken_in(group);

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "agent/groups/facts.hpp"
+#include "agent/groups/mcast_state.hpp"
 
 #include <nlohmann/json_fwd.hpp>
 
 namespace sacache {
 
 // An array with an object for each group, as `sacache groups` starts from. MTU and rate are the wire's codes.
-nlohmann::json list_groups(const Facts& facts, Millis now);
+nlohmann::json list_groups(const McastState& facts, Millis now);
 
 } // namespace sacache

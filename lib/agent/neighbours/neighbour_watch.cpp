@@ -1,6 +1,6 @@
 #include "agent/neighbours/neighbour_watch.hpp"
 
-#include "agent/core/report.hpp"
+#include "agent/core/log.hpp"
 
 #include <nlohmann/json.hpp>
 #include <sys/epoll.h>
@@ -27,7 +27,7 @@ void NeighbourWatch::reconfigured()
         });
     } catch (const std::system_error& error) {
         table_.reset();
-        report("{}: watch_neighbours has no effect: {}", port_.name(), error.what());
+        log("{}: watch_neighbours has no effect: {}", port_.name(), error.what());
     }
 }
 

@@ -6,19 +6,19 @@ namespace sacache {
 namespace {
 
 // A caller who would wait longer is carried from flight to flight.
-constexpr Millis longest_flight = 60'000;
-constexpr Millis longest_budget = forever / 2;
+constexpr Millis max_query_time = 60'000;
+constexpr Millis max_budget = forever / 2;
 
 } // namespace
 
-Queries::Asker::Asker(Queries& queries, AskerId id, Connection& from, std::uint64_t message,
-                      const Submission& submitted)
+Queries::Waiter::Waiter(Queries& queries, WaiterId id, Connection& from, std::uint64_t message,
+                        const Submission& submitted)
     : connection(from), message_id(message), submission(submitted),
       // One more, because the clock is read in whole milliseconds and a timeout must not come early.
-      deadline(queries.port_.loop().now() + std::clamp<Millis>(submitted.budget, 0, longest_budget) + 1),
+      deadline(queries.port_.loop().now() + std::clamp<Millis>(submitted.budget, 0, max_budget) + 1),
       timer(queries.port_.loop(), [&queries, id] { queries.timer_expired(id); })
 {
-    submission.timeout = std::clamp<Millis>(submission.timeout, 1, longest_flight);
+    submission.timeout = std::clamp<Millis>(submission.timeout, 1, max_query_time);
     ++connection.account()->queries;
 }
 
@@ -48,156 +48,157 @@ bool Queries::handle(Connection& connection, const Message& message)
         return true;
     }
 
-    const AskerId id{connection.id(), next_asker_++};
-    Asker& asker = askers_.try_emplace(id, *this, id, connection, message.id, submission).first->second;
-    asker.key = key;
+    const WaiterId id{connection.id(), next_waiter_++};
+    Waiter& waiter = waiters_.try_emplace(id, *this, id, connection, message.id, submission).first->second;
+    waiter.key = key;
     if (decision.mode == Mode::cached && !(submission.flags & Submission::refresh))
-        asker.max_age = std::clamp<Millis>(submission.max_age, 0, decision.max_age);
-    advance(id, Asker::Stage::new_one);
+        waiter.max_age = std::clamp<Millis>(submission.max_age, 0, decision.max_age);
+    advance(id, Waiter::Stage::new_one);
     return true;
 }
 
 void Queries::disconnected(Connection& connection)
 {
-    for (auto next = askers_.lower_bound({connection.id(), 0});
-         next != askers_.end() && next->first.first == connection.id();)
+    for (auto next = waiters_.lower_bound({connection.id(), 0});
+         next != waiters_.end() && next->first.first == connection.id();)
         give_up(next++->first);
 }
 
 // Does nothing if the asker has moved on from that stage, or has gone.
-void Queries::advance(AskerId id, Asker::Stage from)
+void Queries::advance(WaiterId id, Waiter::Stage from)
 {
-    using Stage = Asker::Stage;
-    const auto found = askers_.find(id);
-    if (found == askers_.end() || found->second.stage != from)
+    using Stage = Waiter::Stage;
+    const auto found = waiters_.find(id);
+    if (found == waiters_.end() || found->second.stage != from)
         return;
-    Asker& asker = found->second;
-    const bool may_use_store = asker.max_age > 0;
+    Waiter& waiter = found->second;
+    const bool may_use_store = waiter.max_age > 0;
 
-    if (from == Stage::new_one && auditor_.must_audit_first(wait_in(id, asker, Stage::awaiting_audit)) && may_use_store)
+    if (from == Stage::new_one && auditor_.must_audit_first(wait_in(id, waiter, Stage::awaiting_audit)) &&
+        may_use_store)
         return;
-    if (may_use_store && answer_from_store(asker)) {
-        ++(from == Stage::awaiting_replica ? asker.connection.tally().merged : asker.connection.tally().hits);
-        askers_.erase(found);
+    if (may_use_store && answer_from_store(waiter)) {
+        ++(from == Stage::awaiting_replica ? waiter.connection.stats().merged : waiter.connection.stats().hits);
+        waiters_.erase(found);
         return;
     }
-    if (may_use_store && from != Stage::awaiting_replica && !joinable_.contains(asker.key) &&
-        replicator_.is_coming_for(asker.key, wait_in(id, asker, Stage::awaiting_replica)))
+    if (may_use_store && from != Stage::awaiting_replica && !joinable_.contains(waiter.key) &&
+        replicator_.is_coming_for(waiter.key, wait_in(id, waiter, Stage::awaiting_replica)))
         return;
-    ask_sa(id, asker);
+    ask_sa(id, waiter);
 }
 
 // Returns what ends the wait. Half of the caller's timeout ends it too, which leaves time to ask the SA.
-std::function<void()> Queries::wait_in(AskerId id, Asker& asker, Asker::Stage stage)
+std::function<void()> Queries::wait_in(WaiterId id, Waiter& waiter, Waiter::Stage stage)
 {
-    asker.stage = stage;
-    asker.timer.start_in(std::min(asker.submission.timeout, asker.deadline - port_.loop().now()) / 2);
+    waiter.stage = stage;
+    waiter.timer.start_in(std::min(waiter.submission.timeout, waiter.deadline - port_.loop().now()) / 2);
     return [this, id, stage] { advance(id, stage); };
 }
 
-bool Queries::answer_from_store(Asker& asker)
+bool Queries::answer_from_store(Waiter& waiter)
 {
     Answer answer;
     Store& store = port_.store();
-    const Millis oldest = coarse_now() - asker.max_age;
-    auto response = store.render(asker.key, MadView(asker.submission.mad), oldest, answer);
-    if (response.empty() && store.learn_from_shared(asker.key, oldest, !port_.device().is_simulated()))
-        response = store.render(asker.key, MadView(asker.submission.mad), oldest, answer);
+    const Millis oldest = coarse_now() - waiter.max_age;
+    auto response = store.render(waiter.key, MadView(waiter.submission.mad), oldest, answer);
+    if (response.empty() && store.learn_from_shared(waiter.key, oldest, !port_.device().is_simulated()))
+        response = store.render(waiter.key, MadView(waiter.submission.mad), oldest, answer);
     if (!response.empty())
-        asker.connection.send_answer(asker.message_id, {answer.framing.sl, answer.framing.path_bits}, response);
+        waiter.connection.send_answer(waiter.message_id, {answer.framing.sl, answer.framing.path_bits}, response);
     return !response.empty();
 }
 
-void Queries::ask_sa(AskerId id, Asker& asker)
+void Queries::ask_sa(WaiterId id, Waiter& waiter)
 {
     const Millis now = port_.loop().now();
-    const Millis deadline = std::min(asker.deadline, now + longest_flight);
-    const bool is_counted = asker.stage == Asker::Stage::awaiting_sa;
-    asker.stage = Asker::Stage::awaiting_sa;
-    asker.timer.start_at(asker.deadline);
+    const Millis deadline = std::min(waiter.deadline, now + max_query_time);
+    const bool is_counted = waiter.stage == Waiter::Stage::awaiting_sa;
+    waiter.stage = Waiter::Stage::awaiting_sa;
+    waiter.timer.start_at(waiter.deadline);
 
-    if (const auto found = joinable_.find(asker.key); found != joinable_.end()) {
-        Flight& flight = flights_.at(found->second);
+    if (const auto found = joinable_.find(waiter.key); found != joinable_.end()) {
+        PendingQuery& pending = pending_.at(found->second);
         // One that set off before an invalidation may bring back what was invalidated.
-        const bool names_gid = !asker.key.is_path() || (asker.key.mask & path_mask::dgid);
-        const Gid about = !names_gid ? Gid{} : asker.key.is_path() ? asker.key.path().dgid() : asker.key.mgid();
-        if (now - flight.started_at < asker.max_age &&
-            !port_.store().invalidations().invalidated_since(flight.epoch, about)) {
-            flight.askers.insert(id);
-            asker.ticket = found->second;
-            port_.sa().extend(asker.ticket, std::min(deadline, flight.started_at + 2 * longest_flight));
-            asker.connection.tally().merged += !is_counted;
+        const bool names_gid = !waiter.key.is_path() || (waiter.key.mask & path_mask::dgid);
+        const Gid about = !names_gid ? Gid{} : waiter.key.is_path() ? waiter.key.path().dgid() : waiter.key.mgid();
+        if (now - pending.started_at < waiter.max_age &&
+            !port_.store().invalidations().invalidated_since(pending.epoch, about)) {
+            pending.waiters.insert(id);
+            waiter.ticket = found->second;
+            port_.sa().extend(waiter.ticket, std::min(deadline, pending.started_at + 2 * max_query_time));
+            waiter.connection.stats().merged += !is_counted;
             return;
         }
     }
 
-    subscriptions_.need(asker.key.is_path() ? Topic::ports : Topic::groups);
-    const SaRequest request{.mad = asker.key.request(),
-                            .route = asker.key.route(),
-                            .timeout = asker.submission.timeout,
+    subscriptions_.need(waiter.key.is_path() ? Topic::ports : Topic::groups);
+    const SaRequest request{.mad = waiter.key.request(),
+                            .route = waiter.key.route(),
+                            .timeout = waiter.submission.timeout,
                             .budget = deadline - now,
-                            .lane = asker.connection.id(),
+                            .lane = waiter.connection.id(),
                             .retry_when_busy = false};
-    asker.ticket = port_.sa().ask(request, [this](const SaReply& reply) { landed(reply); });
-    flights_[asker.ticket] = {asker.key, port_.store().epoch(), now, {id}};
-    joinable_[asker.key] = asker.ticket;
-    asker.connection.tally().misses += !is_counted;
+    waiter.ticket = port_.sa().ask(request, [this](const SaReply& reply) { on_response(reply); });
+    pending_[waiter.ticket] = {waiter.key, port_.store().epoch(), now, {id}};
+    joinable_[waiter.key] = waiter.ticket;
+    waiter.connection.stats().misses += !is_counted;
 }
 
-Queries::Flight Queries::end_flight(SaClient::Ticket ticket)
+Queries::PendingQuery Queries::end_query(SaClient::Ticket ticket)
 {
-    Flight flight = std::move(flights_.extract(ticket).mapped());
-    if (const auto found = joinable_.find(flight.key); found != joinable_.end() && found->second == ticket)
+    PendingQuery pending = std::move(pending_.extract(ticket).mapped());
+    if (const auto found = joinable_.find(pending.key); found != joinable_.end() && found->second == ticket)
         joinable_.erase(found);
-    return flight;
+    return pending;
 }
 
-void Queries::landed(const SaReply& reply)
+void Queries::on_response(const SaReply& reply)
 {
-    const Flight flight = end_flight(reply.ticket);
+    const PendingQuery pending = end_query(reply.ticket);
     // Stored first, so that a client's next lookup is a hit.
     if (reply.is_answered() && !(port_.device().garbles(reply.mad) && reply.mad.status() == 0))
-        port_.store().learn(flight.key, reply.mad, reply.from, reply.asked_at, flight.epoch);
+        port_.store().learn(pending.key, reply.mad, reply.from, reply.asked_at, pending.epoch);
 
-    const SaPacket asked = flight.key.request();
-    for (const AskerId& id : flight.askers) {
-        Asker& asker = askers_.at(id);
+    const SaPacket asked = pending.key.request();
+    for (const WaiterId& id : pending.waiters) {
+        Waiter& waiter = waiters_.at(id);
         if (reply.is_answered()) {
             std::vector<std::uint8_t> response(reply.mad.bytes().begin(), reply.mad.bytes().end());
-            readdress(response, asked, asker.submission.mad);
-            asker.connection.send_answer(asker.message_id, {reply.from.sl, reply.from.path_bits}, response);
+            readdress(response, asked, waiter.submission.mad);
+            waiter.connection.send_answer(waiter.message_id, {reply.from.sl, reply.from.path_bits}, response);
         } else if (reply.outcome == SaReply::Outcome::unsendable) {
-            asker.connection.send(MessageType::declined, asker.message_id);
-        } else if (port_.loop().now() < asker.deadline) {
-            ask_sa(id, asker);
+            waiter.connection.send(MessageType::declined, waiter.message_id);
+        } else if (port_.loop().now() < waiter.deadline) {
+            ask_sa(id, waiter);
             continue;
         } else {
-            asker.connection.send(MessageType::timed_out, asker.message_id);
+            waiter.connection.send(MessageType::timed_out, waiter.message_id);
         }
-        askers_.erase(id);
+        waiters_.erase(id);
     }
 }
 
-void Queries::timer_expired(AskerId id)
+void Queries::timer_expired(WaiterId id)
 {
-    const Asker& asker = askers_.at(id);
-    if (asker.stage != Asker::Stage::awaiting_sa)
-        return advance(id, asker.stage);
-    asker.connection.send(MessageType::timed_out, asker.message_id);
+    const Waiter& waiter = waiters_.at(id);
+    if (waiter.stage != Waiter::Stage::awaiting_sa)
+        return advance(id, waiter.stage);
+    waiter.connection.send(MessageType::timed_out, waiter.message_id);
     give_up(id);
 }
 
 // A flight that has been sent goes on with nobody aboard, since its answer is still worth storing.
-void Queries::give_up(AskerId id)
+void Queries::give_up(WaiterId id)
 {
-    const SaClient::Ticket ticket = askers_.at(id).ticket;
-    askers_.erase(id);
-    const auto found = flights_.find(ticket);
-    if (found == flights_.end())
+    const SaClient::Ticket ticket = waiters_.at(id).ticket;
+    waiters_.erase(id);
+    const auto found = pending_.find(ticket);
+    if (found == pending_.end())
         return;
-    found->second.askers.erase(id);
-    if (found->second.askers.empty() && !port_.sa().was_sent(ticket)) {
-        end_flight(ticket);
+    found->second.waiters.erase(id);
+    if (found->second.waiters.empty() && !port_.sa().was_sent(ticket)) {
+        end_query(ticket);
         port_.sa().cancel(ticket);
     }
 }

@@ -15,16 +15,16 @@ public:
 
 private:
     // The connection's id, and a number of our own.
-    using AskerId = std::pair<std::uint64_t, std::uint64_t>;
+    using WaiterId = std::pair<std::uint64_t, std::uint64_t>;
 
     // One client's query, until it is answered. It passes through the stages in order, and may skip any.
-    struct Asker {
+    struct Waiter {
         enum class Stage { new_one, awaiting_audit, awaiting_replica, awaiting_sa };
 
-        Asker(Queries& queries, AskerId id, Connection& from, std::uint64_t message, const Submission& submitted);
-        Asker(const Asker&) = delete;
-        Asker& operator=(const Asker&) = delete;
-        ~Asker() { --connection.account()->queries; }
+        Waiter(Queries& queries, WaiterId id, Connection& from, std::uint64_t message, const Submission& submitted);
+        Waiter(const Waiter&) = delete;
+        Waiter& operator=(const Waiter&) = delete;
+        ~Waiter() { --connection.account()->queries; }
 
         Connection& connection;
         std::uint64_t message_id;
@@ -39,11 +39,11 @@ private:
     };
 
     // One query to the SA.
-    struct Flight {
+    struct PendingQuery {
         QueryKey key;
         Store::Epoch epoch = 0;
         Millis started_at = 0;
-        std::set<AskerId> askers;
+        std::set<WaiterId> waiters;
     };
 
     struct KeyHash {
@@ -51,23 +51,23 @@ private:
         std::size_t operator()(const QueryKey& key) const { return key.hash(seed); }
     };
 
-    void advance(AskerId id, Asker::Stage from);
-    std::function<void()> wait_in(AskerId id, Asker& asker, Asker::Stage stage);
-    bool answer_from_store(Asker& asker);
-    void ask_sa(AskerId id, Asker& asker);
-    void landed(const SaReply& reply);
-    void timer_expired(AskerId id);
-    void give_up(AskerId id);
-    Flight end_flight(SaClient::Ticket ticket);
+    void advance(WaiterId id, Waiter::Stage from);
+    std::function<void()> wait_in(WaiterId id, Waiter& waiter, Waiter::Stage stage);
+    bool answer_from_store(Waiter& waiter);
+    void ask_sa(WaiterId id, Waiter& waiter);
+    void on_response(const SaReply& reply);
+    void timer_expired(WaiterId id);
+    void give_up(WaiterId id);
+    PendingQuery end_query(SaClient::Ticket ticket);
 
     ServedPort& port_;
     Subscriptions& subscriptions_;
     Auditor& auditor_;
     Replicator& replicator_;
     KeyMaker keys_;
-    std::map<AskerId, Asker> askers_;
-    std::uint64_t next_asker_ = 0;
-    std::unordered_map<SaClient::Ticket, Flight> flights_;
+    std::map<WaiterId, Waiter> waiters_;
+    std::uint64_t next_waiter_ = 0;
+    std::unordered_map<SaClient::Ticket, PendingQuery> pending_;
     // The newest flight for each question.
     std::unordered_map<QueryKey, SaClient::Ticket, KeyHash> joinable_;
 };

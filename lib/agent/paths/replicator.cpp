@@ -1,6 +1,6 @@
 #include "agent/paths/replicator.hpp"
 
-#include "agent/core/report.hpp"
+#include "agent/core/log.hpp"
 #include "mad/text.hpp"
 
 namespace sacache {
@@ -9,10 +9,10 @@ namespace {
 // A table costs the SA as much as single queries for one destination in forty.
 constexpr std::uint32_t destinations_for_one_miss = 40;
 // The fabric's size is guessed from the LIDs seen, which says little at first.
-constexpr std::uint32_t fewest_misses = 64;
-constexpr std::size_t most_classes_counted = 1'024;
+constexpr std::uint32_t min_misses = 64;
+constexpr std::size_t max_classes_counted = 1'024;
 
-constexpr Millis longest_fetch_delay = 20;
+constexpr Millis max_fetch_delay = 20;
 constexpr Millis table_timeout = 4'000;
 constexpr Millis unasked_fetch_budget = 8'000;
 constexpr Millis pause_between_fetches = 10'000;
@@ -21,7 +21,7 @@ constexpr Millis pause_between_fetches = 10'000;
 
 std::uint32_t queries_worth_a_table(Lid highest, unsigned lmc)
 {
-    return std::max(fewest_misses, (std::uint32_t{raw(highest)} >> lmc) / destinations_for_one_miss);
+    return std::max(min_misses, (std::uint32_t{raw(highest)} >> lmc) / destinations_for_one_miss);
 }
 
 Replicator::Fetch::Fetch(Replicator& replicator, const PathClass& of, Millis time)
@@ -79,7 +79,7 @@ bool Replicator::is_coming_for(const QueryKey& key, std::function<void()> then)
         if (!is_worth_fetching(path_class))
             return false;
         found = fetches_.try_emplace(path_class, *this, path_class, unasked_fetch_budget).first;
-        found->second.delay.start_in(port_.loop().jitter(0, longest_fetch_delay));
+        found->second.delay.start_in(port_.loop().jitter(0, max_fetch_delay));
     }
     found->second.waiting.emplace_back([then = std::move(then)](const Result&) { then(); });
     return true;
@@ -88,7 +88,7 @@ bool Replicator::is_coming_for(const QueryKey& key, std::function<void()> then)
 void Replicator::tick()
 {
     // Misses further apart than an answer's life would not have shared a replica.
-    const Millis oldest = port_.loop().now() - port_.store().policy().longest_age();
+    const Millis oldest = port_.loop().now() - port_.store().policy().max_served_age();
     std::erase_if(demand_, [&](const auto& entry) {
         return entry.second.since < oldest && entry.second.next_fetch < port_.loop().now();
     });
@@ -96,8 +96,7 @@ void Replicator::tick()
 
 bool Replicator::is_worth_fetching(const PathClass& path_class)
 {
-    if (tables_are_cut_ || threshold() == 0 ||
-        (demand_.size() >= most_classes_counted && !demand_.contains(path_class)))
+    if (tables_are_cut_ || threshold() == 0 || (demand_.size() >= max_classes_counted && !demand_.contains(path_class)))
         return false;
     const Millis now = port_.loop().now();
     Demand& demand = demand_.try_emplace(path_class, Demand{.since = now}).first->second;

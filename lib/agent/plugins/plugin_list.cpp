@@ -1,7 +1,7 @@
 #include "agent/plugins/plugin_list.hpp"
 
 #include "agent/config/words.hpp"
-#include "agent/core/report.hpp"
+#include "agent/core/log.hpp"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
@@ -17,13 +17,13 @@ void PluginList::reconfigured()
 {
     for (const std::string& plugin : port_.config().plugins)
         if (plugin.starts_with('/') && access(plugin.c_str(), R_OK) != 0)
-            report("plug-in {}: {}; programs will skip it", printable(plugin), std::strerror(errno));
+            log("plug-in {}: {}; programs will skip it", printable(plugin), std::strerror(errno));
     publish();
 }
 
 void PluginList::tick()
 {
-    if (file_ && (!file_->is_intact() || shelf_ != port_.shelf()))
+    if (file_ && (!file_->is_intact() || file_access_ != port_.file_access()))
         publish();
 }
 
@@ -36,19 +36,19 @@ void PluginList::publish()
 {
     const FileName name = plugin_list_file.name(port_.state().guid);
     const std::string list = fmt::format("{}", fmt::join(port_.config().plugins, ":"));
-    shelf_ = port_.shelf();
+    file_access_ = port_.file_access();
     file_.reset();
     try {
         if (!list.empty()) {
-            file_.emplace(shelf_, name, list.size());
+            file_.emplace(file_access_, name, list.size());
             list.copy(file_->map().at<char>(), list.size());
             return file_->publish();
         }
     } catch (const std::system_error& error) {
-        report("{}", error.what());
+        log("{}", error.what());
         file_.reset();
     }
-    unlinkat(shelf_.directory, name.text, 0);
+    unlinkat(file_access_.directory, name.text, 0);
 }
 
 } // namespace sacache

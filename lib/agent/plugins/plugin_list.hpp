@@ -19,7 +19,7 @@ private:
 
     ServedPort& port_;
     std::optional<PublishedFile> file_;
-    Shelf shelf_;
+    FileAccess file_access_;
 };
 
 } // namespace sacache

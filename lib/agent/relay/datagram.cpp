@@ -54,8 +54,8 @@ bool is_consistent(const Datagram& datagram)
     const bool has_range = datagram.epoch != 0 && datagram.first >= 1 && datagram.first <= datagram.last;
     if (datagram.kind == Datagram::Kind::request)
         return has_range && datagram.notices.empty();
-    if (datagram.kind != Datagram::Kind::news || datagram.heartbeat < RelaySettings::shortest_heartbeat ||
-        datagram.heartbeat > RelaySettings::longest_heartbeat)
+    if (datagram.kind != Datagram::Kind::news || datagram.heartbeat < RelaySettings::min_heartbeat ||
+        datagram.heartbeat > RelaySettings::max_heartbeat)
         return false;
     return datagram.notices.empty() || (has_range && datagram.notices.size() <= datagram.last - datagram.first + 1);
 }
@@ -91,7 +91,7 @@ std::optional<Datagram> parse(Bytes body)
         return {};
     const auto header = load<WireHeader>(body.data());
     const std::size_t count = be16toh(header.count);
-    if (header.magic != wire_magic || header.version != wire_version || count > Datagram::most_notices ||
+    if (header.magic != wire_magic || header.version != wire_version || count > Datagram::max_notices ||
         body.size() != sizeof header + count * sizeof(WireNotice))
         return {};
 
@@ -132,7 +132,7 @@ std::variant<Datagram, Drop> admit(Bytes bytes, const Key& key, std::uint64_t su
     return std::move(*datagram);
 }
 
-std::vector<std::uint8_t> Party::say(Datagram datagram, Moment now)
+std::vector<std::uint8_t> Party::say(Datagram datagram, Clocks now)
 {
     // After the clock has been set back further than is tolerated, its own time is the only one that is believed.
     const bool was_set_back = last_stamp_ > now.wall + clock_tolerance * 1000;
@@ -142,7 +142,7 @@ std::vector<std::uint8_t> Party::say(Datagram datagram, Moment now)
     return encode(datagram, key_);
 }
 
-std::optional<Datagram> Party::hear(Bytes bytes, Datagram::Kind kind, Moment now)
+std::optional<Datagram> Party::hear(Bytes bytes, Datagram::Kind kind, Clocks now)
 {
     auto admitted = admit(bytes, key_, subnet_, now.wall);
     auto* datagram = std::get_if<Datagram>(&admitted);

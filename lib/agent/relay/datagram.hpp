@@ -17,7 +17,7 @@ using Sequence = std::uint64_t;
 inline constexpr Millis clock_tolerance = 30'000;
 
 // The injected clock. Spans are measured on `steady`; `wall` only stamps datagrams.
-struct Moment {
+struct Clocks {
     Millis steady = 0;
     Stamp wall = 0;
 };
@@ -25,7 +25,7 @@ struct Moment {
 struct Datagram {
     enum class Kind : std::uint8_t { news = 1, request = 2 };
     // So that a datagram fits the smallest MTU of IPv6.
-    static constexpr std::size_t most_notices = 60;
+    static constexpr std::size_t max_notices = 60;
 
     Kind kind = Kind::news;
     std::uint64_t subnet = 0;
@@ -66,8 +66,8 @@ class Party {
 public:
     Party(Key key, Guid self, std::uint64_t subnet) : key_(std::move(key)), self_(self), subnet_(subnet) {}
 
-    std::vector<std::uint8_t> say(Datagram datagram, Moment now);
-    std::optional<Datagram> hear(Bytes bytes, Datagram::Kind kind, Moment now);
+    std::vector<std::uint8_t> say(Datagram datagram, Clocks now);
+    std::optional<Datagram> hear(Bytes bytes, Datagram::Kind kind, Clocks now);
 
     void set_subnet(std::uint64_t subnet) { subnet_ = subnet; }
     void count(Drop reason) { ++dropped_[raw(reason)]; }

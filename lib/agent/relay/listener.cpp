@@ -4,7 +4,7 @@
 
 namespace sacache::relay {
 
-Listener::Listener(Party party, Effects& effects, Millis heartbeat, Millis fallback_jitter, Moment now)
+Listener::Listener(Party party, Effects& effects, Millis heartbeat, Millis fallback_jitter, Clocks now)
     : party_(std::move(party)), effects_(effects), fallback_jitter_(fallback_jitter),
       all_silent_at_(now.steady + beats_of_silence * heartbeat)
 {
@@ -21,10 +21,10 @@ void Listener::Stream::begin(Millis since)
     gap.reset();
 }
 
-std::optional<Guid> Listener::receive(Bytes bytes, Moment now)
+std::optional<Guid> Listener::receive(Bytes bytes, Clocks now)
 {
     const auto news = party_.hear(bytes, Datagram::Kind::news, now);
-    if (!news || (streams_.size() >= most_relays && !streams_.contains(news->sender)))
+    if (!news || (streams_.size() >= max_relays && !streams_.contains(news->sender)))
         return {};
     const auto [place, is_new] = streams_.try_emplace(news->sender);
     Stream& stream = place->second;
@@ -72,7 +72,7 @@ bool Listener::apply(Stream& stream, const Datagram& news)
     return counts_.notices != before;
 }
 
-Millis Listener::advance(Moment now)
+Millis Listener::advance(Clocks now)
 {
     // By then all that it had sent is outdated, and cannot be replayed.
     std::erase_if(streams_, [&](const auto& each) {
@@ -94,7 +94,7 @@ Millis Listener::advance(Moment now)
 }
 
 // A gap shows within one heartbeat of the loss, and is filled or given up well within the next.
-void Listener::mend(Guid relay, Stream& stream, Moment now)
+void Listener::mend(Guid relay, Stream& stream, Clocks now)
 {
     if (stream.gap && stream.next > stream.gap->last) {
         ++counts_.recovered;

@@ -40,17 +40,17 @@ public:
     };
 
     static constexpr int beats_of_silence = 5;
-    static constexpr std::size_t most_relays = 64;
+    static constexpr std::size_t max_relays = 64;
     // Beyond this, a flush is cheaper than a recovery.
     static constexpr Sequence widest_gap = 1'024;
 
     // With nothing cached it waits for a relay, expected every `heartbeat`, before it subscribes.
-    Listener(Party party, Effects& effects, Millis heartbeat, Millis fallback_jitter, Moment now);
+    Listener(Party party, Effects& effects, Millis heartbeat, Millis fallback_jitter, Clocks now);
 
     // Returns the sender if the datagram is its newest, so that its address can be believed.
-    std::optional<Guid> receive(Bytes bytes, Moment now);
+    std::optional<Guid> receive(Bytes bytes, Clocks now);
     // Call after each receive(), and at the time that it returns.
-    Millis advance(Moment now);
+    Millis advance(Clocks now);
 
     Party& party() { return party_; }
     const Party& party() const { return party_; }
@@ -87,7 +87,7 @@ private:
     };
 
     bool apply(Stream& stream, const Datagram& news);
-    void mend(Guid relay, Stream& stream, Moment now);
+    void mend(Guid relay, Stream& stream, Clocks now);
     void choose_source(Millis now);
     void set_relayed(bool relayed);
 

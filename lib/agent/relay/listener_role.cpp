@@ -1,5 +1,5 @@
 // Joins a Listener to the port's cache and to the network.
-#include "agent/core/report.hpp"
+#include "agent/core/log.hpp"
 #include "agent/relay/listener.hpp"
 #include "agent/relay/role.hpp"
 #include "mad/text.hpp"
@@ -49,7 +49,7 @@ private:
     void received(Bytes news, const Address& from)
     {
         if (const auto relay = listener_.receive(news, now())) {
-            if (addresses_.size() > Listener::most_relays)
+            if (addresses_.size() > Listener::max_relays)
                 addresses_.clear();
             addresses_[*relay] = from;
         }
@@ -65,14 +65,14 @@ private:
 
     void flush() override
     {
-        report("{}: notices of the relays may have been missed; flushing", port_.name());
+        log("{}: notices of the relays may have been missed; flushing", port_.name());
         port_.store().flush();
     }
 
     void set_relayed(bool relayed) override
     {
         if (!relayed)
-            report("{}: no relay is heard; subscribing at the SA", port_.name());
+            log("{}: no relay is heard; subscribing at the SA", port_.name());
         subscriptions_.set_relayed(relayed);
     }
 

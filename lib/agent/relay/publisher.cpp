@@ -10,7 +10,7 @@ constexpr Millis batching_time = 2;
 
 } // namespace
 
-void Publisher::begin_epoch(std::uint64_t epoch, Moment now)
+void Publisher::begin_epoch(std::uint64_t epoch, Clocks now)
 {
     if (sent_ < latest_)
         send_range(sent_ + 1, latest_, now);
@@ -20,13 +20,13 @@ void Publisher::begin_epoch(std::uint64_t epoch, Moment now)
     quiet_since_ = due_ = now.steady;
 }
 
-void Publisher::announce_sm_restart(Moment now)
+void Publisher::announce_sm_restart(Clocks now)
 {
     sm_restarted_ = std::max(sm_restarted_ + 1, now.wall);
     begin_epoch(0, now);
 }
 
-void Publisher::publish(const Notice& notice, Moment now)
+void Publisher::publish(const Notice& notice, Clocks now)
 {
     if (epoch_ == 0)
         return;
@@ -36,13 +36,13 @@ void Publisher::publish(const Notice& notice, Moment now)
         history_.pop_front();
     quiet_since_ = now.steady;
     due_ = std::min(due_, now.steady + batching_time);
-    if (latest_ - sent_ == Datagram::most_notices) {
+    if (latest_ - sent_ == Datagram::max_notices) {
         due_ = now.steady;
         advance(now);
     }
 }
 
-void Publisher::receive(Bytes bytes, Moment now)
+void Publisher::receive(Bytes bytes, Clocks now)
 {
     const auto request = party_.hear(bytes, Datagram::Kind::request, now);
     if (!request)
@@ -55,7 +55,7 @@ void Publisher::receive(Bytes bytes, Moment now)
     // One repeat serves all who ask at about the same time.
     const auto is_due = [&](Sequence number) { return now.steady - past(number).repeated_at >= heartbeat_ / 16; };
     Sequence first = request->first;
-    const Sequence last = std::min({request->last, sent_, first + most_repeated - 1});
+    const Sequence last = std::min({request->last, sent_, first + max_repeated - 1});
     while (first <= last && !is_due(first))
         ++first;
     if (first > last)
@@ -66,7 +66,7 @@ void Publisher::receive(Bytes bytes, Moment now)
     send_range(first, last, now);
 }
 
-bool Publisher::is_replay(const Datagram& request, Moment now)
+bool Publisher::is_replay(const Datagram& request, Clocks now)
 {
     if (now.steady - requesters_pruned_at_ >= clock_tolerance) {
         requesters_pruned_at_ = now.steady;
@@ -76,7 +76,7 @@ bool Publisher::is_replay(const Datagram& request, Moment now)
     return std::exchange(newest, std::max(newest, request.stamp)) >= request.stamp;
 }
 
-Millis Publisher::advance(Moment now)
+Millis Publisher::advance(Clocks now)
 {
     if (now.steady >= due_) {
         const Sequence first = std::exchange(sent_, latest_) + 1;
@@ -87,7 +87,7 @@ Millis Publisher::advance(Moment now)
 }
 
 // An empty range makes a heartbeat.
-void Publisher::send_range(Sequence first, Sequence last, Moment now)
+void Publisher::send_range(Sequence first, Sequence last, Clocks now)
 {
     const Millis quiet = sent_ < latest_ ? 0 : std::min<Millis>(now.steady - quiet_since_, UINT32_MAX);
     do {
@@ -97,7 +97,7 @@ void Publisher::send_range(Sequence first, Sequence last, Moment now)
                       .sm_restarted = sm_restarted_,
                       .heartbeat = static_cast<std::uint32_t>(heartbeat_),
                       .quiet = static_cast<std::uint32_t>(quiet)};
-        while (first <= last && news.notices.size() < Datagram::most_notices)
+        while (first <= last && news.notices.size() < Datagram::max_notices)
             news.notices.push_back(past(first++).notice);
         send_(party_.say(std::move(news), now));
     } while (first <= last);

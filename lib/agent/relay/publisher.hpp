@@ -14,7 +14,7 @@ public:
     using Send = std::function<void(Bytes)>;
     static constexpr std::size_t history_size = 4'096;
     // For one request.
-    static constexpr std::size_t most_repeated = 1'024;
+    static constexpr std::size_t max_repeated = 1'024;
 
     Publisher(Party party, Millis heartbeat, Send send)
         : party_(std::move(party)), heartbeat_(heartbeat), send_(std::move(send))
@@ -22,14 +22,14 @@ public:
     }
 
     // From now on every notice reaches publish(). Zero ends the epoch without starting another.
-    void begin_epoch(std::uint64_t epoch, Moment now);
-    void announce_sm_restart(Moment now);
-    void publish(const Notice& notice, Moment now);
+    void begin_epoch(std::uint64_t epoch, Clocks now);
+    void announce_sm_restart(Clocks now);
+    void publish(const Notice& notice, Clocks now);
     // A listener's request.
-    void receive(Bytes bytes, Moment now);
+    void receive(Bytes bytes, Clocks now);
 
     // Call after each of the above, and at the time that it returns.
-    Millis advance(Moment now);
+    Millis advance(Clocks now);
 
     Party& party() { return party_; }
     const Party& party() const { return party_; }
@@ -44,8 +44,8 @@ private:
     };
 
     Past& past(Sequence number) { return history_[history_.size() - 1 - (latest_ - number)]; }
-    bool is_replay(const Datagram& request, Moment now);
-    void send_range(Sequence first, Sequence last, Moment now);
+    bool is_replay(const Datagram& request, Clocks now);
+    void send_range(Sequence first, Sequence last, Clocks now);
 
     Party party_;
     Millis heartbeat_;

@@ -1,7 +1,7 @@
 #include "agent/relay/relaying.hpp"
 
 #include "agent/config/words.hpp"
-#include "agent/core/report.hpp"
+#include "agent/core/log.hpp"
 #include "agent/relay/key_file.hpp"
 
 #include <nlohmann/json.hpp>
@@ -56,7 +56,7 @@ void Relaying::take_role()
 void Relaying::note_problem(const std::string& problem)
 {
     if (std::exchange(problem_, problem) != problem && !problem.empty())
-        report("{}: no relaying: {}", port_.name(), problem);
+        log("{}: no relaying: {}", port_.name(), problem);
 }
 
 void Relaying::noticed(const Notice& notice)

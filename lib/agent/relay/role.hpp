@@ -21,7 +21,7 @@ protected:
 
     virtual void advance() = 0;
 
-    Moment now() const
+    Clocks now() const
     {
         timespec wall;
         clock_gettime(CLOCK_REALTIME, &wall);

@@ -2,7 +2,7 @@
 
 #include "agent/config/whole_file.hpp"
 #include "agent/config/words.hpp"
-#include "agent/core/report.hpp"
+#include "agent/core/log.hpp"
 #include "base/trust.hpp"
 
 #include <mutex>
@@ -10,7 +10,7 @@
 namespace sacache {
 namespace {
 
-constexpr std::size_t largest_snapshot = 1 << 30;
+constexpr std::size_t max_snapshot = 1 << 30;
 
 // The ports share the file.
 std::mutex snapshot_mutex;
@@ -27,7 +27,7 @@ void set_aside(const std::string& path, const char* fault)
         aside = fmt::format("{}.damaged-{}", path, number);
     if (std::rename(path.c_str(), aside.c_str()) != 0)
         fail_on_snapshot("set aside the unusable", path);
-    report("the snapshot {} {}; it is set aside as {}", printable(path), fault, printable(aside));
+    log("the snapshot {} {}; it is set aside as {}", printable(path), fault, printable(aside));
 }
 
 SnapshotSections read_sections(const std::string& path)
@@ -42,7 +42,7 @@ SnapshotSections read_sections(const std::string& path)
         throw std::runtime_error(printable(path) + " is not a plain file (`snapshot` in the config must name one)");
     if (!is_trusted_file(file))
         throw BadSnapshot("can have been written by somebody other than root and the agent's owner");
-    return decode_snapshot(read_whole_file(path, largest_snapshot));
+    return decode_snapshot(read_whole_file(path, max_snapshot));
 }
 
 bool write_durably(int file, std::string_view bytes)
@@ -86,7 +86,7 @@ try {
     }
     return {};
 } catch (const std::exception& error) {
-    report("the snapshot is not loaded: {}", error.what());
+    log("the snapshot is not loaded: {}", error.what());
     return {};
 }
 
@@ -102,7 +102,7 @@ try {
     sections[snapshot.port.guid] = encode_section(snapshot);
     replace_file(path, encode_snapshot(sections));
 } catch (const std::exception& error) {
-    report("the snapshot is not saved: {}", error.what());
+    log("the snapshot is not saved: {}", error.what());
 }
 
 } // namespace sacache

@@ -9,7 +9,7 @@ namespace {
 constexpr std::string_view snapshot_magic = "SACSNAP\n";
 constexpr std::uint32_t snapshot_version = 1;
 // So that sums of times cannot overflow.
-constexpr Millis longest_time = Millis{1} << 48;
+constexpr Millis max_time = Millis{1} << 48;
 
 std::uint32_t crc_of(std::string_view bytes)
 {
@@ -32,7 +32,7 @@ public:
     {
         bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
     }
-    void time(Millis value) { number(std::clamp<Millis>(value, 0, longest_time)); }
+    void time(Millis value) { number(std::clamp<Millis>(value, 0, max_time)); }
     void age(Millis asked_at) { time(-asked_at); }
     template <class T, class Each>
     void list(const std::vector<T>& items, Each each)
@@ -79,7 +79,7 @@ public:
     void time(Millis& value)
     {
         number(value);
-        if (value < 0 || value > longest_time)
+        if (value < 0 || value > max_time)
             throw BadSnapshot("has a time that cannot be");
     }
     void age(Millis& asked_at)

@@ -2,7 +2,7 @@
 // still read them.
 #pragma once
 
-#include "agent/snapshot/moment.hpp"
+#include "agent/snapshot/boot_timestamp.hpp"
 #include "table/writer/replica_writer.hpp"
 
 #include <map>
@@ -19,7 +19,7 @@ struct SavedAnswer {
 
 // What was cached for one port. Each path's `asked_at` counts from `saved_at`, and so is never positive.
 struct PortSnapshot {
-    Moment saved_at;
+    BootTimestamp saved_at;
     // Its addresses and P_Keys alone.
     PortState port;
     std::vector<ReplicaContents> replicas;

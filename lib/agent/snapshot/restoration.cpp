@@ -1,13 +1,13 @@
 #include "agent/snapshot/restoration.hpp"
 
-#include "agent/core/report.hpp"
+#include "agent/core/log.hpp"
 #include "base/random.hpp"
 
 namespace sacache {
 namespace {
 
 // The audit keeps no more than that.
-constexpr std::size_t most_restored_classes = 32;
+constexpr std::size_t max_restored_classes = 32;
 // A replica keeps its times in whole seconds, rounded down.
 constexpr Millis replica_time_step = 1'000;
 
@@ -18,7 +18,7 @@ Restoration::Restoration(ServedPort& port, Auditor& auditor, Replicator& replica
       queries_(port, 0)
 {
     // Each clock is read in whole milliseconds.
-    if (const auto downtime = Moment::now().since(snapshot.saved_at))
+    if (const auto downtime = BootTimestamp::now().since(snapshot.saved_at))
         saved_at_ = begun_at_ - *downtime - 2;
     else
         doubt_ = "the clock cannot tell its age";
@@ -26,7 +26,7 @@ Restoration::Restoration(ServedPort& port, Auditor& auditor, Replicator& replica
         doubt_ = "this port's addresses have changed";
 
     for (SavedClass& saved : SavedClass::all_in(std::move(snapshot)))
-        if (classes_.size() < most_restored_classes && !saved.targets(0).empty())
+        if (classes_.size() < max_restored_classes && !saved.targets(0).empty())
             classes_.push_back(std::move(saved));
     if (classes_.empty())
         has_ended_ = true;
@@ -79,7 +79,7 @@ bool Restoration::may_load(const SavedClass& saved) const
 {
     const Store& store = port_.store();
     const PathClass& path_class = saved.replica.path_class;
-    const Millis oldest = coarse_now() - store.policy().longest_age() - saved_at_;
+    const Millis oldest = coarse_now() - store.policy().max_served_age() - saved_at_;
     const auto is_good = [&](const ReplicaPath& path) {
         return path.asked_at > oldest && evidence_->confirms_address(path);
     };
@@ -125,10 +125,10 @@ void Restoration::load_class()
 void Restoration::end()
 {
     has_ended_ = true;
-    report("{}: {}; paths loaded from it: {}, fetched anew: {}", port_.name(),
-           doubt_ ? fmt::format("the snapshot is only a list of what to warm, since {}", doubt_)
-                  : "the SA has confirmed the snapshot",
-           loaded_, fetched_);
+    log("{}: {}; paths loaded from it: {}, fetched anew: {}", port_.name(),
+        doubt_ ? fmt::format("the snapshot is only a list of what to warm, since {}", doubt_)
+               : "the SA has confirmed the snapshot",
+        loaded_, fetched_);
 }
 
 } // namespace sacache

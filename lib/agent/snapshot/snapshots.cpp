@@ -6,14 +6,14 @@ namespace sacache {
 namespace {
 
 constexpr Millis save_interval = 5 * 60'000;
-constexpr Millis longest_restore_delay = 60'000;
+constexpr Millis max_restore_delay = 60'000;
 constexpr Millis port_check_interval = 1'000;
 
 // Paths alone: a group's record is asked for again when it is joined.
 PortSnapshot capture(ServedPort& port)
 {
     Store& store = port.store();
-    PortSnapshot snapshot{Moment::now(), port.state()};
+    PortSnapshot snapshot{BootTimestamp::now(), port.state()};
     const Millis now = precise_now() + 1;
     for (const ReplicaWriter& replica : store.replicas()) {
         if (!replica.is_intact())
@@ -43,7 +43,7 @@ Snapshots::Snapshots(ServedPort& port, Auditor& auditor, Replicator& replicator)
     auto peers = std::ssize(loaded_->answers);
     for (const ReplicaContents& replica : loaded_->replicas)
         peers = std::max(peers, std::ssize(replica.paths));
-    turn_.start_in(port.loop().jitter(0, std::min<Millis>(peers, longest_restore_delay)));
+    turn_.start_in(port.loop().jitter(0, std::min<Millis>(peers, max_restore_delay)));
 }
 
 void Snapshots::restore()

@@ -9,12 +9,12 @@
 namespace sacache {
 namespace {
 
-constexpr std::size_t most_digits = 18;
+constexpr std::size_t max_digits = 18;
 
 std::string quoted_pattern(std::string_view written)
 {
-    constexpr std::size_t longest_shown = 80;
-    return '"' + printable(written.substr(0, longest_shown)) + (written.size() > longest_shown ? "...\"" : "\"");
+    constexpr std::size_t max_shown = 80;
+    return '"' + printable(written.substr(0, max_shown)) + (written.size() > max_shown ? "...\"" : "\"");
 }
 
 BadDestinations bad_hostlist(std::string_view written, std::string_view cause)
@@ -32,7 +32,7 @@ std::optional<std::uint64_t> parse_digits(std::string_view text)
 {
     std::uint64_t value = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    const bool is_whole = error == std::errc() && end == text.data() + text.size() && text.size() <= most_digits;
+    const bool is_whole = error == std::errc() && end == text.data() + text.size() && text.size() <= max_digits;
     return is_whole ? std::optional(value) : std::nullopt;
 }
 
@@ -69,16 +69,16 @@ void Hostlist::add_pattern(std::string_view written)
 
         auto ranges = parse_ranges(rest.substr(open + 1, close - open - 1), written);
         count *= ranges.back().end;
-        if (count > most_names)
+        if (count > max_names)
             throw too_many_names(written);
         number_length += std::ranges::max(ranges, {}, &Range::longest).longest;
         pattern.brackets.push_back({pattern.text.size(), std::move(ranges)});
         rest.remove_prefix(close + 1);
     }
-    if (pattern.text.size() + number_length > longest_name)
-        throw bad_hostlist(written, fmt::format("a name has at most {} characters", longest_name));
+    if (pattern.text.size() + number_length > max_name)
+        throw bad_hostlist(written, fmt::format("a name has at most {} characters", max_name));
     pattern.end = size() + count;
-    if (pattern.end > most_names)
+    if (pattern.end > max_names)
         throw too_many_names(written);
     patterns_.push_back(std::move(pattern));
 }
@@ -99,7 +99,7 @@ std::vector<Hostlist::Range> Hostlist::parse_ranges(std::string_view inside, std
         if (*last < *first)
             throw bad_hostlist(written, fmt::format("the range {}-{} runs backwards", *first, *last));
         count += *last - *first + 1;
-        if (count > most_names)
+        if (count > max_names)
             throw too_many_names(written);
         ranges.push_back({*first, first_text.size(), std::max(first_text.size(), std::to_string(*last).size()), count});
     }

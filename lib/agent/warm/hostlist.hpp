@@ -17,8 +17,8 @@ struct BadDestinations : std::runtime_error {
 // Names in Slurm's short form, such as "login1,rack[0-63]_blade[00-41,50]". They are made one by one, on demand.
 class Hostlist {
 public:
-    static constexpr std::size_t most_names = 1'000'000;
-    static constexpr std::size_t longest_name = 255;
+    static constexpr std::size_t max_names = 1'000'000;
+    static constexpr std::size_t max_name = 255;
 
     // Commas and line ends part the names. Throws BadDestinations, and then adds nothing of the faulty name.
     void add(std::string_view text);

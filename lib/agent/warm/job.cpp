@@ -23,10 +23,10 @@ PathClass class_to_warm(const WarmRequest& request, const PortState& port)
 
 } // namespace
 
-WarmJob::WarmJob(const WarmTools& tools, const WarmRequest& request, Hostlist destinations, const Connection& asker,
+WarmJob::WarmJob(const WarmTools& tools, const WarmRequest& request, Hostlist destinations, const Connection& waiter,
                  Done done)
-    : tools_(tools), request_(request), destinations_(std::move(destinations)), lane_(asker.id()),
-      is_privileged_(asker.peer().is_privileged()), done_(std::move(done)),
+    : tools_(tools), request_(request), destinations_(std::move(destinations)), lane_(waiter.id()),
+      is_privileged_(waiter.peer().is_privileged()), done_(std::move(done)),
       stagger_(tools.port.loop(), [this] { begin(); }), next_step_(tools.port.loop(), [this] { find_targets(); }),
       deadline_(tools.port.loop(), [this] { end(ETIMEDOUT, "the time ran out before the nodes' names were known"); })
 {
@@ -103,7 +103,7 @@ void WarmJob::fetched(const PathFetch::Result& paths)
 void WarmJob::end(int error, const std::string& cause)
 {
     WarmOutcome outcome = std::move(outcome_);
-    if (outcome.result.failed > WarmOutcome::most_problems)
+    if (outcome.result.failed > WarmOutcome::max_problems)
         outcome.problems.push_back(fmt::format("{} destinations in all stay cold", outcome.result.failed));
     if (error != 0)
         outcome.problems.push_back(cause);

@@ -19,7 +19,7 @@ public:
     using Done = std::function<void(const WarmOutcome&)>;
 
     // No destinations stand for the whole fabric. `done` is called once from the event loop, and may destroy the job.
-    WarmJob(const WarmTools& tools, const WarmRequest& request, Hostlist destinations, const Connection& asker,
+    WarmJob(const WarmTools& tools, const WarmRequest& request, Hostlist destinations, const Connection& waiter,
             Done done);
 
     bool is_fetching() const { return fetch_ != nullptr; }

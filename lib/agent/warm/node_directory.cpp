@@ -1,7 +1,7 @@
 #include "agent/warm/node_directory.hpp"
 
 #include "agent/config/whole_file.hpp"
-#include "agent/core/report.hpp"
+#include "agent/core/log.hpp"
 #include "mad/text.hpp"
 
 #include <nlohmann/json.hpp>
@@ -10,7 +10,7 @@ namespace sacache {
 namespace {
 
 constexpr Millis node_table_timeout = 4'000;
-constexpr std::size_t largest_name_map = 64 << 20;
+constexpr std::size_t max_name_map = 64 << 20;
 
 } // namespace
 
@@ -36,12 +36,12 @@ bool NodeDirectory::control(Connection& connection, std::uint64_t id, const nloh
     if (!asking_connections_.insert(connection.id()).second)
         throw std::runtime_error("this connection has asked for the names already");
     get(lifetime, [this, weak = connection.weak_from_this(), id](const auto& index, const std::string& error) {
-        const auto asker = weak.lock();
-        if (!asker)
+        const auto waiter = weak.lock();
+        if (!waiter)
             return;
         if (!index)
-            return asker->send_json(id, {{"error", error}});
-        asker->send(MessageType::control, id, names_reply(index));
+            return waiter->send_json(id, {{"error", error}});
+        waiter->send(MessageType::control, id, names_reply(index));
     });
     return true;
 }
@@ -128,9 +128,9 @@ NodeNameMap NodeDirectory::read_map() const
 {
     const std::string& path = port_.config().node_name_map;
     try {
-        return path.empty() ? NodeNameMap() : parse_node_name_map(read_whole_file(path, largest_name_map), path);
+        return path.empty() ? NodeNameMap() : parse_node_name_map(read_whole_file(path, max_name_map), path);
     } catch (const std::runtime_error& error) {
-        report("{}; nodes go by their own descriptions", error.what());
+        log("{}; nodes go by their own descriptions", error.what());
         return {};
     }
 }

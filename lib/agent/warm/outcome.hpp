@@ -9,7 +9,7 @@ namespace sacache {
 
 // How a warm-up went.
 struct WarmOutcome {
-    static constexpr std::size_t most_problems = 100;
+    static constexpr std::size_t max_problems = 100;
 
     WarmResult result;
     // Sentences that are safe to print. Only the first of the failed destinations have one.
@@ -18,7 +18,7 @@ struct WarmOutcome {
     void leave_cold(std::string problem)
     {
         ++result.failed;
-        if (problems.size() < most_problems)
+        if (problems.size() < max_problems)
             problems.push_back(std::move(problem));
     }
 };

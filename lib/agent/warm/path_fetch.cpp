@@ -5,7 +5,7 @@
 namespace sacache {
 namespace {
 
-constexpr unsigned most_attempts = 3;
+constexpr unsigned max_attempts = 3;
 
 // Whether the response has a path to that GID. A zero one stands for any.
 bool leads_to(MadView response, const Gid& gid)
@@ -187,7 +187,7 @@ Replicator::Result PathFetch::install()
 
 bool PathFetch::retry_if_flushed()
 {
-    if (attempts_ == most_attempts || !port_.store().invalidations().all_invalidated_since(epoch_))
+    if (attempts_ == max_attempts || !port_.store().invalidations().all_invalidated_since(epoch_))
         return false;
     collector_.reset();
     next_.start_in(0);

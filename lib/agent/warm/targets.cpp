@@ -65,7 +65,7 @@ void TargetFinder::add(const Gid& gid, Lid lid)
 {
     if (seen_.contains({gid, lid}))
         return;
-    if (targets_.size() == most_targets)
+    if (targets_.size() == max_targets)
         return outcome_.leave_cold(
             fmt::format("{} comes after more destinations than a subnet can have", printable(destinations_[next_])));
     seen_.emplace(gid, lid);

@@ -22,7 +22,7 @@ struct Target {
 class TargetFinder {
 public:
     // More than a subnet has LIDs.
-    static constexpr std::size_t most_targets = 1 << 16;
+    static constexpr std::size_t max_targets = 1 << 16;
 
     // Both must outlive it. `nodes` may be null, which makes every name unknown.
     TargetFinder(const Hostlist& destinations, const PortState& port, std::shared_ptr<const NodeIndex> nodes);

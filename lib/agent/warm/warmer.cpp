@@ -7,12 +7,12 @@ namespace sacache {
 namespace {
 
 constexpr Millis progress_interval = 100;
-constexpr Millis longest_silence = 800;
+constexpr Millis max_silence = 800;
 
 bool is_sound(const WarmRequest& request)
 {
     return (request.flags & ~(WarmRequest::with_pkey | WarmRequest::with_service_id)) == 0 && request.timeout > 0 &&
-           request.stagger >= 0 && std::max(request.timeout, request.stagger) <= WarmRequest::longest_wait;
+           request.stagger >= 0 && std::max(request.timeout, request.stagger) <= WarmRequest::max_wait;
 }
 
 } // namespace
@@ -53,7 +53,7 @@ bool Warmer::control(Connection& connection, std::uint64_t id, const nlohmann::j
 void Warmer::stopping()
 {
     for (const Running& running : std::exchange(jobs_, {}))
-        running.asker.turn_down(EIO, "the agent has stopped serving the port");
+        running.waiter.turn_down(EIO, "the agent has stopped serving the port");
 }
 
 bool Warmer::wants_notices(Topic topic) const
@@ -62,31 +62,31 @@ bool Warmer::wants_notices(Topic topic) const
            std::ranges::any_of(jobs_, [](const Running& each) { return each.job->is_fetching(); });
 }
 
-void Warmer::start(const Asker& asker, const WarmRequest& request, std::string_view destinations)
+void Warmer::start(const Waiter& waiter, const WarmRequest& request, std::string_view destinations)
 {
-    const auto connection = asker.connection.lock();
+    const auto connection = waiter.connection.lock();
     const uid_t user = connection->peer().user;
     if (!is_sound(request))
-        return asker.turn_down(EINVAL, "the request has an unknown flag, no timeout, or a wait of more than an hour");
-    jobs_.remove_if([](const Running& running) { return running.asker.connection.expired(); });
+        return waiter.turn_down(EINVAL, "the request has an unknown flag, no timeout, or a wait of more than an hour");
+    jobs_.remove_if([](const Running& running) { return running.waiter.connection.expired(); });
     if (!connection->peer().is_privileged() && !has_room_for(user, destinations.size()))
-        return asker.turn_down(EBUSY,
-                               fmt::format("user {} may run {} warm-ups at a time, with {} MiB of destinations in all",
-                                           user, most_jobs_for_user, most_text_for_user >> 20));
+        return waiter.turn_down(EBUSY,
+                                fmt::format("user {} may run {} warm-ups at a time, with {} MiB of destinations in all",
+                                            user, max_jobs_for_user, max_text_for_user >> 20));
 
     Hostlist hostlist;
     try {
         hostlist.add(destinations);
     } catch (const BadDestinations& error) {
-        return asker.turn_down(error.code, error.what());
+        return waiter.turn_down(error.code, error.what());
     }
     if (hostlist.size() == 0 && !destinations.empty())
-        return asker.turn_down(EINVAL, "the list of destinations is blank");
+        return waiter.turn_down(EINVAL, "the list of destinations is blank");
 
-    const auto running = jobs_.insert(jobs_.end(), {asker, user, destinations.size()});
+    const auto running = jobs_.insert(jobs_.end(), {waiter, user, destinations.size()});
     running->job = std::make_shared<WarmJob>(tools_, request, std::move(hostlist), *connection,
                                              [this, running](const WarmOutcome& outcome) {
-                                                 running->asker.tell(outcome);
+                                                 running->waiter.tell(outcome);
                                                  jobs_.erase(running);
                                              });
     if (!progress_.is_running())
@@ -101,33 +101,33 @@ bool Warmer::has_room_for(uid_t user, std::size_t text_size) const
             ++jobs;
             text_size += running.text_size;
         }
-    return jobs < most_jobs_for_user && text_size <= most_text_for_user;
+    return jobs < max_jobs_for_user && text_size <= max_text_for_user;
 }
 
 void Warmer::tell_progress()
 {
-    jobs_.remove_if([](const Running& running) { return running.asker.connection.expired(); });
+    jobs_.remove_if([](const Running& running) { return running.waiter.connection.expired(); });
     const Millis now = tools_.port.loop().now();
     for (Running& running : jobs_) {
         const WarmProgress progress = running.job->progress();
-        if (progress.done == running.told.done && now - running.told_at < longest_silence)
+        if (progress.done == running.told.done && now - running.told_at < max_silence)
             continue;
         running.told = progress;
         running.told_at = now;
-        running.asker.tell(progress);
+        running.waiter.tell(progress);
     }
     if (!jobs_.empty())
         progress_.start_in(progress_interval);
 }
 
-void Warmer::Asker::tell(WarmProgress progress) const
+void Warmer::Waiter::tell(WarmProgress progress) const
 {
     if (const auto to = connection.lock())
         speaks_json ? to->send_json(message_id, {{"done", progress.done}, {"total", progress.total}})
                     : to->send(MessageType::warm_progress, message_id, bytes_of(progress));
 }
 
-void Warmer::Asker::tell(const WarmOutcome& outcome) const
+void Warmer::Waiter::tell(const WarmOutcome& outcome) const
 {
     const auto to = connection.lock();
     if (!to)

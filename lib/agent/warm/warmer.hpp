@@ -7,8 +7,8 @@ namespace sacache {
 // Runs the warm-ups that clients ask for, by MessageType::warm or by the command "warm", and tells them how it goes.
 class Warmer final : public Service {
 public:
-    static constexpr std::size_t most_jobs_for_user = 16;
-    static constexpr std::size_t most_text_for_user = 2 << 20;
+    static constexpr std::size_t max_jobs_for_user = 16;
+    static constexpr std::size_t max_text_for_user = 2 << 20;
 
     Warmer(ServedPort& port, Auditor& auditor, Replicator& replicator, NodeDirectory& directory);
     // NOLINTNEXTLINE(bugprone-exception-escape): the JSON library's throw is for a value that cannot be made here.
@@ -22,7 +22,7 @@ public:
     bool wants_notices(Topic topic) const override;
 
 private:
-    struct Asker {
+    struct Waiter {
         std::weak_ptr<Connection> connection;
         std::uint64_t message_id = 0;
         bool speaks_json = false;
@@ -32,7 +32,7 @@ private:
         void turn_down(int error, const std::string& cause) const { tell({{.error = error}, {cause}}); }
     };
     struct Running {
-        Asker asker;
+        Waiter waiter;
         uid_t user = 0;
         std::size_t text_size = 0;
         std::shared_ptr<WarmJob> job;
@@ -40,7 +40,7 @@ private:
         Millis told_at = 0;
     };
 
-    void start(const Asker& asker, const WarmRequest& request, std::string_view destinations);
+    void start(const Waiter& waiter, const WarmRequest& request, std::string_view destinations);
     bool has_room_for(uid_t user, std::size_t text_size) const;
     void tell_progress();
 

@@ -1,14 +1,14 @@
 #include "switch/plugins/external_plugin.hpp"
 
-#include "base/guest.hpp"
-#include "base/log.hpp"
+#include "base/thread_guards.hpp"
+#include "base/trace.hpp"
 
 #include <new>
 
 namespace sacache {
 namespace {
 
-constexpr std::size_t longest_injected = std::size_t{1} << 30;
+constexpr std::size_t max_injected = std::size_t{1} << 30;
 
 } // namespace
 
@@ -45,7 +45,7 @@ ExternalPlugin* ExternalPlugin::attach_to(Port& port, const PortState& state, co
 
 Plugin::Verdict ExternalPlugin::offer(Port& /*port*/, const Outgoing& outgoing)
 {
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     const sacache_mad mad{&outgoing.header, outgoing.mad.bytes().data(), outgoing.mad.bytes().size()};
     return definition_.send && definition_.send(state_, &mad) == SACACHE_TAKEN ? Verdict::taken : Verdict::pass;
 }
@@ -86,12 +86,12 @@ void ExternalPlugin::after_fork_in_child()
 template <class Act>
 int ExternalPlugin::with_port(sacache_switch* self, const sacache_mad* mad, Act act)
 {
-    if (!self || !mad || !mad->header || !mad->data || mad->length < mad_header_size || mad->length > longest_injected)
+    if (!self || !mad || !mad->header || !mad->data || mad->length < mad_header_size || mad->length > max_injected)
         return -EINVAL;
     Port& port = static_cast<Handle*>(self)->plugin->port_;
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     // Inside a callback this thread has the lock already.
-    const Held held(port.lock());
+    const LockGuard held(port.lock());
     if (port.id() < 0)
         return -ENODEV;
     if (!port.is_registered(mad->header->agent_id))
@@ -101,7 +101,7 @@ int ExternalPlugin::with_port(sacache_switch* self, const sacache_mad* mad, Act 
 
 int ExternalPlugin::respond(sacache_switch* self, const sacache_mad* request, const void* response, std::size_t length)
 {
-    if (!response || length < mad_header_size || length > longest_injected)
+    if (!response || length < mad_header_size || length > max_injected)
         return -EINVAL;
     return with_port(self, request, [&](Port& port, const Outgoing& asked) {
         const Arrival arrival{asked.header.addr.sl, asked.header.addr.path_bits};
@@ -121,13 +121,13 @@ int ExternalPlugin::inject(sacache_switch* self, const sacache_mad* mad)
 {
     return with_port(self, mad, [](Port& port, const Outgoing& given) {
         const Bytes bytes = given.mad.bytes();
-        Parcel* parcel = port.inbox().reserve(bytes.size());
-        if (!parcel)
+        MadBuffer* buffer = port.queue().reserve(bytes.size());
+        if (!buffer)
             return -ENOMEM;
-        parcel->header = given.header;
-        parcel->header.length = sizeof parcel->header + bytes.size();
-        std::memcpy(parcel->mad(), bytes.data(), bytes.size());
-        port.deliver(*parcel);
+        buffer->header = given.header;
+        buffer->header.length = sizeof buffer->header + bytes.size();
+        std::memcpy(buffer->mad(), bytes.data(), bytes.size());
+        port.deliver(*buffer);
         return 0;
     });
 }

@@ -1,7 +1,7 @@
 #include "switch/plugins/loader.hpp"
 
-#include "base/guest.hpp"
-#include "base/log.hpp"
+#include "base/thread_guards.hpp"
+#include "base/trace.hpp"
 #include "base/trust.hpp"
 #include "client/installation.hpp"
 #include "switch/plugins/external_plugin.hpp"
@@ -113,7 +113,7 @@ private:
 
 void attach_external_plugins(Port& port)
 {
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
     // The program has not been told the port's id yet, so nothing changes these.
     const PortState& state = port.client().port();
     const RunDirectory& directory = port.client().directory();
@@ -127,7 +127,7 @@ void attach_external_plugins(Port& port)
 
     for (std::size_t i = loaded.all().size(); i-- > 0;)
         if (Plugin* plugin = ExternalPlugin::attach_to(port, state, *loaded.all()[i])) {
-            const Held held(port.lock());
+            const LockGuard held(port.lock());
             port.attach_first(*plugin);
         }
 }

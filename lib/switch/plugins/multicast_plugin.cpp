@@ -6,7 +6,7 @@ namespace sacache {
 namespace {
 
 // For a program that never reads its responses.
-constexpr std::size_t most_followed_on_wire = 4'096;
+constexpr std::size_t max_followed_on_wire = 4'096;
 
 } // namespace
 
@@ -93,7 +93,7 @@ Plugin::Verdict MulticastPlugin::bypass(Port& port, const Outgoing& outgoing, Me
 
 void MulticastPlugin::follow(const Outgoing& outgoing, const MembershipChange& change)
 {
-    if (on_wire_.size() >= most_followed_on_wire)
+    if (on_wire_.size() >= max_followed_on_wire)
         on_wire_.pop_front_and_dispose([](OnWire* sent) { delete sent; });
     if (auto* sent = new (std::nothrow) OnWire{{}, outgoing.header.agent_id, outgoing.mad.tid(), change})
         on_wire_.push_back(*sent);

@@ -14,11 +14,11 @@ namespace {
 [[gnu::always_inline]] inline bool respond_from_cache(Port& port, const Outgoing& query, const Answer& answer)
 {
     const Framing& framing = answer.framing;
-    Parcel* response = port.inbox().reserve(framing.length);
+    MadBuffer* response = port.queue().reserve(framing.length);
     if (!response) [[unlikely]]
         return false;
     if (!port.client().cache()->copy_records(answer, response->mad() + sa_header_size)) [[unlikely]] {
-        port.inbox().recycle(*response);
+        port.queue().recycle(*response);
         return false;
     }
     response->filled = sa_header_size + framing.records_size;

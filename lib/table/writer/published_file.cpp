@@ -12,8 +12,8 @@ namespace {
 
 } // namespace
 
-PublishedFile::PublishedFile(const Shelf& shelf, const FileName& name, std::size_t size)
-    : directory_(shelf.directory), name_(name.text), draft_name_(name_ + ".new"), size_(size)
+PublishedFile::PublishedFile(const FileAccess& file_access, const FileName& name, std::size_t size)
+    : directory_(file_access.directory), name_(name.text), draft_name_(name_ + ".new"), size_(size)
 {
     unlinkat(directory_, draft_name_.c_str(), 0);
     fd_.reset(openat(directory_, draft_name_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
@@ -24,8 +24,8 @@ PublishedFile::PublishedFile(const Shelf& shelf, const FileName& name, std::size
         fail_on_file(cause, "make room for", name_);
     }
     // An agent that is not root may be unable to give the file to the group. Its own group gets nothing instead.
-    const bool given = fchown(fd_.get(), -1, shelf.group) == 0;
-    fchmod(fd_.get(), S_IWUSR | (given ? shelf.mode : shelf.mode & ~S_IRWXG));
+    const bool given = fchown(fd_.get(), -1, file_access.group) == 0;
+    fchmod(fd_.get(), S_IWUSR | (given ? file_access.mode : file_access.mode & ~S_IRWXG));
 }
 
 PublishedFile::~PublishedFile()

@@ -9,19 +9,19 @@
 namespace sacache {
 
 // Where a port's files go, and who besides their owner may read them.
-struct Shelf {
+struct FileAccess {
     int directory = -1;
     gid_t group = static_cast<gid_t>(-1);
     mode_t mode = 0400;
 
-    bool operator==(const Shelf&) const = default;
+    bool operator==(const FileAccess&) const = default;
 };
 
 // A file that readers will map. It gets its name only when it is complete, and its size never changes, since a
 // mapping of a short or full file ends in SIGBUS. Failures throw std::system_error.
 class PublishedFile {
 public:
-    PublishedFile(const Shelf& shelf, const FileName& name, std::size_t size);
+    PublishedFile(const FileAccess& file_access, const FileName& name, std::size_t size);
     PublishedFile(const PublishedFile&) = delete;
     PublishedFile& operator=(const PublishedFile&) = delete;
     ~PublishedFile();

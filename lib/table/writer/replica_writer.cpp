@@ -7,7 +7,7 @@
 namespace sacache {
 namespace {
 
-constexpr Millis longest_spread = Millis{UINT16_MAX} * 1000;
+constexpr Millis max_spread = Millis{UINT16_MAX} * 1000;
 
 RecordWords common_words(const RecordWords& record)
 {
@@ -24,7 +24,7 @@ ReplicaHeader header_for(const ReplicaContents& contents)
                          .answers_slid = contents.answers_slid};
     if (!contents.paths.empty()) {
         const auto [oldest, newest] = std::ranges::minmax(contents.paths, {}, &ReplicaPath::asked_at);
-        header.start = std::max(oldest.asked_at, newest.asked_at - longest_spread);
+        header.start = std::max(oldest.asked_at, newest.asked_at - max_spread);
         header.common = common_words(contents.paths.back().record);
     }
     header.checksum = header.expected_checksum();
@@ -46,14 +46,14 @@ std::optional<ReplicaEntry> entry_for(const ReplicaPath& path, const ReplicaHead
 
 } // namespace
 
-ReplicaWriter::ReplicaWriter(const Shelf& shelf, Guid port, const ReplicaContents& contents)
-    : ReplicaWriter(shelf, port, contents, header_for(contents))
+ReplicaWriter::ReplicaWriter(const FileAccess& file_access, Guid port, const ReplicaContents& contents)
+    : ReplicaWriter(file_access, port, contents, header_for(contents))
 {
 }
 
-ReplicaWriter::ReplicaWriter(const Shelf& shelf, Guid port, const ReplicaContents& contents,
+ReplicaWriter::ReplicaWriter(const FileAccess& file_access, Guid port, const ReplicaContents& contents,
                              const ReplicaHeader& header)
-    : file_(shelf, replica_name(port, header.id), header.file_size()), oldest_(header.start)
+    : file_(file_access, replica_name(port, header.id), header.file_size()), oldest_(header.start)
 {
     Mapping mapping = file_.map();
     *mapping.at<ReplicaHeader>() = header;

@@ -31,7 +31,7 @@ struct ReplicaContents {
 class ReplicaWriter {
 public:
     // Leaves out paths that do not fit the layout. Throws std::system_error.
-    ReplicaWriter(const Shelf& shelf, Guid port, const ReplicaContents& contents);
+    ReplicaWriter(const FileAccess& file_access, Guid port, const ReplicaContents& contents);
     ReplicaWriter(const ReplicaWriter&) = delete;
     ReplicaWriter& operator=(const ReplicaWriter&) = delete;
     ~ReplicaWriter();
@@ -50,7 +50,8 @@ public:
     void keep_file() { keep_file_ = true; }
 
 private:
-    ReplicaWriter(const Shelf& shelf, Guid port, const ReplicaContents& contents, const ReplicaHeader& header);
+    ReplicaWriter(const FileAccess& file_access, Guid port, const ReplicaContents& contents,
+                  const ReplicaHeader& header);
 
     PublishedFile file_;
     Replica replica_;

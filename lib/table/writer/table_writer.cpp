@@ -5,15 +5,15 @@
 namespace sacache {
 namespace {
 
-constexpr std::uint32_t fewest_homes = 1'024;
+constexpr std::uint32_t min_homes = 1'024;
 // An index that may still grow is kept this sparse, so that most lookups probe once.
 constexpr std::uint32_t homes_for_entry = 4;
 
 Geometry geometry_for(std::uint32_t capacity)
 {
-    constexpr std::uint32_t smallest_ring = 1 << 18;
+    constexpr std::uint32_t min_ring = 1 << 18;
     capacity = std::clamp<std::uint32_t>(capacity, 1, max_capacity);
-    return {.seed = random_word(), .capacity = capacity, .ring_size = std::max(smallest_ring, capacity * 64)};
+    return {.seed = random_word(), .capacity = capacity, .ring_size = std::max(min_ring, capacity * 64)};
 }
 
 // Clients may still have a dead agent's table mapped, and would go on trusting it for some seconds.
@@ -28,16 +28,16 @@ void retire_predecessor(int directory, const FileName& name)
 
 } // namespace
 
-TableWriter::TableWriter(const Shelf& shelf, std::uint32_t capacity, const Settings& settings)
+TableWriter::TableWriter(const FileAccess& file_access, std::uint32_t capacity, const Settings& settings)
     : geometry_(geometry_for(capacity)), settings_(settings),
-      file_(shelf, table_file.name(settings.port.guid), geometry_.file_size()), mapping_(file_.map()),
+      file_(file_access, table_file.name(settings.port.guid), geometry_.file_size()), mapping_(file_.map()),
       header_(*mapping_.at<TableHeader>()), index_(geometry_.index_cells())
 {
     header_.geometry = geometry_;
-    resize_index(fewest_homes);
+    resize_index(min_homes);
     set_audit_due(forever);
     beat(coarse_now());
-    retire_predecessor(shelf.directory, table_file.name(settings.port.guid));
+    retire_predecessor(file_access.directory, table_file.name(settings.port.guid));
     file_.publish();
 }
 
@@ -49,12 +49,12 @@ TableWriter::~TableWriter()
 
 void TableWriter::beat(Millis now)
 {
-    poke(header_.heartbeat, now);
+    store_relaxed(header_.heartbeat, now);
 }
 
 void TableWriter::set_audit_due(Millis due)
 {
-    poke(header_.audit_due, due);
+    store_relaxed(header_.audit_due, due);
 }
 
 void TableWriter::publish(const Settings& settings)
@@ -70,7 +70,7 @@ void TableWriter::write_settings()
     const std::uint64_t checksum = hash_bytes(bytes_of(settings_), geometry_.seed);
     header_.settings_sequence.change([&] {
         header_.settings.write(settings_);
-        poke(header_.settings_checksum, checksum, __ATOMIC_RELEASE);
+        store_relaxed(header_.settings_checksum, checksum, __ATOMIC_RELEASE);
     });
 }
 
@@ -81,7 +81,7 @@ bool TableWriter::put(const QueryKey& key, const Framing& framing, Bytes records
     if (records.size() > geometry_.ring_size)
         return false;
 
-    if (size() * homes_for_entry >= settings_.index.homes && settings_.index.homes < geometry_.most_homes())
+    if (size() * homes_for_entry >= settings_.index.homes && settings_.index.homes < geometry_.max_homes())
         resize_index(2 * settings_.index.homes);
 
     Answer answer{framing, asked_at, {}};
@@ -170,7 +170,7 @@ std::optional<std::size_t> TableWriter::cell_for(const QueryKey& key, std::uint6
 void TableWriter::resize_index(std::uint32_t homes)
 {
     std::fill_n(index_.begin(), settings_.index.homes + max_probes, 0);
-    settings_.index.homes = std::min(homes, geometry_.most_homes());
+    settings_.index.homes = std::min(homes, geometry_.max_homes());
     spread_slots();
     for (auto next = by_age_.begin(); next != by_age_.end();) {
         Entry& entry = *next++;
@@ -187,7 +187,7 @@ void TableWriter::resize_index(std::uint32_t homes)
 void TableWriter::set_cell(std::size_t cell, IndexCell value)
 {
     index_[cell] = value;
-    poke(mapping_.at<IndexCell>(geometry_.index_offset())[cell], value, __ATOMIC_RELEASE);
+    store_relaxed(mapping_.at<IndexCell>(geometry_.index_offset())[cell], value, __ATOMIC_RELEASE);
 }
 
 // Closes the gap, so that no probe ends early. A reader that a moving cell slips past sees a miss.
@@ -211,7 +211,7 @@ void TableWriter::spread_slots()
         if (Entry* entry = *next) {
             Answer answer;
             slot_of(*entry).answer.read(answer);
-            const std::uint64_t checksum = peek(slot_of(*entry).checksum);
+            const std::uint64_t checksum = load_relaxed(slot_of(*entry).checksum);
             vacate_slot(*entry);
             occupy_slot(*entry, answer, checksum);
         }
@@ -230,15 +230,15 @@ void TableWriter::occupy_slot(Entry& entry, const Answer& answer, std::uint64_t 
     slot.sequence.change([&] {
         slot.key.write(entry.key);
         slot.answer.write(answer);
-        poke(slot.checksum, checksum, __ATOMIC_RELEASE);
-        poke(slot.generation, settings_.index.generation, __ATOMIC_RELEASE);
+        store_relaxed(slot.checksum, checksum, __ATOMIC_RELEASE);
+        store_relaxed(slot.generation, settings_.index.generation, __ATOMIC_RELEASE);
     });
 }
 
 void TableWriter::vacate_slot(const Entry& entry)
 {
     Slot& slot = slot_of(entry);
-    slot.sequence.change([&] { poke(slot.generation, 0U, __ATOMIC_RELEASE); });
+    slot.sequence.change([&] { store_relaxed(slot.generation, 0U, __ATOMIC_RELEASE); });
     free_slots_.set(entry.number);
     occupants_[entry.number] = nullptr;
 }
@@ -269,7 +269,7 @@ std::uint32_t TableWriter::spill(Bytes records)
 
     auto* words = mapping_.at<std::uint64_t>(geometry_.ring_offset() + ring_head_);
     for (std::size_t i = 0; i < records.size() / 8; ++i)
-        poke(words[i], load<std::uint64_t>(&records[8 * i]));
+        store_relaxed(words[i], load<std::uint64_t>(&records[8 * i]));
     return std::exchange(ring_head_, ring_head_ + records.size());
 }
 

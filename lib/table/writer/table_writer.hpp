@@ -22,7 +22,7 @@ struct Subject {
 class TableWriter {
 public:
     // Replaces and retires any table that the port had. Throws std::system_error.
-    TableWriter(const Shelf& shelf, std::uint32_t capacity, const Settings& settings);
+    TableWriter(const FileAccess& file_access, std::uint32_t capacity, const Settings& settings);
     TableWriter(const TableWriter&) = delete;
     TableWriter& operator=(const TableWriter&) = delete;
     ~TableWriter();

@@ -40,7 +40,7 @@ public:
             rank.write_line(start_);
         std::set<std::string> digests;
         for (auto& rank : ranks_) {
-            const auto outcome = rank.finish(5 * patience);
+            const auto outcome = rank.finish(5 * wait_limit);
             if (outcome.status != 0 || !outcome.err.empty())
                 throw std::runtime_error("a rank ended with " + std::to_string(outcome.status) + ": " + outcome.err);
             digests.insert(outcome.out);

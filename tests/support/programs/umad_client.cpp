@@ -37,7 +37,7 @@ namespace {
 
 using namespace sacache::test;
 
-constexpr int longest_response = 4096;
+constexpr int max_response = 4096;
 
 struct Outgoing {
     int lid = 0;
@@ -102,16 +102,16 @@ public:
     // Whether the SA reports success. Nothing is formatted, so that this can be timed.
     bool succeeds(const Outgoing& request) const
     {
-        alignas(ib_user_mad) uint8_t buffer[sizeof(ib_user_mad) + longest_response];
-        int length = longest_response;
+        alignas(ib_user_mad) uint8_t buffer[sizeof(ib_user_mad) + max_response];
+        int length = max_response;
         return send(request) == 0 && umad_recv(port_, buffer, &length, request.timeout_ms) >= 0 &&
                umad_status(buffer) == 0 && static_cast<umad_hdr*>(umad_get_mad(buffer))->status == 0;
     }
 
     std::string receive(int timeout_ms) const
     {
-        Bytes buffer(umad_size() + longest_response);
-        int length = longest_response;
+        Bytes buffer(umad_size() + max_response);
+        int length = max_response;
         // A wait that reports a MAD must be right: the read that follows does not block.
         int result = call_ == "umad_recv" ? 0 : wait(timeout_ms);
         if (result == 0)

@@ -12,27 +12,27 @@ namespace {
 constexpr BootId some_boot{7};
 constexpr Guid some_port{0x100001};
 
-HoldFacts some_hold(unsigned holder, unsigned state = 1)
+HoldState some_hold(unsigned holder, unsigned state = 1)
 {
     return {.mgid = model_mgid(1), .holder = HolderId{holder}, .state = JoinState(state)};
 }
 
-Facts some_facts()
+McastState some_facts()
 {
-    Facts facts;
-    facts.apply(HolderFacts{.id = HolderId{1}, .pid = 42, .program = "solver"});
-    facts.apply(GroupFacts{.record = model_join(model_mgid(1)).member, .ours = JoinState(1), .since = 5});
+    McastState facts;
+    facts.apply(HolderState{.id = HolderId{1}, .pid = 42, .program = "solver"});
+    facts.apply(GroupState{.record = model_join(model_mgid(1)).member, .ours = JoinState(1), .since = 5});
     facts.apply(some_hold(1));
     return facts;
 }
 
 struct JournalBench {
-    Facts on_disk() const { return read_journal(directory.get(), some_port).facts; }
+    McastState on_disk() const { return read_journal(directory.get(), some_port).facts; }
 
     TempDir scratch;
     Fd directory{open(scratch.path().c_str(), O_RDONLY | O_DIRECTORY)};
-    Shelf shelf{directory.get()};
-    Journal journal{shelf, some_port, some_facts()};
+    FileAccess file_access{directory.get()};
+    Journal journal{file_access, some_port, some_facts()};
     std::string path = scratch / journal_file.name(some_port).text;
 };
 

@@ -29,7 +29,7 @@ struct LedgerBench {
     }
     void kill(unsigned holder)
     {
-        world.ledger->bury(HolderId{holder}, true);
+        world.ledger->reap(HolderId{holder}, true);
         world.pass(100);
     }
     void restart_sa(const std::function<void()>& meanwhile = [] {})

@@ -185,7 +185,7 @@ private:
             return;
         Family dead = std::exchange(family, {});
         if (world_.ledger)
-            world_.ledger->bury(dead.id, true);
+            world_.ledger->reap(dead.id, true);
         else
             unburied_.push_back(std::move(dead));
     }
@@ -211,7 +211,7 @@ private:
         std::ranges::for_each(families_, adopt);
         std::ranges::for_each(unburied_, adopt);
         for (const Family& dead : std::exchange(unburied_, {}))
-            world_.ledger->bury(dead.id, true);
+            world_.ledger->reap(dead.id, true);
     }
 
     void restart_sa()

@@ -108,7 +108,7 @@ public:
         return std::uniform_int_distribution<Millis>(shortest, longest)(random);
     }
     Gid port_gid() const override { return model_port; }
-    void record(const Fact& fact) override
+    void record(const StateChange& fact) override
     {
         if (facts.apply(fact))
             std::ranges::copy(encode_journal_entry(fact, BootId{}), std::back_inserter(journal_));
@@ -136,7 +136,7 @@ public:
     {
         facts = parse_journal(journal_, BootId{}).facts;
         journal_ = encode_journal(facts, BootId{});
-        ledger = std::make_unique<Ledger>(*this, Facts(facts));
+        ledger = std::make_unique<Ledger>(*this, McastState(facts));
     }
 
     void pass(Millis span)
@@ -151,14 +151,14 @@ public:
             now_ = std::max(now_, std::min(due, landing));
             if (landing <= now_) {
                 const auto [key, outcome] = in_flight_.extract(in_flight_.begin()).mapped();
-                ledger->landed(key, outcome);
+                ledger->on_response(key, outcome);
             }
         }
     }
 
     std::mt19937 random;
     OnePortSa sa;
-    Facts facts;
+    McastState facts;
     std::unique_ptr<Ledger> ledger;
     std::vector<MemberRequest> sent;
     std::function<Fate(const Exchange&)> fate_of = [](const Exchange&) { return Fate::answered; };

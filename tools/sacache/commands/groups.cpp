@@ -18,7 +18,7 @@
 namespace sacache {
 namespace {
 
-constexpr Millis patience_before_journal = 3'000;
+constexpr Millis journal_timeout = 3'000;
 
 struct GroupFilter {
     std::vector<std::string> groups;
@@ -62,7 +62,7 @@ void add_groups(nlohmann::json& all, const nlohmann::json& groups, const std::st
 nlohmann::json groups_from_agent(const std::string& wanted_port)
 {
     Control control;
-    const nlohmann::json status = control.ask({{"command", "status"}, {"port", wanted_port}}, patience_before_journal);
+    const nlohmann::json status = control.ask({{"command", "status"}, {"port", wanted_port}}, journal_timeout);
     auto all = nlohmann::json::array();
     for (const nlohmann::json& port : field(status, "ports"))
         add_groups(all, control.ask({{"command", "groups"}, {"port", port.at("guid")}}).at("groups"), port_label(port));
@@ -70,7 +70,7 @@ nlohmann::json groups_from_agent(const std::string& wanted_port)
 }
 
 // The journal has all that the last agent knew, except who has ended since.
-void drop_ended_holders(Facts& facts, int run_directory, Guid port)
+void drop_ended_holders(McastState& facts, int run_directory, Guid port)
 {
     const Fd directory = open_holds_directory(run_directory, port);
     std::erase_if(facts.holds, [&](const auto& entry) {

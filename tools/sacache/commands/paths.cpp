@@ -20,7 +20,7 @@ struct ListedPath {
     Millis age;
 
     PathView path() const { return PathView(record); }
-    bool is_expired() const { return age >= cache.settings().policy.longest_age(); }
+    bool is_expired() const { return age >= cache.settings().policy.max_served_age(); }
 };
 
 struct PathFilter {

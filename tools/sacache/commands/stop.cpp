@@ -22,8 +22,8 @@ int stop_command(CommandLine& line)
     Control control;
     const nlohmann::json reply = control.ask({{"command", "stop"}});
     // It ends its subscriptions at the SA first, and keeps this connection open to its last moment.
-    constexpr Millis patience = 30'000;
-    if (!control.wait_for_hang_up(patience))
+    constexpr Millis timeout = 30'000;
+    if (!control.wait_for_hang_up(timeout))
         throw std::runtime_error(fmt::format("the agent, pid {}, has not ended (kill it)", reply.value("pid", 0)));
     json ? print_json(reply) : fmt::print("Stopped the agent.\n");
     return 0;

@@ -26,7 +26,7 @@ struct Claim {
 std::vector<Claim> claims_of(const Cache& cache)
 {
     const Millis now = coarse_now();
-    const Millis oldest = cache.is_live(now) ? now - cache.settings().policy.longest_age() : -forever;
+    const Millis oldest = cache.is_live(now) ? now - cache.settings().policy.max_served_age() : -forever;
     std::vector<Claim> claims;
     const auto add = [&](const QueryKey& key, const Answer& answer) {
         if (auto records = records_of(cache, answer); answer.asked_at > oldest && !records.empty())
@@ -130,10 +130,10 @@ public:
         DirectSa sa(port.guid);
         const std::chrono::nanoseconds gap(1'000'000'000 / rate.value_or(1'000));
         auto next = std::chrono::steady_clock::now();
-        constexpr int most_silences_in_a_row = 3;
+        constexpr int max_silences_in_a_row = 3;
         int silences = 0;
         for (const Claim& claim : claims) {
-            if (silences == most_silences_in_a_row) {
+            if (silences == max_silences_in_a_row) {
                 ++unanswered_;
                 continue;
             }

@@ -12,7 +12,7 @@
 namespace sacache {
 namespace {
 
-constexpr std::size_t largest_hostfile = 64 << 20;
+constexpr std::size_t max_hostfile = 64 << 20;
 
 // One line on standard error, if that is a terminal. It leaves nothing behind.
 class ProgressBar {
@@ -46,7 +46,7 @@ private:
 std::string destinations_text(std::vector<std::string> destinations, const std::vector<std::string>& hostfiles)
 {
     for (const std::string& path : hostfiles) {
-        const auto hosts = parse_hostfile(read_whole_file(path == "-" ? "/dev/stdin" : path, largest_hostfile), path);
+        const auto hosts = parse_hostfile(read_whole_file(path == "-" ? "/dev/stdin" : path, max_hostfile), path);
         destinations.insert(destinations.end(), hosts.begin(), hosts.end());
     }
     std::string text;
@@ -112,7 +112,7 @@ int warm_command(CommandLine& line)
     line.footer("It starts the agent if need be. The exit status is 1 if a destination stays cold.\n"
                 "Example:\n  sacache warm --stagger 2s 'rack[0-3]_node[01-32]'");
     line.parse();
-    if (timeout <= 0 || std::max(timeout, stagger) > WarmRequest::longest_wait)
+    if (timeout <= 0 || std::max(timeout, stagger) > WarmRequest::max_wait)
         throw UsageError("--timeout must be more than zero, and neither it nor --stagger more than 1h");
 
     nlohmann::json request{{"command", "warm"},

@@ -1,16 +1,16 @@
 #pragma once
 
 #include "api/session.hpp"
-#include "base/guest.hpp"
+#include "base/thread_guards.hpp"
 
 namespace sacache {
 
 // One blocking exchange with the agent, on a connection of its own, so that it holds up nobody's paths.
 // Each step returns zero or a negative errno.
-class Errand {
+class AgentRpc {
 public:
     // `patience` is for each step.
-    Errand(Session& session, Millis patience) : visit_(session), session_(session), patience_(patience) {}
+    AgentRpc(Session& session, Millis timeout) : visit_(session), session_(session), timeout_(timeout) {}
 
     int send(MessageType type, Bytes body, bool may_start_agent);
     // The body lasts until the next call.
@@ -26,10 +26,10 @@ public:
     }
 
 private:
-    Unobtrusive unobtrusive_;
+    ErrnoCancelGuard unobtrusive_;
     Session::Visit visit_;
     Session& session_;
-    Millis patience_;
+    Millis timeout_;
     MessageType type_{};
     AgentLink link_;
 };

@@ -1,4 +1,4 @@
-#include "agent/cm/switchboard.hpp"
+#include "agent/cm/demux.hpp"
 #include "cm/messages.hpp"
 
 #include <bitset>
@@ -8,8 +8,8 @@ namespace sacache::test {
 namespace {
 
 constexpr Lid far_lid{9};
-constexpr Switchboard::Owner alice{1, 1'000};
-constexpr Switchboard::Owner bob{2, 1'001};
+constexpr CmDemux::Owner alice{1, 1'000};
+constexpr CmDemux::Owner bob{2, 1'001};
 
 CmMad as_mad(const CmMessage& message)
 {
@@ -41,7 +41,7 @@ struct Exchange {
         return outcome.deliver_to;
     }
 
-    bool sends(const Switchboard::Owner& owner, const CmMessage& message, Lid destination = far_lid)
+    bool sends(const CmDemux::Owner& owner, const CmMessage& message, Lid destination = far_lid)
     {
         CmMad mad = as_mad(message);
         const bool sent = board.from_process(owner, mad, destination, now);
@@ -50,7 +50,7 @@ struct Exchange {
     }
 
     // Returns the ID that the peer sees.
-    uint32_t accept(const Switchboard::Owner& owner, uint32_t peer_id, uint32_t own_id = 1)
+    uint32_t accept(const CmDemux::Owner& owner, uint32_t peer_id, uint32_t own_id = 1)
     {
         REQUIRE(arrives(cm_request(peer_id, owner.id - 1)) == owner.id);
         REQUIRE(sends(owner, cm_message(UMAD_CM_ATTR_REP, own_id, peer_id)));
@@ -63,7 +63,7 @@ struct Exchange {
         return board.route_count();
     }
 
-    Switchboard board;
+    CmDemux board;
     Millis now = 0;
     CmMessage last;
 };
@@ -95,7 +95,7 @@ TEST_CASE("matching and overlap agree with a model that tries every request")
             return subject;
         };
 
-        Switchboard board(seed);
+        CmDemux board(seed);
         std::map<std::uint64_t, Requests> model;
         for (std::uint64_t owner = 1; owner <= 30; ++owner) {
             const unsigned value = random() % Requests().size();
@@ -217,9 +217,9 @@ TEST_CASE("routes that have ended or were never answered expire, and open ones l
     const uint32_t open = exchange.accept(alice, 10);
     exchange.arrives(cm_message(UMAD_CM_ATTR_DREQ, 11, exchange.accept(alice, 11, 2)));
     exchange.arrives(cm_request(12, 1));
-    CHECK(exchange.routes_after(Switchboard::closing_time - 1) == 3);
+    CHECK(exchange.routes_after(CmDemux::closing_time - 1) == 3);
     CHECK(exchange.routes_after(1) == 2);
-    CHECK(exchange.routes_after(Switchboard::opening_time) == 1);
+    CHECK(exchange.routes_after(CmDemux::opening_time) == 1);
     // From another LID, as after a path migration.
     CHECK(exchange.arrives(cm_message(UMAD_CM_ATTR_LAP, 10, open), Lid{8}) == alice.id);
 

@@ -1,15 +1,15 @@
 // The part of Port that lets a plug-in take a registration in the kernel's place.
 #include "switch/port.hpp"
 
-#include "base/guest.hpp"
+#include "base/thread_guards.hpp"
 #include "umad/real_umad.hpp"
 
 namespace sacache {
 
 std::optional<int> Port::stand_in(const Registration& registration)
 {
-    const Unobtrusive unobtrusive;
-    const Held held(lock_);
+    const ErrnoCancelGuard errno_guard;
+    const LockGuard held(lock_);
     if (!held || !client_ || bypassed_)
         return {};
     // From the top, because the kernel gives out the lowest free id.

@@ -5,10 +5,10 @@
 namespace sacache {
 
 // The agent's hold on its run directory: the lock that makes it the only agent there, and the listening socket.
-class Residence {
+class RunDirLock {
 public:
     // Takes over what a client or systemd has handed us, and makes the rest. Throws std::runtime_error.
-    explicit Residence(bool self_started);
+    explicit RunDirLock(bool self_started);
 
     const char* path() const { return run_directory_.path(); }
     int directory() const { return directory_.get(); }

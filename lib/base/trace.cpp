@@ -1,7 +1,7 @@
-#include "base/log.hpp"
+#include "base/trace.hpp"
 
 #include "base/fd.hpp"
-#include "base/guest.hpp"
+#include "base/thread_guards.hpp"
 
 #include <algorithm>
 #include <cstdarg>
@@ -33,7 +33,7 @@ void trace(const char* format, ...)
     const char* target = secure_getenv("SACACHE_LOG");
     if (!target || !*target || std::strcmp(target, "0") == 0)
         return;
-    const Unobtrusive unobtrusive;
+    const ErrnoCancelGuard errno_guard;
 
     char line[512];
     std::size_t length = std::snprintf(line, sizeof line, "sacache[%d]: ", getpid());

@@ -1,4 +1,4 @@
-#include "agent/groups/facts.hpp"
+#include "agent/groups/mcast_state.hpp"
 
 namespace sacache {
 namespace {
@@ -15,13 +15,13 @@ bool replace_fact(std::map<Key, Value>& known, const Key& key, const Value& valu
 
 } // namespace
 
-bool Facts::apply(const Fact& fact)
+bool McastState::apply(const StateChange& fact)
 {
-    if (const auto* group = std::get_if<GroupFacts>(&fact))
+    if (const auto* group = std::get_if<GroupState>(&fact))
         return replace_fact(groups, group->mgid(), *group);
-    if (const auto* hold = std::get_if<HoldFacts>(&fact))
+    if (const auto* hold = std::get_if<HoldState>(&fact))
         return replace_fact(holds, {hold->mgid, hold->holder}, *hold);
-    const auto& holder = std::get<HolderFacts>(fact);
+    const auto& holder = std::get<HolderState>(fact);
     return replace_fact(holders, holder.id, holder);
 }
 

@@ -14,7 +14,7 @@ namespace sacache {
 //
 // Processes choose Communication IDs without knowing of each other. So each connection gets another for the wire,
 // unique on the port and hard to guess, and the two are exchanged in every message that passes.
-class Switchboard {
+class CmDemux {
 public:
     struct Owner {
         // Never zero.
@@ -44,12 +44,12 @@ public:
     static constexpr Millis closing_time = 60'000;
     static constexpr Millis opening_time = 600'000;
 
-    explicit Switchboard(std::uint64_t seed, std::size_t routes_for_user = 1 << 18)
+    explicit CmDemux(std::uint64_t seed, std::size_t routes_for_user = 1 << 18)
         : random_(seed), routes_for_user_(routes_for_user)
     {
     }
 
-    CmResult listen(const Owner& owner, const CmListen& listen, std::size_t most_for_user);
+    CmResult listen(const Owner& owner, const CmListen& listen, std::size_t max_per_user);
     // The connections that it accepted go on.
     CmResult unlisten(std::uint64_t owner, std::int32_t handle);
     void forget(std::uint64_t owner);
@@ -67,7 +67,7 @@ public:
 
 private:
     // Who asked for a connection. SIDR has IDs of its own.
-    using Asker = std::tuple<Lid, CommId, bool>;
+    using Waiter = std::tuple<Lid, CommId, bool>;
     // The owner and its ID.
     using Local = std::tuple<std::uint64_t, CommId, bool>;
 
@@ -89,7 +89,7 @@ private:
         Millis expires_at = forever;
 
         bool is_ending() const { return phase > Phase::open; }
-        Asker asker() const { return {peer, peer_id, is_sidr}; }
+        Waiter waiter() const { return {peer, peer_id, is_sidr}; }
         Local local() const { return {owner.id, own_id, is_sidr}; }
     };
 
@@ -106,7 +106,7 @@ private:
     std::vector<Listen> listens_;
     std::map<CommId, Route> routes_;
     // Where an ID has been used again, these name the newer route.
-    std::map<Asker, Route*> by_asker_;
+    std::map<Waiter, Route*> by_waiter_;
     std::map<Local, Route*> by_local_;
     std::set<std::pair<std::uint64_t, CommId>> by_owner_;
     std::set<std::pair<Millis, CommId>> by_expiry_;

@@ -1,4 +1,4 @@
-#include "agent/residence.hpp"
+#include "agent/run_dir_lock.hpp"
 
 #include "client/agent_launcher.hpp"
 
@@ -32,7 +32,7 @@ Fd adopt_socket()
 
 } // namespace
 
-Residence::Residence(bool self_started) : activated_(!self_started && was_activated_by_systemd())
+RunDirLock::RunDirLock(bool self_started) : activated_(!self_started && was_activated_by_systemd())
 {
     if (self_started || activated_)
         socket_ = adopt_socket();
@@ -46,18 +46,18 @@ Residence::Residence(bool self_started) : activated_(!self_started && was_activa
     socket_file_ = id_of(RunDirectory::socket_name);
 }
 
-void Residence::announce_ready() const
+void RunDirLock::announce_ready() const
 {
     RunDirectory::clear_start_mark(lock_.get());
 }
 
-bool Residence::is_intact() const
+bool RunDirLock::is_intact() const
 {
     return id_of(RunDirectory::lock_name) == FileId::of(lock_.get()) &&
            id_of(RunDirectory::socket_name) == socket_file_;
 }
 
-void Residence::restore()
+void RunDirLock::restore()
 {
     open_directory();
     if (id_of(RunDirectory::lock_name) != FileId::of(lock_.get()))
@@ -68,14 +68,14 @@ void Residence::restore()
     announce_ready();
 }
 
-void Residence::stop_listening()
+void RunDirLock::stop_listening()
 {
     if (socket_ && !activated_ && is_intact())
         unlinkat(directory(), RunDirectory::socket_name, 0);
     socket_.reset();
 }
 
-void Residence::open_directory()
+void RunDirLock::open_directory()
 {
     Fd opened = run_directory_.create();
     if (!opened && errno == EPERM)
@@ -91,7 +91,7 @@ void Residence::open_directory()
         directory_ = std::move(opened);
 }
 
-void Residence::take_lock()
+void RunDirLock::take_lock()
 {
     Fd lock = RunDirectory::lock(directory());
     if (!lock && errno == EWOULDBLOCK)
@@ -102,7 +102,7 @@ void Residence::take_lock()
     lock_ = std::move(lock);
 }
 
-void Residence::listen()
+void RunDirLock::listen()
 {
     socket_ = run_directory_.listen(directory());
     if (!socket_)
@@ -111,7 +111,7 @@ void Residence::listen()
 }
 
 // By path, since that is how clients find it.
-FileId Residence::id_of(const char* name) const
+FileId RunDirLock::id_of(const char* name) const
 {
     return FileId::of(AT_FDCWD, fmt::format("{}/{}", path(), name).c_str());
 }

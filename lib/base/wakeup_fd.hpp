@@ -4,9 +4,9 @@
 
 namespace sacache {
 
-// A descriptor that is readable from ring() to silence(). Its owner serialises the calls.
+// A descriptor that is readable from set() to clear(). Its owner serialises the calls.
 // It is a socket, because all eventfds share one inode and ours could not be told from the program's.
-class Bell {
+class WakeupFd {
 public:
     // False if there is no descriptor to be had.
     bool open();
@@ -15,14 +15,14 @@ public:
     void close();
 
     // False if it is not open.
-    bool ring();
-    void silence();
-    bool ringing() const { return ringing_; }
+    bool set();
+    void clear();
+    bool is_set() const { return is_set_; }
     int fd() const { return socket_.get(); }
 
 private:
     GuardedFd socket_;
-    bool ringing_ = false;
+    bool is_set_ = false;
 };
 
 } // namespace sacache

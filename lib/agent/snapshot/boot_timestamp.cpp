@@ -1,4 +1,4 @@
-#include "agent/snapshot/moment.hpp"
+#include "agent/snapshot/boot_timestamp.hpp"
 
 #include "base/fd.hpp"
 
@@ -6,16 +6,16 @@
 
 namespace sacache {
 
-Moment Moment::now()
+BootTimestamp BootTimestamp::now()
 {
-    Moment moment{read_clock(CLOCK_REALTIME), read_clock(CLOCK_BOOTTIME)};
+    BootTimestamp moment{read_clock(CLOCK_REALTIME), read_clock(CLOCK_BOOTTIME)};
     const Fd file(open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC));
     if (!file || read(file.get(), moment.boot_id.data(), moment.boot_id.size()) != std::ssize(moment.boot_id))
         moment.boot_id = {};
     return moment;
 }
 
-std::optional<Millis> Moment::since(const Moment& earlier) const
+std::optional<Millis> BootTimestamp::since(const BootTimestamp& earlier) const
 {
     const Millis by_wall = wall - earlier.wall;
     if (boot_id == earlier.boot_id && boot_id[0] != 0)

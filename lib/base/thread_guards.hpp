@@ -1,4 +1,4 @@
-// Manners for code that runs inside somebody else's program.
+// Guards for code that runs inside somebody else's program.
 #pragma once
 
 #include <cerrno>
@@ -8,12 +8,12 @@
 namespace sacache {
 
 // While one lives, the thread cannot be cancelled; afterwards errno is as it was.
-class Unobtrusive {
+class ErrnoCancelGuard {
 public:
-    Unobtrusive() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_); }
-    Unobtrusive(const Unobtrusive&) = delete;
-    Unobtrusive& operator=(const Unobtrusive&) = delete;
-    ~Unobtrusive()
+    ErrnoCancelGuard() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_); }
+    ErrnoCancelGuard(const ErrnoCancelGuard&) = delete;
+    ErrnoCancelGuard& operator=(const ErrnoCancelGuard&) = delete;
+    ~ErrnoCancelGuard()
     {
         pthread_setcancelstate(cancel_state_, nullptr);
         errno = errno_;

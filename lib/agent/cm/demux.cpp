@@ -1,4 +1,4 @@
-#include "agent/cm/switchboard.hpp"
+#include "agent/cm/demux.hpp"
 
 #include "base/hash.hpp"
 
@@ -27,7 +27,7 @@ bool is_handshake(const CmMad& mad)
 
 } // namespace
 
-CmResult Switchboard::listen(const Owner& owner, const CmListen& listen, std::size_t most_for_user)
+CmResult CmDemux::listen(const Owner& owner, const CmListen& listen, std::size_t max_per_user)
 {
     std::size_t of_user = 0;
     for (const Listen& other : listens_) {
@@ -37,26 +37,26 @@ CmResult Switchboard::listen(const Owner& owner, const CmListen& listen, std::si
             return -EINVAL;
         of_user += other.owner.user == owner.user;
     }
-    if (of_user >= most_for_user)
+    if (of_user >= max_per_user)
         return -EDQUOT;
     listens_.push_back({owner, listen});
     return 0;
 }
 
-CmResult Switchboard::unlisten(std::uint64_t owner, std::int32_t handle)
+CmResult CmDemux::unlisten(std::uint64_t owner, std::int32_t handle)
 {
     const auto is_it = [&](const Listen& each) { return each.owner.id == owner && each.listen.handle == handle; };
     return std::erase_if(listens_, is_it) > 0 ? 0 : -ENOENT;
 }
 
-void Switchboard::forget(std::uint64_t owner)
+void CmDemux::forget(std::uint64_t owner)
 {
     std::erase_if(listens_, [&](const Listen& each) { return each.owner.id == owner; });
     for (auto next = by_owner_.lower_bound({owner, {}}); next != by_owner_.end() && next->first == owner;)
         remove(next++->second);
 }
 
-Switchboard::Outcome Switchboard::from_wire(CmMad& mad, Lid source, Millis now)
+CmDemux::Outcome CmDemux::from_wire(CmMad& mad, Lid source, Millis now)
 {
     if (mad.is_request())
         return take_request(mad, source, now);
@@ -81,14 +81,14 @@ Switchboard::Outcome Switchboard::from_wire(CmMad& mad, Lid source, Millis now)
     return {route->owner.id};
 }
 
-Switchboard::Outcome Switchboard::take_request(const CmMad& request, Lid source, Millis now)
+CmDemux::Outcome CmDemux::take_request(const CmMad& request, Lid source, Millis now)
 {
     const auto refuse = [&](CmMad::Reason reason) {
         ++counts_.rejected;
         return Outcome{.reply = request.refusal(reason)};
     };
     const std::uint64_t fingerprint = fingerprint_of(request);
-    Route* route = route_at(by_asker_, {source, request.sender_id(), request.is_sidr()});
+    Route* route = route_at(by_waiter_, {source, request.sender_id(), request.is_sidr()});
     if (!route || route->fingerprint != fingerprint || route->phase == Route::Phase::disconnecting) {
         const CmSubject subject = request.subject();
         const auto listen =
@@ -103,7 +103,7 @@ Switchboard::Outcome Switchboard::take_request(const CmMad& request, Lid source,
                      .fingerprint = fingerprint});
         if (!route)
             return refuse(CmMad::Reason::no_resources);
-        by_asker_[route->asker()] = route;
+        by_waiter_[route->waiter()] = route;
         ++listen->requests;
     }
     note(*route, request, now);
@@ -111,12 +111,12 @@ Switchboard::Outcome Switchboard::take_request(const CmMad& request, Lid source,
     return {route->owner.id};
 }
 
-Switchboard::Route* Switchboard::route_from_wire(const CmMad& mad, Lid source)
+CmDemux::Route* CmDemux::route_from_wire(const CmMad& mad, Lid source)
 {
     const bool is_reject = mad.attribute() == UMAD_CM_ATTR_REJ;
     // A peer that gives up before it is answered knows no ID of ours.
     if (mad.receiver_id() == CommId{})
-        return is_reject ? route_at(by_asker_, {source, mad.sender_id(), false}) : nullptr;
+        return is_reject ? route_at(by_waiter_, {source, mad.sender_id(), false}) : nullptr;
 
     const auto found = routes_.find(mad.receiver_id());
     if (found == routes_.end() || found->second.is_sidr != mad.is_sidr())
@@ -128,7 +128,7 @@ Switchboard::Route* Switchboard::route_from_wire(const CmMad& mad, Lid source)
     return is_peer && (source == route.peer || !is_handshake(mad)) ? &route : nullptr;
 }
 
-bool Switchboard::from_process(const Owner& owner, CmMad& mad, Lid destination, Millis now)
+bool CmDemux::from_process(const Owner& owner, CmMad& mad, Lid destination, Millis now)
 {
     Route* route =
         mad.is_request() ? route_of_request(owner, mad, destination) : route_from_process(owner, mad, destination);
@@ -142,7 +142,7 @@ bool Switchboard::from_process(const Owner& owner, CmMad& mad, Lid destination, 
     return true;
 }
 
-Switchboard::Route* Switchboard::route_of_request(const Owner& owner, const CmMad& request, Lid destination)
+CmDemux::Route* CmDemux::route_of_request(const Owner& owner, const CmMad& request, Lid destination)
 {
     const std::uint64_t fingerprint = fingerprint_of(request);
     Route* route = route_at(by_local_, {owner.id, request.sender_id(), request.is_sidr()});
@@ -159,10 +159,10 @@ Switchboard::Route* Switchboard::route_of_request(const Owner& owner, const CmMa
 }
 
 // A process can name only a peer's ID that it was told, so it cannot accept, reject or end another's connection.
-Switchboard::Route* Switchboard::route_from_process(const Owner& owner, const CmMad& mad, Lid destination)
+CmDemux::Route* CmDemux::route_from_process(const Owner& owner, const CmMad& mad, Lid destination)
 {
     const CommId own_id = mad.sender_id();
-    Route* asked = route_at(by_asker_, {destination, mad.receiver_id(), mad.is_sidr()});
+    Route* asked = route_at(by_waiter_, {destination, mad.receiver_id(), mad.is_sidr()});
     if (asked && asked->owner.id == owner.id && (own_id == CommId{} || asked->own_id == CommId{})) {
         if (own_id != CommId{}) {
             asked->own_id = own_id;
@@ -179,7 +179,7 @@ Switchboard::Route* Switchboard::route_from_process(const Owner& owner, const Cm
     return gives_up || (mad.receiver_id() == route->peer_id && route->peer_id != CommId{}) ? route : nullptr;
 }
 
-Switchboard::Route* Switchboard::add(Route route)
+CmDemux::Route* CmDemux::add(Route route)
 {
     std::size_t& of_user = routes_of_user_[route.owner.user];
     if (of_user >= routes_for_user_)
@@ -191,11 +191,11 @@ Switchboard::Route* Switchboard::add(Route route)
     return &routes_.emplace(route.wire_id, route).first->second;
 }
 
-void Switchboard::remove(CommId wire_id)
+void CmDemux::remove(CommId wire_id)
 {
     const Route& route = routes_.at(wire_id);
-    if (route_at(by_asker_, route.asker()) == &route)
-        by_asker_.erase(route.asker());
+    if (route_at(by_waiter_, route.waiter()) == &route)
+        by_waiter_.erase(route.waiter());
     if (route_at(by_local_, route.local()) == &route)
         by_local_.erase(route.local());
     by_owner_.erase({route.owner.id, wire_id});
@@ -205,7 +205,7 @@ void Switchboard::remove(CommId wire_id)
 }
 
 // This is no state machine of the CM. It only decides how long the route is kept.
-void Switchboard::note(Route& route, const CmMad& mad, Millis now)
+void CmDemux::note(Route& route, const CmMad& mad, Millis now)
 {
     using enum Route::Phase;
     const std::uint16_t attribute = mad.attribute();
@@ -222,13 +222,13 @@ void Switchboard::note(Route& route, const CmMad& mad, Millis now)
         by_expiry_.emplace(route.expires_at, route.wire_id);
 }
 
-void Switchboard::expire(Millis now)
+void CmDemux::expire(Millis now)
 {
     while (!by_expiry_.empty() && by_expiry_.begin()->first <= now)
         remove(by_expiry_.begin()->second);
 }
 
-std::map<std::uint64_t, std::size_t> Switchboard::routes_by_owner() const
+std::map<std::uint64_t, std::size_t> CmDemux::routes_by_owner() const
 {
     std::map<std::uint64_t, std::size_t> counts;
     for (const auto& [wire_id, route] : routes_)

@@ -1,4 +1,4 @@
-#include "agent/core/report.hpp"
+#include "agent/core/log.hpp"
 
 #include "agent/config/words.hpp"
 
@@ -6,7 +6,7 @@
 
 namespace sacache {
 
-void write_report(fmt::string_view format, fmt::format_args arguments) noexcept
+void write_log(fmt::string_view format, fmt::format_args arguments) noexcept
 {
     try {
         std::fprintf(stderr, "sacache: %s\n", printable(fmt::vformat(format, arguments)).c_str());

@@ -1,13 +1,13 @@
-#include "api/errand.hpp"
+#include "api/agent_rpc.hpp"
 
-#include "base/log.hpp"
+#include "base/trace.hpp"
 
 namespace sacache {
 
-int Errand::send(MessageType type, Bytes body, bool may_start_agent)
+int AgentRpc::send(MessageType type, Bytes body, bool may_start_agent)
 {
     type_ = type;
-    const Millis deadline = precise_now() + patience_;
+    const Millis deadline = precise_now() + timeout_;
     // The directory never changes, so it needs no lock.
     const bool sent = link_.connect(session_.client().directory(), may_start_agent, deadline) &&
                       link_.send_until({MessageType::hello, 0, bytes_of(session_.hello())}, deadline) &&
@@ -15,10 +15,10 @@ int Errand::send(MessageType type, Bytes body, bool may_start_agent)
     return sent ? 0 : -EHOSTDOWN;
 }
 
-int Errand::receive(Message& reply)
+int AgentRpc::receive(Message& reply)
 {
     constexpr Millis slice = 50;
-    const Millis deadline = precise_now() + patience_;
+    const Millis deadline = precise_now() + timeout_;
     Transfer result = Transfer::would_block;
     while (result == Transfer::would_block) {
         const Millis now = precise_now();

@@ -1,13 +1,13 @@
-#include "base/bell.hpp"
+#include "base/wakeup_fd.hpp"
 
-#include "base/guest.hpp"
+#include "base/thread_guards.hpp"
 
 #include <sys/socket.h>
 #include <sys/un.h>
 
 namespace sacache {
 
-bool Bell::open()
+bool WakeupFd::open()
 {
     close();
 
@@ -22,29 +22,29 @@ bool Bell::open()
     return static_cast<bool>(socket_);
 }
 
-void Bell::close()
+void WakeupFd::close()
 {
     socket_.reset();
-    ringing_ = false;
+    is_set_ = false;
 }
 
-bool Bell::ring()
+bool WakeupFd::set()
 {
-    if (ringing_)
+    if (is_set_)
         return true;
-    const Unobtrusive unobtrusive;
-    ringing_ = socket_.still_ours() && send(socket_.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
-    return ringing_;
+    const ErrnoCancelGuard errno_guard;
+    is_set_ = socket_.still_ours() && send(socket_.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+    return is_set_;
 }
 
-void Bell::silence()
+void WakeupFd::clear()
 {
-    if (!std::exchange(ringing_, false))
+    if (!std::exchange(is_set_, false))
         return;
-    const Unobtrusive unobtrusive;
-    char sound = 0;
+    const ErrnoCancelGuard errno_guard;
+    char byte = 0;
     if (socket_.still_ours())
-        recv(socket_.get(), &sound, 1, MSG_DONTWAIT);
+        recv(socket_.get(), &byte, 1, MSG_DONTWAIT);
 }
 
 } // namespace sacache

@@ -4,13 +4,13 @@
 
 namespace sacache {
 
-void write_report(fmt::string_view format, fmt::format_args arguments) noexcept;
+void write_log(fmt::string_view format, fmt::format_args arguments) noexcept;
 
 // One line on the agent's standard error, which for a self-started one is agent.log in the run directory.
 template <class... Arguments>
-void report(fmt::format_string<Arguments...> format, Arguments&&... arguments)
+void log(fmt::format_string<Arguments...> format, Arguments&&... arguments)
 {
-    write_report(format, fmt::make_format_args(arguments...));
+    write_log(format, fmt::make_format_args(arguments...));
 }
 
 } // namespace sacache

@@ -10,7 +10,7 @@
 
 namespace sacache {
 
-struct GroupFacts {
+struct GroupState {
     // As the SA last gave it. Until then it has only the MGID.
     Member record;
     // What its joins travel on. Empty for the port's default.
@@ -32,7 +32,7 @@ struct GroupFacts {
     bool is_empty() const { return !(joined | ours | owed) && since == 0; }
 };
 
-struct HoldFacts {
+struct HoldState {
     Gid mgid;
     HolderId holder{};
     Millis since = 0;
@@ -45,13 +45,13 @@ struct HoldFacts {
 
     bool is_empty() const { return !(state | tentative); }
     // The holder believes in a membership or an MLID that the SA does not have.
-    bool is_broken_in(const GroupFacts& group) const
+    bool is_broken_in(const GroupState& group) const
     {
         return state && (mlid != group.record.mlid() || (group.refused && !group.joined.includes(state)));
     }
 };
 
-struct HolderFacts {
+struct HolderState {
     HolderId id{};
     // The stamp up to which its notes have been counted.
     Serial adopted = 0;
@@ -64,15 +64,15 @@ struct HolderFacts {
 };
 
 // Each replaces the last about the same thing, and an empty one removes it.
-using Fact = std::variant<GroupFacts, HoldFacts, HolderFacts>;
+using StateChange = std::variant<GroupState, HoldState, HolderState>;
 
-struct Facts {
-    std::map<Gid, GroupFacts> groups;
-    std::map<std::pair<Gid, HolderId>, HoldFacts> holds;
-    std::map<HolderId, HolderFacts> holders;
+struct McastState {
+    std::map<Gid, GroupState> groups;
+    std::map<std::pair<Gid, HolderId>, HoldState> holds;
+    std::map<HolderId, HolderState> holders;
 
     // False if it changes nothing.
-    bool apply(const Fact& fact);
+    bool apply(const StateChange& fact);
     std::size_t size() const { return groups.size() + holds.size() + holders.size(); }
 };
 
