@@ -4,10 +4,10 @@
 #include "bench/results.hpp"
 #include "bench/timing.hpp"
 #include "bench/yardsticks.hpp"
-#include "scale/standin/channel.hpp"
-#include "scale/standin/footprint.hpp"
-#include "scale/standin/job.hpp"
-#include "scale/standin/standin.hpp"
+#include "support/fake/channel.hpp"
+#include "support/fake/fake_fabric.hpp"
+#include "support/fake/footprint.hpp"
+#include "support/fake/job.hpp"
 
 #include <iostream>
 #include <spawn.h>
@@ -48,7 +48,7 @@ double cpu_time_of(pid_t pid)
 
 void measure_hits(Results& results, int paths)
 {
-    Standin warmed({.hosts = paths}), asked({.hosts = paths});
+    FakeFabric warmed({.hosts = paths}), asked({.hosts = paths});
     succeed(warmed.sacache({"warm"}));
     asked.configure(exact_answers_only);
     asked.start_agent();
@@ -81,7 +81,7 @@ void hits(Results& results)
 
 void scaling(Results& results)
 {
-    Standin rig;
+    FakeFabric rig;
     rig.configure(exact_answers_only);
     rig.start_agent();
     const int cores = static_cast<int>(std::clamp(std::thread::hardware_concurrency(), 2U, 64U));
@@ -160,7 +160,7 @@ void opensm(Results& results)
 
 void other_traffic(Results& results)
 {
-    Standin rig;
+    FakeFabric rig;
     rig.start_agent();
     Meter plain(rig.plain()), cached(rig.cached());
     cached("pass", 10);
@@ -181,7 +181,7 @@ void replica(Results& results)
 {
     for (const int paths : {many / 10, many}) {
         const auto size = " " + std::to_string(paths);
-        Standin rig({.hosts = paths});
+        FakeFabric rig({.hosts = paths});
         const pid_t agent = rig.start_agent().pid();
         Meter(rig.cached())("pass", 1); // So that the table of exact answers exists already.
         const double files = bytes_in(rig.run_directory());
@@ -200,7 +200,7 @@ void replica(Results& results)
 void job_start(Results& results)
 {
     for (const std::string name : {"job plain", "job cold", "job warm"}) {
-        Standin rig;
+        FakeFabric rig;
         if (name == "job warm")
             succeed(rig.sacache({"warm"}));
         Job job(name == "job plain" ? rig.plain() : rig.cached(), {.ranks = 256});

@@ -1,6 +1,6 @@
 // What makes a hit fast, as facts that do not depend on the machine's speed.
 #include "bench/meter.hpp"
-#include "scale/standin/standin.hpp"
+#include "support/fake/fake_fabric.hpp"
 
 #include <doctest/doctest.h>
 #include <sstream>
@@ -10,7 +10,7 @@ namespace {
 
 constexpr int peers = 2000;
 
-void check_hits_are_free(Standin& rig)
+void check_hits_are_free(FakeFabric& rig)
 {
     Meter meter(rig.cached());
     meter("pass", peers);
@@ -24,7 +24,7 @@ void check_hits_are_free(Standin& rig)
 
 TEST_CASE("a hit on an exact answer makes no system call and no allocation")
 {
-    Standin rig;
+    FakeFabric rig;
     rig.configure("audit_interval = \"1h\"\nwarm_after = \"never\"\n");
     rig.start_agent();
     check_hits_are_free(rig);
@@ -32,14 +32,14 @@ TEST_CASE("a hit on an exact answer makes no system call and no allocation")
 
 TEST_CASE("a hit on a replica makes no system call and no allocation")
 {
-    Standin rig;
+    FakeFabric rig;
     REQUIRE(rig.sacache({"warm"}).status == 0);
     check_hits_are_free(rig);
 }
 
 TEST_CASE("the meter notices the system calls and allocations of a miss")
 {
-    Standin rig;
+    FakeFabric rig;
     rig.start_agent();
     Meter meter(rig.cached().with("SACACHE_MODE", "refresh"));
     CHECK(meter("allocations", 10) > 0);
@@ -49,7 +49,7 @@ TEST_CASE("the meter notices the system calls and allocations of a miss")
 
 TEST_CASE("a client cannot write to what it shares with other clients")
 {
-    Standin rig;
+    FakeFabric rig;
     REQUIRE(rig.sacache({"warm"}).status == 0);
     Meter meter(rig.cached());
     meter("pass", peers);

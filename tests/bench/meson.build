@@ -7,19 +7,24 @@ measured_build = ['optimization=2', 'debug=false']
 bench_meter = executable('bench-meter', 'meter.cpp',
   dependencies: [ibumad, test_support], override_options: measured_build, export_dynamic: true)
 
-test('hits',
-  executable('hit-tests', 'hit_test.cpp', dependencies: [doctest_main, standin], override_options: quick_build),
-  suite: 'scale', depends: [scale_programs, bench_meter], timeout: 300)
+test_programs += {'hits': {
+  'suite': 'bench',
+  'sources': files(
+    'hit_test.cpp',
+  ),
+  'dependencies': [fake_fabric],
+  'runs': [fake_programs, bench_meter],
+}}
 
 opasadb = cpp.find_library('opasadb', required: false)
 if opasadb.found()
   yardsticks = static_library('yardsticks', 'floor.cpp', 'opasadb.cpp',
     dependencies: [opasadb, dl, test_support], override_options: measured_build, build_by_default: false)
   bench = executable('bench', 'bench.cpp', 'results.cpp',
-    dependencies: [standin, dependency('fmt')], link_with: yardsticks, override_options: quick_build,
+    dependencies: [fake_fabric, dependency('fmt')], link_with: yardsticks, override_options: quick_build,
     export_dynamic: true, build_by_default: false)
   api_meter = executable('api-meter', 'api_meter.cpp',
     dependencies: [sacache_api, test_support], override_options: measured_build, build_by_default: false)
-  alias_target('bench-programs', bench, bench_meter, api_meter, scale_programs, supervise,
+  alias_target('bench-programs', bench, bench_meter, api_meter, fake_programs, supervise,
     shared_module('empty', 'empty.c', build_by_default: false))
 endif

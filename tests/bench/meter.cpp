@@ -7,7 +7,7 @@
 //   allocations PEERS     how often a pass allocates
 //   sealed PEERS          a pass during which any system call is fatal (SIGSYS); then exits 0
 #include "bench/timing.hpp"
-#include "scale/programs/port.hpp"
+#include "support/fake/programs/port.hpp"
 
 #include <barrier>
 #include <iostream>

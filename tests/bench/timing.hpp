@@ -1,7 +1,7 @@
 // The one loop that times every kind of lookup, so that their figures can be compared.
 #pragma once
 
-#include "scale/standin/subnet.hpp"
+#include "support/fake/subnet.hpp"
 #include "support/wait.hpp"
 
 #include <numeric>

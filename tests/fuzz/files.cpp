@@ -2,7 +2,7 @@
 #include "agent/groups/journal_format.hpp"
 #include "agent/snapshot/saved_class.hpp"
 #include "fuzz/target.hpp"
-#include "warm/snapshot_fixture.hpp"
+#include "integration/warm/snapshot_fixture.hpp"
 
 #include <boost/crc.hpp>
 

@@ -20,21 +20,21 @@ endforeach
 quick_build = ['optimization=0', 'debug=false']
 no_sanitizer = ['-fno-sanitize=all']
 
-sa_tap = shared_module('sa-tap', 'programs/sa_tap.c',
-  include_directories: test_includes, dependencies: [ibumad, dl], c_args: no_sanitizer, link_args: no_sanitizer)
 supervise = executable('supervise', 'programs/supervise.c', c_args: no_sanitizer, link_args: no_sanitizer)
 umad_client = executable('umad-client', 'programs/umad_client.cpp',
   include_directories: test_includes, dependencies: [ibumad, threads], override_options: quick_build)
 
-# What a test that uses Fabric runs: give it as the test's `depends`.
+subdir('ibsim')
+
+# What a test that uses Fabric runs.
 fabric_programs = [sa_tap, umad_client, stage]
 
 test_support = declare_dependency(
   include_directories: test_includes,
   dependencies: threads,
   link_with: static_library('test-support',
-    'client.cpp', 'fabric.cpp', 'fat_tree.cpp', 'files.cpp', 'host.cpp', 'process.cpp', 'sa_messages.cpp',
-    'sa_traffic.cpp',
+    'client.cpp', 'files.cpp', 'process.cpp', 'sa_messages.cpp',
+    'ibsim/fabric.cpp', 'ibsim/fat_tree.cpp', 'ibsim/host.cpp', 'ibsim/sa_traffic.cpp',
     include_directories: test_includes,
     override_options: quick_build,
     cpp_args: no_sanitizer + [
@@ -52,3 +52,6 @@ doctest_main = declare_dependency(
   compile_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
   link_with: static_library('doctest-main', 'doctest_main.cpp',
     dependencies: doctest, override_options: quick_build, cpp_args: no_sanitizer))
+
+subdir('fake')
+subdir('qemu')

@@ -1,5 +1,5 @@
 #include "agent/snapshot/saved_class.hpp"
-#include "warm/snapshot_fixture.hpp"
+#include "integration/warm/snapshot_fixture.hpp"
 
 #include <boost/crc.hpp>
 #include <doctest/doctest.h>

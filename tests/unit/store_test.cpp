@@ -24,7 +24,7 @@ ReplicaContents collect(const std::vector<RecordWords>& records)
     return std::move(collector).take();
 }
 
-struct StoreScene {
+struct StoreFixture {
     void learn(const QueryKey& key, const std::vector<RecordWords>& records, std::optional<Store::Epoch> asked_in = {},
                Millis asked_at = 2)
     {
@@ -56,7 +56,7 @@ QueryKey key_to_lid(unsigned host, std::uint8_t method = UMAD_METHOD_GET)
 
 TEST_CASE("a notice drops what was asked by GID, by LID, by an alias and for the whole fabric, and nothing else")
 {
-    StoreScene scene;
+    StoreFixture scene;
     const QueryKey whole_fabric = replica_query(PathClass::of(key_to_host(0)), sample_port());
     scene.learn(key_to_host(1), {record_to_host(1)});
     scene.learn(key_to_lid(1), {record_to_host(1)});
@@ -72,7 +72,7 @@ TEST_CASE("a notice drops what was asked by GID, by LID, by an alias and for the
 
 TEST_CASE("an answer that was in flight across its own invalidation is not stored, but another's is")
 {
-    StoreScene scene;
+    StoreFixture scene;
     const Store::Epoch before = scene.store.epoch();
     scene.store.drop_now(gid_of_host(1));
     scene.learn(key_to_lid(1), {record_to_host(1)}, before);
@@ -90,7 +90,7 @@ TEST_CASE("an answer that was in flight across its own invalidation is not store
 
 TEST_CASE("a new answer displaces all that it contradicts, in the replica too")
 {
-    StoreScene scene;
+    StoreFixture scene;
     scene.store.install(collect({record_to_host(1), record_to_host(2)}), scene.store.epoch(), false, 8);
     REQUIRE(scene.served(key_to_lid(1)) == 0);
     scene.learn(key_to_host(1), {record_to_host(1, 9)});
@@ -101,7 +101,7 @@ TEST_CASE("a new answer displaces all that it contradicts, in the replica too")
 
 TEST_CASE("a refusal ends a cached answer, but BUSY does not")
 {
-    StoreScene scene;
+    StoreFixture scene;
     const QueryKey key = key_to_host(1);
     scene.learn(key, {record_to_host(1)});
     const auto refuse = [&](std::uint16_t status) {
@@ -115,7 +115,7 @@ TEST_CASE("a refusal ends a cached answer, but BUSY does not")
 
 TEST_CASE("of two answers that cross, the one asked for later stays")
 {
-    StoreScene scene;
+    StoreFixture scene;
     scene.learn(key_to_host(1), {record_to_host(1, 2)}, {}, 20);
     scene.learn(key_to_host(1), {record_to_host(1, 1)}, {}, 10);
     CHECK(scene.served(key_to_host(1)) == 2);
@@ -123,7 +123,7 @@ TEST_CASE("of two answers that cross, the one asked for later stays")
 
 TEST_CASE("a replica does not answer by LID where alias GUIDs would give the SA several records")
 {
-    StoreScene scene;
+    StoreFixture scene;
     std::vector records{record_to_host(0), record_to_host(1), alias_of(1, 100), record_to_host(2)};
     scene.store.install(collect(records), scene.store.epoch(), false, 8);
     CHECK(scene.served(key_to_host(100)));
@@ -138,7 +138,7 @@ TEST_CASE("a replica does not answer by LID where alias GUIDs would give the SA 
 
 TEST_CASE("a replica's answer is the SA's single answer, byte for byte")
 {
-    StoreScene scene;
+    StoreFixture scene;
     scene.store.install(collect({record_to_host(1), record_to_host(2), record_to_host(3), record_to_host(4)}),
                         scene.store.epoch(), false, 8);
     for (const QueryKey& key : {key_to_host(2), key_to_lid(2, UMAD_SA_METHOD_GET_TABLE)}) {

@@ -21,8 +21,8 @@ Framing framing_for(std::size_t records)
 }
 
 // A table in a directory of its own, and a reader of it.
-struct TableScene {
-    explicit TableScene(std::uint32_t capacity) : writer(file_access, capacity, {.port = sample_port()})
+struct TableFixture {
+    explicit TableFixture(std::uint32_t capacity) : writer(file_access, capacity, {.port = sample_port()})
     {
         open(cache);
     }
@@ -90,7 +90,7 @@ void flip_bits(const std::string& path, std::size_t from, std::size_t to, int co
 
 TEST_CASE("the table agrees with a map through random puts, erases and flushes")
 {
-    TableScene scene(4'000);
+    TableFixture scene(4'000);
     std::map<unsigned, std::vector<RecordWords>> model;
     std::mt19937_64 random(1);
     for (int step = 0; step < 20'000; ++step) {
@@ -114,7 +114,7 @@ TEST_CASE("the table agrees with a map through random puts, erases and flushes")
 
 TEST_CASE("a full table evicts its oldest answer")
 {
-    TableScene scene(8);
+    TableFixture scene(8);
     for (unsigned host = 0; host < 10; ++host)
         REQUIRE(scene.put(host, 0));
     for (unsigned host = 0; host < 10; ++host)
@@ -124,7 +124,7 @@ TEST_CASE("a full table evicts its oldest answer")
 TEST_CASE("a growing table keeps its answers together, and most of them where a reader looks first")
 {
     constexpr unsigned hosts = 3'000;
-    TableScene scene(65'536);
+    TableFixture scene(65'536);
     for (unsigned host = 0; host < hosts; ++host)
         REQUIRE(scene.put(host, 0, 1 + host % 2));
     for (unsigned host = 0; host < hosts; ++host)
@@ -150,7 +150,7 @@ TEST_CASE("a growing table keeps its answers together, and most of them where a 
 
 TEST_CASE("an answer is found only if it is younger than the reader allows")
 {
-    TableScene scene(8);
+    TableFixture scene(8);
     scene.put(1, 0, 1, 1'000);
     CHECK(records_for(scene.cache, key_to_host(1), 999).size() == 1);
     CHECK(records_for(scene.cache, key_to_host(1), 1'000).empty());
@@ -158,7 +158,7 @@ TEST_CASE("an answer is found only if it is younger than the reader allows")
 
 TEST_CASE("long answers take turns in the ring, and every one that is listed is whole")
 {
-    TableScene scene(1'000);
+    TableFixture scene(1'000);
     std::map<Gid, std::size_t> sizes;
     std::mt19937_64 random(2);
     for (unsigned host = 0; host < 200; ++host) {
@@ -175,7 +175,7 @@ TEST_CASE("long answers take turns in the ring, and every one that is listed is 
 TEST_CASE("readers never see a torn answer while the writer rewrites, evicts and flushes")
 {
     constexpr unsigned hosts = 40;
-    TableScene scene(32);
+    TableFixture scene(32);
     std::atomic<bool> done = false;
     std::atomic<long> hits = 0;
     std::atomic<long> wrong = 0;
@@ -210,7 +210,7 @@ TEST_CASE("flipped bits in a table cause misses and never a wrong answer")
     std::mt19937_64 random(3);
     int misses = 0;
     for (int round = 0; round < 40; ++round) {
-        TableScene scene(hosts);
+        TableFixture scene(hosts);
         for (unsigned host = 0; host < hosts; ++host)
             scene.put(host, 0, 1 + host % 2);
         const Geometry geometry{.capacity = hosts};
@@ -228,7 +228,7 @@ TEST_CASE("flipped bits in a table cause misses and never a wrong answer")
 TEST_CASE("a damaged answer is still a miss after the table has grown")
 {
     constexpr unsigned hosts = 200;
-    TableScene scene(4'000);
+    TableFixture scene(4'000);
     for (unsigned host = 0; host < hosts; ++host)
         scene.put(host, 0);
     const std::uint32_t slots = scene.writer.settings().index.slots();
@@ -248,7 +248,7 @@ TEST_CASE("a damaged answer is still a miss after the table has grown")
 
 TEST_CASE("a table is not opened if it is of another layout, cut, or writable by others")
 {
-    TableScene scene(8);
+    TableFixture scene(8);
     const TempDir other;
     const std::string copy = other / table_file.name(sample_port().guid).text;
     std::string bytes = read_file(scene.path());
@@ -284,7 +284,7 @@ TEST_CASE("a table is not opened if it is of another layout, cut, or writable by
 
 TEST_CASE("a table is live for three seconds after a beat, and not once it has been replaced")
 {
-    TableScene scene(8);
+    TableFixture scene(8);
     scene.writer.beat(10'000);
     CHECK(scene.cache.is_live(13'000));
     CHECK_FALSE(scene.cache.is_live(13'001));
@@ -299,7 +299,7 @@ TEST_CASE("a table is live for three seconds after a beat, and not once it has b
 TEST_CASE("a replica answers each of its destinations by GID and by LID, in at most 80 bytes a path")
 {
     constexpr unsigned hosts = 4'800;
-    TableScene scene(8);
+    TableFixture scene(8);
     const ReplicaWriter replica(scene.file_access, sample_port().guid, contents_for(hosts));
     scene.publish(replica);
     for (unsigned host = 0; host < hosts; ++host) {
@@ -312,7 +312,7 @@ TEST_CASE("a replica answers each of its destinations by GID and by LID, in at m
 
 TEST_CASE("a replica answers no query of another class, and none that its path does not satisfy")
 {
-    TableScene scene(8);
+    TableFixture scene(8);
     const ReplicaWriter replica(scene.file_access, sample_port().guid, contents_for(4));
     scene.publish(replica);
     const auto answers = [&](const PathQuery& query, Route route = sample_port().default_route()) {
@@ -330,7 +330,7 @@ TEST_CASE("a replica answers no query of another class, and none that its path d
 TEST_CASE("a path that is dropped from a replica or damaged in it is a miss, and the others stay")
 {
     constexpr unsigned hosts = 200;
-    TableScene scene(8);
+    TableFixture scene(8);
     ReplicaWriter replica(scene.file_access, sample_port().guid, contents_for(hosts));
     scene.publish(replica);
     CHECK(replica.erase_if([](const Answer& path) { return PathView(path.record).dgid() == gid_of_host(7); }) == 1);

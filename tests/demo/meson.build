@@ -1,5 +1,0 @@
-demo = executable('demo', 'demo.cpp',
-  dependencies: get_variable('ibacm_rig', test_support), override_options: quick_build)
-demo_needs = get_variable('ibacm_programs', fabric_programs)
-alias_target('demo-programs', demo, supervise, demo_needs)
-test('the demo runs to its end', demo, args: '16', suite: 'fabric', depends: demo_needs, timeout: 120)

@@ -1,0 +1,10 @@
+cm_rank = executable('cm-rank', 'rank.c', dependencies: [sacache_cm, ibumad])
+
+test_programs += {'cm': {
+  'sources': files(
+    'cm_test.cpp',
+    'demux_test.cpp',
+  ),
+  'dependencies': [agent, json],
+  'runs': [fabric_programs, cm_rank],
+}}

@@ -1,0 +1,11 @@
+test_programs += {'command': {
+  'sources': files(
+    'agent_test.cpp',
+    'inspector_test.cpp',
+    'many_hosts_test.cpp',
+    'packaging_test.cpp',
+    'usage_test.cpp',
+  ),
+  'dependencies': [fake_fabric, agent, json],
+  'runs': [fake_programs, get_variable('command_page', [])],
+}}

@@ -1,0 +1,106 @@
+#include "agent/config/config.hpp"
+#include "integration/command/command_fixture.hpp"
+#include "support/skip.hpp"
+
+namespace sacache::test {
+namespace {
+
+// What bash offers for the last word.
+std::string completions(const Arguments& words)
+{
+    Arguments arguments{
+        "bash", "-c",
+        R"(source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _sacache; printf %s "${COMPREPLY[*]}")",
+        source_path("packaging/sacache.bash"), staged_bindir() + "/sacache"};
+    arguments.insert(arguments.end(), words.begin(), words.end());
+    const Outcome outcome = run({arguments});
+    CHECK(outcome.err == "");
+    return outcome.out;
+}
+
+// The parser lists them when it meets a key that resembles none.
+std::vector<std::string> keys_known_after(const std::string& text)
+{
+    std::vector<std::string> keys;
+    try {
+        parse_config(text + "\nzzzzzzzzzzzz = 1", "");
+    } catch (const ConfigError& error) {
+        const std::string message = error.what();
+        std::istringstream list(message.substr(message.find("one of ") + 6));
+        for (std::string key; std::getline(list >> std::ws, key, ',');)
+            keys.push_back(key);
+    }
+    return keys;
+}
+
+} // namespace
+
+TEST_CASE("systemd-analyze accepts the units without a remark, and finds the service well confined")
+{
+    if (!is_installed("systemd-analyze"))
+        return skip("systemd is not installed");
+    const TempDir units;
+    std::string service = read_file(source_path("packaging/systemd/sacache.service.in"));
+    for (std::size_t at = 0; (at = service.find("@bindir@")) != std::string::npos;)
+        service.replace(at, std::strlen("@bindir@"), staged_bindir());
+    write_file(units / "sacache.service", service);
+    write_file(units / "sacache.socket", read_file(source_path("packaging/systemd/sacache.socket")));
+
+    const Outcome verdict =
+        run({{"systemd-analyze", "verify", "--man=no", units / "sacache.service", units / "sacache.socket"}});
+    CHECK(verdict.status == 0);
+    CHECK_MESSAGE(!contains(verdict.out + verdict.err, "sacache"), verdict.out, verdict.err);
+    const Outcome exposure =
+        run({{"systemd-analyze", "security", "--offline=yes", "--threshold=30", units / "sacache.service"}});
+    if (!contains(exposure.err, "unrecognized option"))
+        CHECK_MESSAGE(exposure.status == 0, exposure.out, exposure.err);
+}
+
+TEST_CASE("bash completes commands, options and their values")
+{
+    CHECK(completions({"st"}) == "stop status");
+    CHECK(completions({"--json", "ver"}) == "verify");
+    CHECK(completions({"paths", "--p"}) == "--port --pkey");
+    CHECK(completions({"explain", "--origin", "k"}) == "kernel");
+    CHECK(completions({"explain", "--mode", "=", "re"}) == "refresh");
+    CHECK(completions({"paths", "--sl", ""}) == "");
+    CHECK(completions({"metrics", "-o", source_path("meson.b")}) == source_path("meson.build"));
+    CHECK(contains(completions({"run", "--", "mkdi"}), "mkdir"));
+}
+
+TEST_CASE("the man pages format without a warning, and the command's has every subcommand")
+{
+    if (!is_installed("groff"))
+        return skip("groff is not installed");
+    const auto formatted = [](const std::string& page) {
+        Outcome outcome = run({{"groff", "-man", "-ww", "-Tascii", "-P-cbou", page}});
+        CHECK(outcome.err == "");
+        return outcome;
+    };
+    check_prints(formatted(source_path("docs/man/sacache.toml.5")), "max_age = \"15m\"");
+    check_prints(formatted(source_path("docs/man/sacache.3")), "sacache_resolve");
+    check_prints(formatted(source_path("docs/man/sacache-plugin.3")), "SACACHE_TAKEN");
+    const Outcome page = formatted(build_path("packaging/sacache.1"));
+    for (const std::string& name : subcommand_names(CommandFixture()))
+        check_prints(page, "sacache " + name + " [OPTIONS]");
+    check_prints(page, "-o, --output FILE");
+}
+
+TEST_CASE("every key of the config file is in the manual, the man page and the example")
+{
+    const auto settings = keys_known_after("");
+    const auto rule_keys = keys_known_after("[[rule]]");
+    REQUIRE(settings.size() > 10);
+    REQUIRE(rule_keys.size() > 10);
+    const auto check_documents = [](const std::string& file, const std::vector<std::string>& keys) {
+        for (const std::string& key : keys)
+            CHECK_MESSAGE(contains(read_file(source_path(file)), key), file, " lacks ", key);
+    };
+    check_documents("docs/examples/sacache.toml", settings);
+    for (const char* file : {"docs/configuration.md", "docs/man/sacache.toml.5"}) {
+        check_documents(file, settings);
+        check_documents(file, rule_keys);
+    }
+}
+
+} // namespace sacache::test

@@ -1,0 +1,97 @@
+#include "integration/ibacm/daemon.hpp"
+
+#include "integration/ibacm/callers.hpp"
+#include "integration/ibacm/namespaces.hpp"
+#include "integration/ibacm/programs/verbs_stub.h"
+
+#include <filesystem>
+#include <sys/stat.h>
+
+namespace sacache::test {
+namespace {
+
+std::string verbs_stub()
+{
+    return build_path("tests/integration/ibacm/libverbs-stub.so");
+}
+
+} // namespace
+
+std::string provider_library()
+{
+    return staged_libdir() + "/ibacm/libsacache-ibacm.so";
+}
+
+std::string ip_of(int host)
+{
+    return "10.1." + std::to_string(host / 250) + "." + std::to_string(host % 250 + 1);
+}
+
+Ibacm::Ibacm(Fabric& fabric, const IbacmOptions& options) : process_(prepare(fabric, options))
+{
+    // The stock provider refuses every request until it has joined its own group. It keeps no forced query's answer.
+    const auto is_ready = [&] {
+        return AcmClient::can_connect() && (options.provider != "ibacmp" ||
+                                            AcmClient().ask(by_gid(Fabric::gid(0), ACM_FLAGS_QUERY_SA)).status == 0);
+    };
+    if (!eventually([&] { return !process_.running() || is_ready(); }) || !process_.running())
+        throw std::runtime_error("ibacm did not start:\n" + process_.errors() + log());
+}
+
+Command Ibacm::prepare(Fabric& fabric, const IbacmOptions& options) const
+{
+    if (!is_in_private_namespaces())
+        throw std::logic_error("ibacm would take the machine's own sockets: call enter_private_namespaces() first");
+    std::filesystem::remove("/run/ibacm.sock");
+
+    // As installed: side by side, and not as links, which ibacm passes over.
+    std::filesystem::create_directory(directory_ / "providers");
+    std::filesystem::copy(provider_library(), directory_ / "providers");
+    std::filesystem::copy(STOCK_PROVIDER, directory_ / "providers");
+    // One of the places where the provider looks for the program, to start an agent.
+    std::filesystem::create_symlink(sacache_program(), directory_ / "providers/sacache");
+
+    std::string hosts;
+    for (int host = 0; host < fabric.size(); ++host)
+        for (const std::string& address : {FatTree::name(host), ip_of(host)})
+            hosts += address + " " + gid_text(Fabric::gid(host)) + "\n";
+    write_file(hosts_file(), hosts);
+    write_file(directory_ / "addresses",
+               "h0 ibsim0 1 default\n" + ip_of(0) + " ibsim0 1 default\n" + options.addresses);
+    write_file(directory_ / "options",
+               "log_file " + directory_ / "log" + "\nlock_file " + directory_ / "lock" + "\nprovider_lib_path " +
+                   directory_ / "providers" + "\naddr_data_file " + hosts_file() +
+                   "\naddr_preload acm_hosts\nsupport_ips_in_addr_cfg 1\ntimeout 20000\nprovider " + options.provider +
+                   " default\n" + options.options);
+    mkfifo((directory_ / "events").c_str(), 0600);
+
+    auto command = fabric.host().cached({build_path("tests/integration/ibacm/with-netlink"), "ibacm", "--systemd", "-O",
+                                         directory_ / "options", "-A", directory_ / "addresses"},
+                                        options.preload + " " + verbs_stub());
+    for (const auto& [name, value] : options.environment)
+        command.environment[name] = value;
+    // It is to report to the test, not to the service manager that the test may run under.
+    return command.with(VERBS_EVENTS_VARIABLE, directory_ / "events").with("NOTIFY_SOCKET", "/run/no-manager");
+}
+
+void Ibacm::raise(ibv_event_type event) const
+{
+    write_file(directory_ / "events", std::string(1, static_cast<char>(event)));
+}
+
+Outcome Ibacm::acme(Arguments arguments) const
+{
+    arguments.insert(arguments.begin(), "ib_acme");
+    return run({.arguments = arguments, .directory = directory_.path()});
+}
+
+Command Ibacm::rdma_resolve(const Arguments& destinations) const
+{
+    Command command{{build_path("tests/integration/ibacm/rdma-resolve"), ip_of(0)},
+                    {{"LD_PRELOAD", verbs_stub()}},
+                    directory_.path()};
+    command.arguments.insert(command.arguments.end(), destinations.begin(), destinations.end());
+    return command;
+}
+
+} // namespace sacache::test

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "support/fake/rig.hpp"
+
+#include <thread>
+
+namespace sacache::test {
+
+// The kernel rig from inside. A thread is the SA's end of the soft-RoCE port: it hands each request through the gate to
+// OpenSM, which runs outside at full speed, and each response to the kernel, which does the RMPP.
+class GuestRig : public Rig {
+public:
+    GuestRig();
+    ~GuestRig() override;
+
+    void remove_device() override;
+
+private:
+    void relay();
+    void stop_relay();
+
+    int port_;
+    int agent_;
+    int stop_;
+    std::thread thread_;
+};
+
+// Throws if the command fails.
+void run_in_shell(const std::string& command);
+
+} // namespace sacache::test
