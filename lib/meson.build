@@ -17,6 +17,7 @@ endif
 
 # A folder includes only those before it. scripts/lint reads the order from here.
 subdir('base')
+subdir('base/text')
 subdir('mad')
 subdir('netlink')
 subdir('umad')

@@ -173,7 +173,7 @@ void Host::read_signal()
         return stop(strsignal(static_cast<int>(signal.ssi_signo)));
     try {
         reload();
-    } catch (const ConfigError& error) {
+    } catch (const InputError& error) {
         log("{}; the old configuration stays in force", error.what());
     }
 }

@@ -1,8 +1,8 @@
 // The part of Host that answers the command's requests, which are JSON objects with a "command".
 #include "agent/host.hpp"
 
-#include "agent/config/words.hpp"
 #include "agent/core/log.hpp"
+#include "mad/address.hpp"
 
 #include <nlohmann/json.hpp>
 

@@ -1,4 +1,5 @@
 base_library = static_library('base',
+  'atomic_file.cpp',
   'wakeup_fd.cpp',
   'helper_thread.cpp',
   'lock.cpp',

@@ -2,14 +2,14 @@
 
 #include "ibacm/log.hpp"
 #include "ibacm/word_file.hpp"
-#include "mad/text.hpp"
+#include "mad/address.hpp"
 
 #include <utility>
 
 namespace sacache::ibacm {
 namespace {
 
-std::optional<Address> parse_address(const std::string& word)
+std::optional<Address> parse_host(const std::string& word)
 {
     std::array<std::uint8_t, 16> bytes{};
     for (const int family : {AF_INET, AF_INET6})
@@ -18,12 +18,12 @@ std::optional<Address> parse_address(const std::string& word)
     return Address::named(word);
 }
 
-const char* add_host(const WordLine& line, Hosts& hosts)
+const char* add_host(const std::vector<std::string>& words, Hosts& hosts)
 {
-    if (line.words.size() < 2)
+    if (words.size() < 2)
         return "ignored: expected a name or an IP address, a blank, and a GID";
-    const auto address = parse_address(line.words[0]);
-    const auto gid = parse_gid(line.words[1]);
+    const auto address = parse_host(words[0]);
+    const auto gid = parse_as<Gid>(words[1]);
     if (!address)
         return "ignored: the name is longer than 64 characters";
     if (!gid || gid->guid() == Guid{} || gid->is_multicast())
@@ -47,11 +47,8 @@ std::optional<Hosts> HostsFile::read_if_changed()
         return {};
 
     Hosts hosts;
-    if (!read_word_file(path_, [&](const WordLine& line) { return add_host(line, hosts); }) && errno != ENOENT) {
-        const char* cause = std::strerror(errno);
-        log_line(("cannot read " + path_).c_str(), cause);
+    if (!read_word_file(path_, [&](const auto& words) { return add_host(words, hosts); }))
         return {};
-    }
     log_line(path_.c_str(), (std::to_string(hosts.size()) + " addresses").c_str());
     return hosts;
 }

@@ -1,45 +1,37 @@
 #include "ibacm/options.hpp"
 
+#include "base/text/text.hpp"
 #include "ibacm/word_file.hpp"
-
-#include <algorithm>
-#include <charconv>
-#include <strings.h>
 
 namespace sacache::ibacm {
 namespace {
 
-bool is_one_of(const std::string& word, std::initializer_list<const char*> choices)
+bool read_number(const std::string& word, std::uint64_t min, std::uint64_t max, Millis& number)
 {
-    return std::ranges::any_of(choices, [&](const char* choice) { return strcasecmp(word.c_str(), choice) == 0; });
-}
-
-bool read_number(const std::string& word, Millis least, Millis most, Millis& number)
-{
-    Millis value = 0;
-    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
-    if (error != std::errc{} || end != word.data() + word.size() || value < least || value > most)
-        return false;
-    number = value;
-    return true;
+    const auto value = parse_number(word);
+    const bool is_valid = value && *value >= min && *value <= max;
+    number = is_valid ? static_cast<Millis>(*value) : number;
+    return is_valid;
 }
 
 const char* read_option(const std::string& name, const std::string& value, Options& options)
 {
-    if (is_one_of(name, {"timeout"}) && !read_number(value, 1, 3'600'000, options.timeout))
+    if (name == "timeout" && !read_number(value, 1, 3'600'000, options.timeout))
         return "ignored: expected milliseconds, from 1 to 3600000";
-    if (is_one_of(name, {"retries"}) && !read_number(value, 0, 1'000, options.retries))
+    if (name == "retries" && !read_number(value, 0, 1'000, options.retries))
         return "ignored: expected a number from 0 to 1000";
-    if (is_one_of(name, {"addr_data_file"})) {
+    if (name == "addr_data_file") {
         if (value.empty())
             return "ignored: expected the name of a file";
         options.hosts_file = value;
     }
-    if (is_one_of(name, {"sacache_always_send_pkey"})) {
-        if (!is_one_of(value, {"yes", "true", "1", "no", "false", "0"}))
+    if (name == "sacache_always_send_pkey") {
+        const std::string word = lower_case(value);
+        const bool is_yes = word == "yes" || word == "true" || word == "1";
+        if (!is_yes && word != "no" && word != "false" && word != "0")
             return "ignored: expected yes or no";
-        options.always_send_pkey = is_one_of(value, {"yes", "true", "1"});
-    } else if (strncasecmp(name.c_str(), "sacache", sizeof "sacache" - 1) == 0) {
+        options.always_send_pkey = is_yes;
+    } else if (name.starts_with("sacache")) {
         return "ignored: the provider's only option of its own is sacache_always_send_pkey";
     }
     return nullptr;
@@ -50,8 +42,8 @@ const char* read_option(const std::string& name, const std::string& value, Optio
 Options read_options(const std::string& path)
 {
     Options options;
-    read_word_file(path, [&](const WordLine& line) {
-        return read_option(line.words[0], line.words.size() > 1 ? line.words[1] : "", options);
+    read_word_file(path, [&](const auto& words) {
+        return read_option(lower_case(words[0]), words.size() > 1 ? words[1] : "", options);
     });
     return options;
 }

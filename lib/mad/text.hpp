@@ -1,4 +1,4 @@
-// Addresses as people read and write them. It allocates, so it is for the agent and the command.
+// Addresses as people read them. It allocates, so it is for the agent and the command.
 #pragma once
 
 #include "mad/types.hpp"
@@ -6,7 +6,6 @@
 #include <arpa/inet.h>
 #include <cinttypes>
 #include <cstdio>
-#include <optional>
 #include <string>
 
 namespace sacache {
@@ -32,12 +31,6 @@ inline std::string to_string(Guid guid)
 inline std::string to_string(PKey pkey)
 {
     return to_hex(raw(pkey), 4);
-}
-
-inline std::optional<Gid> parse_gid(const std::string& text)
-{
-    Gid gid;
-    return inet_pton(AF_INET6, text.c_str(), gid.bytes.data()) == 1 ? std::optional(gid) : std::nullopt;
 }
 
 } // namespace sacache

@@ -1,8 +1,7 @@
 // What people type and save.
-#include "agent/config/words.hpp"
-#include "agent/warm/address.hpp"
 #include "agent/warm/node_index.hpp"
 #include "fuzz/target.hpp"
+#include "mad/address.hpp"
 
 namespace sacache::fuzz {
 namespace {
@@ -19,7 +18,7 @@ void read_hostlist(Bytes input)
     Hostlist list;
     try {
         list.add(text_of(input));
-    } catch (const BadDestinations& error) {
+    } catch (const InputError& error) {
         expect_printable(error.what());
     }
     expect(list.size() <= Hostlist::max_names, "a hostlist has at most a million names");
@@ -43,13 +42,13 @@ void read_hostfile(Bytes input)
     try {
         for (const std::string& host : parse_hostfile(text_of(input), "hosts"))
             expect(!host.empty() && host.find_first_of(" \n#") == std::string::npos, "a host is one word");
-    } catch (const BadDestinations& error) {
+    } catch (const InputError& error) {
         expect_printable(error.what());
     }
     try {
         for (const auto& [guid, name] : parse_node_name_map(text_of(input), "map"))
             expect(!name.empty() && name.find('\n') == std::string::npos, "a node's name is one line");
-    } catch (const BadDestinations& error) {
+    } catch (const InputError& error) {
         expect_printable(error.what());
     }
 }
@@ -69,7 +68,7 @@ void read_word(Bytes input)
         expect(*span >= 0 && parse_duration(duration_text(*span)) == span, "a duration can be written and read again");
     if (const auto number = parse_number(text))
         expect(parse_number(std::to_string(*number)) == number, "a number can be written and read again");
-    is_port_name(text);
+    PortName::parse(text);
 }
 
 std::vector<Input> word_seeds()

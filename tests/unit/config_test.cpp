@@ -1,5 +1,5 @@
 #include "agent/config/config.hpp"
-#include "agent/config/words.hpp"
+#include "base/text/text.hpp"
 #include "support/files.hpp"
 
 #include <doctest/doctest.h>
@@ -16,7 +16,7 @@ std::string complaint_about(std::string_view text)
 {
     try {
         parsed(text);
-    } catch (const ConfigError& error) {
+    } catch (const InputError& error) {
         return error.what();
     }
     return "accepted";
@@ -203,9 +203,9 @@ TEST_CASE("a file that was asked for must be readable")
 {
     const TempDir directory;
     CHECK_THROWS_WITH_AS(load_config(directory / "none"),
-                         ("cannot read " + directory / "none" + ": No such file or directory").c_str(), ConfigError);
-    CHECK_THROWS_AS(load_config(directory.path()), ConfigError);
-    CHECK_THROWS_AS(load_config("/dev/zero"), ConfigError);
+                         ("cannot read " + directory / "none" + ": No such file or directory").c_str(), InputError);
+    CHECK_THROWS_AS(load_config(directory.path()), InputError);
+    CHECK_THROWS_AS(load_config("/dev/zero"), InputError);
 }
 
 TEST_CASE("printable text keeps letters and spells out whatever could steer a terminal")

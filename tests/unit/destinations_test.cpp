@@ -1,5 +1,5 @@
-#include "agent/warm/address.hpp"
 #include "agent/warm/targets.hpp"
+#include "mad/address.hpp"
 
 #include <doctest/doctest.h>
 

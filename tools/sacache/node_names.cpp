@@ -1,6 +1,6 @@
 #include "node_names.hpp"
 
-#include "agent/config/words.hpp"
+#include "base/text/text.hpp"
 #include "control.hpp"
 #include "mad/text.hpp"
 

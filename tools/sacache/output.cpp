@@ -1,6 +1,6 @@
 #include "output.hpp"
 
-#include "agent/config/words.hpp"
+#include "base/text/text.hpp"
 
 #include <fmt/format.h>
 #include <infiniband/verbs.h>

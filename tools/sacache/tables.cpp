@@ -1,7 +1,7 @@
 #include "tables.hpp"
 
-#include "agent/config/words.hpp"
 #include "control.hpp"
+#include "mad/address.hpp"
 #include "output.hpp"
 #include "table/files.hpp"
 
@@ -100,9 +100,8 @@ std::vector<PathEntry> path_entries(const Cache& cache)
 
 void port_option(CommandLine& line, std::string& port)
 {
-    const auto accept = [&port](const std::string& text) { return is_port_name(port = text); };
-    line.custom("-P,--port", "PORT", "a port GUID in hex, a device, or a device and a number as in mlx5_0/1", accept,
-                "Only this local port: mlx5_0, mlx5_0/1 or a GUID");
+    const auto accept = [&port](const std::string& text) { return PortName::parse(port = text).has_value(); };
+    line.custom("-P,--port", "PORT", PortName::syntax, accept, "Only this local port: mlx5_0, mlx5_0/1 or a GUID");
 }
 
 } // namespace sacache

@@ -1,9 +1,9 @@
 #include "agent/config/config.hpp"
 
 #include "agent/config/rules.hpp"
-#include "agent/config/whole_file.hpp"
+#include "base/text/text_file.hpp"
 
-#include <fmt/core.h>
+#include <unistd.h>
 
 namespace sacache {
 namespace {
@@ -48,17 +48,6 @@ void read_settings(Section& file, Config& config)
     config.relays = read_relay_settings(file);
 }
 
-std::string read_config_text(const std::string& path)
-{
-    try {
-        return read_whole_file(path, max_config_file);
-    } catch (const UnreadableFile& error) {
-        if (error.code == ENOENT && path == default_config_file)
-            return {};
-        throw ConfigError(error.what());
-    }
-}
-
 } // namespace
 
 Policy Config::policy_for(const PortState& port) const
@@ -88,7 +77,11 @@ Config parse_config(std::string_view text, const std::string& file_name)
 Config load_config(const std::string& path)
 {
     const std::string name = config_file_name(path);
-    return parse_config(read_config_text(name), name);
+    if (name == default_config_file && access(name.c_str(), F_OK) != 0 && errno == ENOENT)
+        return parse_config("", name);
+    // A shell's <(...) is a pipe that has a writer. Any other pipe could hang a reload.
+    const FileCheck check = name.starts_with("/dev/") ? FileCheck::none : FileCheck::no_wait;
+    return parse_config(read_whole_file(name, max_config_file, check), name);
 }
 
 } // namespace sacache

@@ -2,12 +2,8 @@
 #pragma once
 
 #include "agent/config/relay_settings.hpp"
+#include "base/text/text.hpp"
 #include "table/policy.hpp"
-
-#include <optional>
-#include <stdexcept>
-#include <string>
-#include <vector>
 
 namespace sacache {
 
@@ -62,15 +58,10 @@ struct Config {
     Policy policy_for(const PortState& port) const;
 };
 
-// Its text names the file, the line, the key and what was expected.
-struct ConfigError : std::runtime_error {
-    using std::runtime_error::runtime_error;
-};
-
 // `path`, or if that is empty $SACACHE_CONFIG, or else the default file.
 std::string config_file_name(const std::string& path);
 
-// Reads config_file_name(path). Only the default file may be missing. Throws ConfigError.
+// Reads config_file_name(path). Only the default file may be missing. Throws InputError.
 Config load_config(const std::string& path);
 Config parse_config(std::string_view text, const std::string& file_name);
 

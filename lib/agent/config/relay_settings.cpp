@@ -25,8 +25,8 @@ std::vector<RelaySettings> read_relay_settings(Section& file)
     const auto read = [&](Section& section) {
         RelaySettings& settings = all.emplace_back();
         const bool has_role = section.choice("role", settings.role, relay_role_names);
-        section.custom("port", R"(a local port: a GUID in hex, a device, or a device and a number as in "mlx5_0/1")",
-                       [&](auto& text) { return is_port_name(settings.port = text); });
+        section.custom("port", PortName::syntax,
+                       [&](auto& text) { return PortName::parse(settings.port = text).has_value(); });
         section.text("interface", settings.interface, IFNAMSIZ - 1);
         section.absolute_path("key_file", settings.key_file);
         section.custom("group", R"(an IPv4 or IPv6 multicast address, such as "239.255.83.65")",

@@ -65,8 +65,8 @@ void read_conditions(Section& section, PortRule& entry)
         rule.user = user.value_or(0);
         return user.has_value();
     }));
-    section.custom("port", R"(a local port: a GUID in hex, a device, or a device and a number as in "mlx5_0/1")",
-                   [&](auto& text) { return is_port_name(entry.port = text); });
+    section.custom("port", PortName::syntax,
+                   [&](auto& text) { return PortName::parse(entry.port = text).has_value(); });
     require(Rule::on_pkey, section.custom("pkey", "a P_Key from 0x0001 to 0xffff, other than 0x8000", [&](auto& text) {
         const std::uint64_t value = parse_number(text).value_or(0);
         rule.pkey = PKey(value);

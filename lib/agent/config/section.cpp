@@ -1,25 +1,12 @@
 #include "agent/config/section.hpp"
 
-#include "agent/config/config.hpp"
+#include "base/text/text_file.hpp"
 
 #include <algorithm>
 #include <fmt/format.h>
 
 namespace sacache {
 namespace {
-
-std::vector<std::string> lines_of_config(std::string_view text)
-{
-    if (text.starts_with("\xef\xbb\xbf"))
-        text.remove_prefix(3);
-    std::vector<std::string> lines;
-    while (!text.empty()) {
-        const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
-        lines.emplace_back(text.substr(0, end));
-        text.remove_prefix(std::min(end + (text.substr(end, 2) == "\r\n" ? 2 : 1), text.size()));
-    }
-    return lines;
-}
 
 // Empty unless the line starts with `key =`.
 std::string_view key_of_line(std::string_view line)
@@ -48,12 +35,12 @@ std::string in_strict_toml(std::string line)
 
 toml::table parse_toml(std::string_view text, const std::string& file_name)
 {
-    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
-        throw ConfigError(file_name + ":1: the file is in UTF-16; save it as UTF-8");
-    const std::vector<std::string> lines = lines_of_config(text);
+    constexpr std::size_t max_line = 16 << 10;
+    std::vector<std::string> lines;
     std::string strict;
-    for (const std::string& line : lines)
-        strict += in_strict_toml(line) + '\n';
+    for_each_line(text, file_name, max_line, [&](std::string_view line, std::size_t) {
+        strict += in_strict_toml(lines.emplace_back(line)) + '\n';
+    });
     try {
         return toml::parse(strict);
     } catch (const toml::parse_error& error) {
@@ -61,17 +48,17 @@ toml::table parse_toml(std::string_view text, const std::string& file_name)
         const std::string line = number - 1 < lines.size() ? lines[number - 1] : "";
         const std::string_view key = key_of_line(line);
         if (key.empty())
-            throw ConfigError(fmt::format("{}:{}: {}", file_name, number, printable(error.description())));
+            throw InputError(fmt::format("{}:{}: {}", file_name, number, printable(error.description())));
         const std::string_view value = trimmed(std::string_view(line).substr(line.find('=') + 1));
         const bool is_bare_word = !value.empty() && value.find_first_of("\"'[{") == std::string_view::npos &&
                                   error.description().find("redefine") == std::string_view::npos;
         const std::string word = printable(trimmed(value.substr(0, value.find('#'))));
-        throw ConfigError(fmt::format("{}:{}: {}: {}", file_name, number, key,
-                                      is_bare_word && !word.empty()
-                                          ? fmt::format("expected a number, true, false or text in quotes, as in "
-                                                        "{} = \"{}\"",
-                                                        key, word)
-                                          : printable(error.description())));
+        throw InputError(fmt::format("{}:{}: {}: {}", file_name, number, key,
+                                     is_bare_word && !word.empty()
+                                         ? fmt::format("expected a number, true, false or text in quotes, as in "
+                                                       "{} = \"{}\"",
+                                                       key, word)
+                                         : printable(error.description())));
     }
 }
 
@@ -90,7 +77,7 @@ std::optional<std::string> scalar_text(const toml::node& node)
 std::string value_for_message(const toml::node& node)
 {
     if (const auto text = scalar_text(node))
-        return node.is_string() ? '"' + printable(text->substr(0, 80)) + '"' : *text;
+        return node.is_string() ? quotation(*text) : *text;
     if (const auto* truth = node.as_boolean())
         return truth->get() ? "true" : "false";
     return node.is_table() ? "a table" : node.is_array() ? "a list" : "a date or time";
@@ -131,8 +118,8 @@ void Section::refuse_unknown_keys() const
 void Section::fail(std::string_view key, std::string_view problem) const
 {
     const toml::node* node = table_.get(key);
-    throw ConfigError(fmt::format("{}:{}: {}{}{}: {}", file_name_, node ? node->source().begin.line : line(), name_,
-                                  name_.empty() || key.empty() ? "" : ".", printable(key), problem));
+    throw InputError(fmt::format("{}:{}: {}{}{}: {}", file_name_, node ? node->source().begin.line : line(), name_,
+                                 name_.empty() || key.empty() ? "" : ".", printable(key), problem));
 }
 
 void Section::expected(const char* key, std::string_view what, std::string_view hint) const

@@ -1,7 +1,7 @@
 // Reads typed settings from one TOML table, and words what is wrong with them.
 #pragma once
 
-#include "agent/config/words.hpp"
+#include "mad/address.hpp"
 
 #include <functional>
 #include <span>
@@ -9,7 +9,7 @@
 
 namespace sacache {
 
-// Each reader leaves `value` as it is and returns false if the key is absent, and throws ConfigError if it is wrong.
+// Each reader leaves `value` as it is and returns false if the key is absent, and throws InputError if it is wrong.
 // The keys that a section knows are those that it was asked for.
 class Section {
 public:

@@ -1,6 +1,6 @@
 #include "agent/core/log.hpp"
 
-#include "agent/config/words.hpp"
+#include "base/text/text.hpp"
 
 #include <cstdio>
 

@@ -1,13 +1,14 @@
 #include "agent/groups/journal.hpp"
 
 #include "agent/core/log.hpp"
-#include "base/trust.hpp"
+#include "base/text/text_file.hpp"
+#include "table/files.hpp"
 
 namespace sacache {
 namespace {
 
 constexpr std::size_t spare_journal_entries = 512;
-constexpr off_t max_journal = 1 << 30;
+constexpr std::size_t max_journal = 1 << 30;
 
 BootId this_boot()
 {
@@ -20,26 +21,20 @@ BootId this_boot()
     return boot;
 }
 
-bool write_whole(int file, Bytes bytes, off_t offset)
+bool append(AtomicFile& file, Bytes bytes)
 {
-    // A short write leaves errno alone.
-    errno = ENOSPC;
-    return pwrite(file, bytes.data(), bytes.size(), offset) == std::ssize(bytes);
+    return file.write(bytes.data(), bytes.size());
 }
 
 } // namespace
 
 JournalContents read_journal(int run_directory, Guid port)
-{
-    const Fd fd(openat(run_directory, journal_file.name(port).text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
-    if (!fd)
-        return {{}, errno == ENOENT ? "" : std::strerror(errno), true};
-    struct stat file;
-    if (fstat(fd.get(), &file) != 0 || !S_ISREG(file.st_mode) || !is_trusted_file(file))
-        return {{}, "it is not a plain file that only its agent can have written", true};
-    std::vector<std::uint8_t> bytes(std::min(file.st_size, max_journal));
-    bytes.resize(std::max<ssize_t>(pread(fd.get(), bytes.data(), bytes.size(), 0), 0));
-    return parse_journal(bytes, this_boot());
+try {
+    const std::string bytes =
+        read_whole_file(journal_file.name(port).text, max_journal, FileCheck::trusted, run_directory);
+    return parse_journal({reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()}, this_boot());
+} catch (const InputError& error) {
+    return {{}, error.code == ENOENT ? "" : error.what(), true};
 }
 
 Journal::Journal(const FileAccess& file_access, Guid port, McastState facts)
@@ -54,7 +49,7 @@ void Journal::record(const StateChange& fact)
         return;
     if (++entries_ > 2 * facts_.size() + spare_journal_entries || mark() != mark_)
         return rewrite();
-    if (!write_whole(file_.get(), encode_journal_entry(fact, this_boot()), mark_.size))
+    if (!append(*file_, encode_journal_entry(fact, this_boot())))
         return give_up(errno);
     mark_ = mark();
 }
@@ -76,17 +71,9 @@ Journal::Mark Journal::mark() const
 // The old file stays until the new one is whole.
 void Journal::rewrite()
 {
-    const std::string draft = name_ + ".new";
-    unlinkat(file_access_.directory, draft.c_str(), 0);
-    file_.reset(openat(file_access_.directory, draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-    const bool given = file_ && fchown(file_.get(), -1, file_access_.group) == 0;
-    if (!file_ || fchmod(file_.get(), S_IWUSR | (given ? file_access_.mode : file_access_.mode & ~S_IRWXG)) != 0 ||
-        !write_whole(file_.get(), encode_journal(facts_, this_boot()), 0) ||
-        renameat(file_access_.directory, draft.c_str(), file_access_.directory, name_.c_str()) != 0) {
-        const int cause = errno;
-        unlinkat(file_access_.directory, draft.c_str(), 0);
-        return give_up(cause);
-    }
+    if (!file_.emplace().create(file_access_, name_.c_str()) || !append(*file_, encode_journal(facts_, this_boot())) ||
+        !file_->commit())
+        return give_up(errno);
     entries_ = facts_.size();
     mark_ = mark();
     written_for_ = file_access_;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "agent/groups/journal_format.hpp"
-#include "table/writer/published_file.hpp"
+#include "base/atomic_file.hpp"
 
 namespace sacache {
 
@@ -39,7 +39,7 @@ private:
     const FileAccess& file_access_;
     std::string name_;
     McastState facts_;
-    Fd file_;
+    std::optional<AtomicFile> file_;
     std::size_t entries_ = 0;
     // The file and its access, as we last left them.
     Mark mark_;

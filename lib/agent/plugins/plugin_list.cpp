@@ -1,7 +1,7 @@
 #include "agent/plugins/plugin_list.hpp"
 
-#include "agent/config/words.hpp"
 #include "agent/core/log.hpp"
+#include "base/text/text.hpp"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>

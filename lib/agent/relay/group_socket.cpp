@@ -1,6 +1,6 @@
 #include "agent/relay/group_socket.hpp"
 
-#include "agent/config/words.hpp"
+#include "base/text/text.hpp"
 
 #include <arpa/inet.h>
 #include <fmt/core.h>

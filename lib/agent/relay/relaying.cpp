@@ -1,12 +1,24 @@
 #include "agent/relay/relaying.hpp"
 
-#include "agent/config/words.hpp"
 #include "agent/core/log.hpp"
-#include "agent/relay/key_file.hpp"
+#include "base/text/text_file.hpp"
+#include "mad/address.hpp"
 
 #include <nlohmann/json.hpp>
+#include <sodium.h>
 
 namespace sacache {
+
+relay::Key relay::read_key_file(const std::string& path)
+{
+    const std::string key = read_secret(path);
+    if (key.size() < 24)
+        throw InputError(printable(path) +
+                         ": a key has 24 to 4096 bytes (make one with: head -c 32 /dev/urandom | base64)");
+    if (sodium_init() < 0)
+        throw std::runtime_error("libsodium does not start");
+    return {key.begin(), key.end()};
+}
 
 nlohmann::json relay::describe_drops(const Party& party)
 {

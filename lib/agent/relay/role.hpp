@@ -39,6 +39,8 @@ std::unique_ptr<Role> make_relay(ServedPort& port, Subscriptions& subscriptions,
 std::unique_ptr<Role> make_listener(ServedPort& port, Subscriptions& subscriptions, const RelaySettings& settings,
                                     Party party);
 
+// Throws std::runtime_error.
+Key read_key_file(const std::string& path);
 nlohmann::json describe_drops(const Party& party);
 
 } // namespace sacache::relay

@@ -1,12 +1,8 @@
 #include "agent/warm/host_files.hpp"
 
-#include "agent/config/words.hpp"
-#include "agent/warm/address.hpp"
-#include "base/saved_text.hpp"
+#include "base/text/text_file.hpp"
+#include "mad/address.hpp"
 
-#include <algorithm>
-#include <fmt/core.h>
-#include <functional>
 #include <set>
 
 namespace sacache {
@@ -14,25 +10,18 @@ namespace {
 
 constexpr auto nowhere = std::string_view::npos;
 
-// Passes over blank lines and comments, and adds the place to what `read` throws.
-void for_each_line(std::string_view contents, const std::string& file_name,
-                   const std::function<void(std::string_view)>& read)
+// Skips blank lines and comments.
+void for_each_entry(std::string_view contents, const std::string& file_name,
+                    const std::function<void(std::string_view)>& read)
 {
-    const std::string text = normalized_text(contents);
-    std::size_t number = 1;
-    for (std::size_t start = 0; start < text.size(); ++number) {
-        const std::size_t end = std::min(text.find('\n', start), text.size());
-        const std::string_view line = trimmed(std::string_view(text).substr(start, end - start));
-        start = end + 1;
-        try {
-            if (line.find('\0') != nowhere)
-                throw BadDestinations(EINVAL, "this is not text (save the file as UTF-8)");
-            if (!line.empty() && line.front() != '#')
-                read(line);
-        } catch (const BadDestinations& error) {
-            throw BadDestinations(error.code, fmt::format("{}:{}: {}", printable(file_name), number, error.what()));
-        }
-    }
+    constexpr std::size_t max_line = 1 << 20;
+    for_each_line(contents, file_name, max_line, [&](std::string_view saved, std::size_t) {
+        const std::string line(trimmed(with_plain_spaces(saved)));
+        if (line.find('\0') != nowhere)
+            throw InputError("this is not text (save the file as UTF-8)");
+        if (!line.empty() && line.front() != '#')
+            read(line);
+    });
 }
 
 // Spaces and commas part words, except within brackets and next to the "=" or ":" of an option.
@@ -75,7 +64,7 @@ std::vector<std::string> hosts_on(std::string_view line)
     for (const std::string& word : words) {
         const bool is_option = word.find('=') != nowhere;
         if (is_option && hosts.empty())
-            throw BadDestinations(EINVAL, fmt::format("expected a host name before \"{}\"", printable(word)));
+            throw InputError(fmt::format("expected a host name before \"{}\"", printable(word)));
         // Grid Engine and LSF put a bare count after a name.
         if (is_option || (!hosts.empty() && parse_number(word) && !parse_address(hosts.front())))
             break;
@@ -92,10 +81,10 @@ std::vector<std::string> parse_hostfile(std::string_view contents, const std::st
     std::set<std::string> seen;
     std::set<std::string> excluded;
     Hostlist checked;
-    for_each_line(contents, file_name, [&](std::string_view line) {
+    for_each_entry(contents, file_name, [&](std::string_view line) {
         for (const std::string& host : hosts_on(line)) {
             if (host.empty())
-                throw BadDestinations(EINVAL, fmt::format("expected a host name in \"{}\"", printable(line)));
+                throw InputError(fmt::format("expected a host name in \"{}\"", printable(line)));
             if (host.front() == '^') {
                 excluded.insert(lower_case(host.substr(1)));
             } else if (seen.insert(lower_case(host)).second) {
@@ -106,23 +95,23 @@ std::vector<std::string> parse_hostfile(std::string_view contents, const std::st
     });
     std::erase_if(hosts, [&](const std::string& host) { return excluded.contains(lower_case(host)); });
     if (hosts.empty())
-        throw BadDestinations(EINVAL, fmt::format("{} names no host", printable(file_name)));
+        throw InputError(fmt::format("{} names no host", printable(file_name)));
     return hosts;
 }
 
 NodeNameMap parse_node_name_map(std::string_view contents, const std::string& file_name)
 {
     NodeNameMap names;
-    for_each_line(contents, file_name, [&](std::string_view line) {
+    for_each_entry(contents, file_name, [&](std::string_view line) {
         const std::string_view number = line.substr(0, line.find_first_of(" \""));
         const std::string_view rest = trimmed(line.substr(number.size()));
         const bool is_quoted = rest.starts_with('"');
         const std::size_t end = is_quoted ? rest.find('"', 1) : std::min(rest.find('#'), rest.size());
         const std::string_view name = trimmed(rest.substr(is_quoted, end - is_quoted));
-        const auto address = parse_address(std::string(number));
-        if (!address || !std::holds_alternative<Guid>(*address) || end == nowhere || name.empty())
-            throw BadDestinations(EINVAL, R"(expected a GUID and a name, as in: 0x0002c90300001234 "node1 HCA-1")");
-        names[std::get<Guid>(*address)] = name;
+        const auto guid = parse_as<Guid>(std::string(number));
+        if (!guid || end == nowhere || name.empty())
+            throw InputError(R"(expected a GUID and a name, as in: 0x0002c90300001234 "node1 HCA-1")");
+        names[*guid] = name;
     });
     return names;
 }

@@ -8,13 +8,15 @@
 
 namespace sacache {
 
+inline constexpr std::size_t max_host_file = 64 << 20;
+
 // The hosts of an Open MPI hostfile or rankfile, an MPICH machinefile or a plain list, each once.
-// Throws BadDestinations, which names the file and the line.
+// Throws InputError, which names the file and the line.
 std::vector<std::string> parse_hostfile(std::string_view contents, const std::string& file_name);
 
 // The node-name-map of infiniband-diags: on each line a node's GUID, and its name in quotes.
 using NodeNameMap = std::map<Guid, std::string>;
-// Throws BadDestinations too.
+// Throws InputError too.
 NodeNameMap parse_node_name_map(std::string_view contents, const std::string& file_name);
 
 } // namespace sacache

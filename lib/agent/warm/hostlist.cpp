@@ -1,31 +1,23 @@
 #include "agent/warm/hostlist.hpp"
 
-#include "agent/config/words.hpp"
-
 #include <algorithm>
 #include <charconv>
-#include <fmt/core.h>
 
 namespace sacache {
 namespace {
 
 constexpr std::size_t max_digits = 18;
 
-std::string quoted_pattern(std::string_view written)
+InputError bad_hostlist(std::string_view written, std::string_view cause)
 {
-    constexpr std::size_t max_shown = 80;
-    return '"' + printable(written.substr(0, max_shown)) + (written.size() > max_shown ? "...\"" : "\"");
+    return InputError(fmt::format("{} is no hostlist: {}", quotation(written), cause));
 }
 
-BadDestinations bad_hostlist(std::string_view written, std::string_view cause)
+InputError too_many_names(std::string_view written)
 {
-    return {EINVAL, fmt::format("{} is no hostlist: {}", quoted_pattern(written), cause)};
-}
-
-BadDestinations too_many_names(std::string_view written)
-{
-    return {E2BIG, fmt::format("{} makes more than 1,000,000 names (to warm the whole fabric, give none)",
-                               quoted_pattern(written))};
+    return InputError(
+        fmt::format("{} makes more than 1,000,000 names (to warm the whole fabric, give none)", quotation(written)),
+        E2BIG);
 }
 
 std::optional<std::uint64_t> parse_digits(std::string_view text)

@@ -1,18 +1,8 @@
 #pragma once
 
-#include <cstdint>
-#include <stdexcept>
-#include <string>
-#include <string_view>
-#include <vector>
+#include "base/text/text.hpp"
 
 namespace sacache {
-
-// A list of destinations that cannot be used at all. `code` is EINVAL, or E2BIG.
-struct BadDestinations : std::runtime_error {
-    BadDestinations(int errno_code, const std::string& what) : std::runtime_error(what), code(errno_code) {}
-    int code;
-};
 
 // Names in Slurm's short form, such as "login1,rack[0-63]_blade[00-41,50]". They are made one by one, on demand.
 class Hostlist {
@@ -20,7 +10,7 @@ public:
     static constexpr std::size_t max_names = 1'000'000;
     static constexpr std::size_t max_name = 255;
 
-    // Commas and line ends part the names. Throws BadDestinations, and then adds nothing of the faulty name.
+    // Commas and line ends part the names. Throws InputError, and then adds nothing of the faulty name.
     void add(std::string_view text);
 
     std::size_t size() const { return patterns_.empty() ? 0 : patterns_.back().end; }

@@ -1,6 +1,6 @@
 #include "agent/warm/job.hpp"
 
-#include "agent/config/words.hpp"
+#include "base/text/text.hpp"
 #include "mad/text.hpp"
 
 #include <fmt/core.h>

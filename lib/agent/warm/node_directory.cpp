@@ -1,7 +1,7 @@
 #include "agent/warm/node_directory.hpp"
 
-#include "agent/config/whole_file.hpp"
 #include "agent/core/log.hpp"
+#include "base/text/text_file.hpp"
 #include "mad/text.hpp"
 
 #include <nlohmann/json.hpp>
@@ -10,7 +10,6 @@ namespace sacache {
 namespace {
 
 constexpr Millis node_table_timeout = 4'000;
-constexpr std::size_t max_name_map = 64 << 20;
 
 } // namespace
 
@@ -128,7 +127,8 @@ NodeNameMap NodeDirectory::read_map() const
 {
     const std::string& path = port_.config().node_name_map;
     try {
-        return path.empty() ? NodeNameMap() : parse_node_name_map(read_whole_file(path, max_name_map), path);
+        return path.empty() ? NodeNameMap()
+                            : parse_node_name_map(read_whole_file(path, max_host_file, FileCheck::no_wait), path);
     } catch (const std::runtime_error& error) {
         log("{}; nodes go by their own descriptions", error.what());
         return {};

@@ -1,6 +1,6 @@
 #include "agent/warm/node_index.hpp"
 
-#include "agent/config/words.hpp"
+#include "base/text/text.hpp"
 
 #include <algorithm>
 #include <functional>

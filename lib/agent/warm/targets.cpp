@@ -1,8 +1,6 @@
 #include "agent/warm/targets.hpp"
 
-#include "agent/config/words.hpp"
-#include "agent/warm/address.hpp"
-#include "mad/text.hpp"
+#include "mad/address.hpp"
 
 #include <fmt/core.h>
 
@@ -30,8 +28,7 @@ void TargetFinder::find(const std::string& written)
         return is_unicast(*lid) ? add({}, base_lid(*lid, port_.lmc))
                                 : outcome_.leave_cold(fmt::format("{} is not a unicast LID", written));
 
-    const Gid gid = std::holds_alternative<Gid>(*address) ? std::get<Gid>(*address)
-                                                          : Gid::of(port_.prefix, std::get<Guid>(*address));
+    const Gid gid = gid_of(*address, port_.prefix);
     if (!port_.on_subnet(gid) || gid.guid() == Guid{})
         return outcome_.leave_cold(fmt::format("{} is no port of this subnet", written));
     add(Gid::of(port_.prefix, gid.guid()), {});

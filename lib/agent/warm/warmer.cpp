@@ -77,7 +77,7 @@ void Warmer::start(const Waiter& waiter, const WarmRequest& request, std::string
     Hostlist hostlist;
     try {
         hostlist.add(destinations);
-    } catch (const BadDestinations& error) {
+    } catch (const InputError& error) {
         return waiter.turn_down(error.code, error.what());
     }
     if (hostlist.size() == 0 && !destinations.empty())

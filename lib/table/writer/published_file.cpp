@@ -13,30 +13,17 @@ namespace {
 } // namespace
 
 PublishedFile::PublishedFile(const FileAccess& file_access, const FileName& name, std::size_t size)
-    : directory_(file_access.directory), name_(name.text), draft_name_(name_ + ".new"), size_(size)
+    : directory_(file_access.directory), name_(name.text), size_(size)
 {
-    unlinkat(directory_, draft_name_.c_str(), 0);
-    fd_.reset(openat(directory_, draft_name_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-    if (!fd_)
+    if (!file_.create(file_access, name.text))
         fail_on_file(errno, "create", name_);
-    if (const int cause = posix_fallocate(fd_.get(), 0, static_cast<off_t>(size))) {
-        unlinkat(directory_, draft_name_.c_str(), 0);
+    if (const int cause = posix_fallocate(file_.fd(), 0, static_cast<off_t>(size)))
         fail_on_file(cause, "make room for", name_);
-    }
-    // An agent that is not root may be unable to give the file to the group. Its own group gets nothing instead.
-    const bool given = fchown(fd_.get(), -1, file_access.group) == 0;
-    fchmod(fd_.get(), S_IWUSR | (given ? file_access.mode : file_access.mode & ~S_IRWXG));
-}
-
-PublishedFile::~PublishedFile()
-{
-    if (FileId::of(directory_, draft_name_.c_str()) == FileId::of(fd_.get()))
-        unlinkat(directory_, draft_name_.c_str(), 0);
 }
 
 Mapping PublishedFile::map() const
 {
-    Mapping mapping(fd_.get(), size_, PROT_READ | PROT_WRITE);
+    Mapping mapping(file_.fd(), size_, PROT_READ | PROT_WRITE);
     if (!mapping)
         fail_on_file(errno, "map", name_);
     return mapping;
@@ -44,7 +31,7 @@ Mapping PublishedFile::map() const
 
 void PublishedFile::publish()
 {
-    if (renameat(directory_, draft_name_.c_str(), directory_, name_.c_str()) != 0)
+    if (!file_.commit())
         fail_on_file(errno, "publish", name_);
 }
 
@@ -56,12 +43,12 @@ void PublishedFile::remove()
 bool PublishedFile::has_its_size() const
 {
     struct stat file;
-    return fstat(fd_.get(), &file) == 0 && static_cast<std::size_t>(file.st_size) == size_;
+    return fstat(file_.fd(), &file) == 0 && static_cast<std::size_t>(file.st_size) == size_;
 }
 
 bool PublishedFile::is_intact() const
 {
-    return has_its_size() && FileId::of(directory_, name_.c_str()) == FileId::of(fd_.get());
+    return has_its_size() && FileId::of(directory_, name_.c_str()) == FileId::of(file_.fd());
 }
 
 } // namespace sacache

@@ -24,7 +24,7 @@ std::vector<std::string> keys_known_after(const std::string& text)
     std::vector<std::string> keys;
     try {
         parse_config(text + "\nzzzzzzzzzzzz = 1", "");
-    } catch (const ConfigError& error) {
+    } catch (const InputError& error) {
         const std::string message = error.what();
         std::istringstream list(message.substr(message.find("one of ") + 6));
         for (std::string key; std::getline(list >> std::ws, key, ',');)

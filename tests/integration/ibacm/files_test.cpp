@@ -74,7 +74,7 @@ TEST_CASE("a bad line of the hosts or options file is logged with its number and
     check_mentions(log, R"("retries many": ignored: expected a number)");
     check_mentions(log, R"("sacache_send_pkey yes": ignored)");
     check_mentions(log, R"(hosts:1: "lonely": ignored: expected a name or an IP address, a blank, and a GID)");
-    check_mentions(log, R"(hosts:2: "swapped?[2J%n 10.0.0.1": ignored: the second word is not a port's GID)");
+    check_mentions(log, R"(hosts:2: "swapped\x1b[2J%n 10.0.0.1": ignored: the second word is not a port's GID)");
     check_mentions(log, "ignored: the name is longer than 64 characters");
     check_mentions(log, "hosts:5: \"TWICE " + gid_word(2) + "\": replaces an earlier line");
     check_mentions(log, R"(hosts:6: "group ff12::1": ignored)");

@@ -1,5 +1,5 @@
 #include "agent/config/config.hpp"
-#include "agent/relay/key_file.hpp"
+#include "agent/relay/role.hpp"
 #include "support/files.hpp"
 
 #include <doctest/doctest.h>
@@ -55,7 +55,7 @@ TEST_CASE("a key is the same however its file was saved, and an unsafe one is re
     CHECK(key_of("\xef\xbb\xbf" + key + "\r\n\r\n", 0640) == relay::Key(44, 'k'));
 
     check_refusal("24 to 4096 bytes", [&] { key_of("secret\n"); });
-    check_refusal("24 to 4096 bytes", [&] { key_of(std::string(5'000, 'k')); });
+    check_refusal("limit of 4 KiB", [&] { key_of(std::string(5'000, 'k')); });
     check_refusal("other users", [&] { key_of(key, 0644); });
     check_refusal("other users", [&] { key_of(key, 0620); });
     check_refusal("not a regular file", [&] { relay::read_key_file(directory.path()); });

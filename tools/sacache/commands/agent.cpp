@@ -1,6 +1,6 @@
 #include "agent/agent.hpp"
 #include "agent/config/config.hpp"
-#include "agent/config/words.hpp"
+#include "base/text/text.hpp"
 #include "commands.hpp"
 #include "mad/text.hpp"
 #include "output.hpp"

@@ -1,9 +1,8 @@
 #include "agent/config/config.hpp"
-#include "agent/config/words.hpp"
 #include "client/client.hpp"
 #include "commands.hpp"
 #include "inspect/explanation.hpp"
-#include "mad/text.hpp"
+#include "mad/address.hpp"
 #include "node_names.hpp"
 #include "output.hpp"
 #include "path_text.hpp"
@@ -20,10 +19,10 @@ using PathEnd = std::variant<Gid, Lid>;
 
 PathEnd path_end_of(const std::string& text, const PortState& port)
 {
-    if (const auto gid = parse_gid(text))
-        return *gid;
-    if (const auto number = parse_number(text))
-        return *number <= 0xffff ? PathEnd(Lid(*number)) : PathEnd(Gid::of(port.prefix, Guid{*number}));
+    if (const auto lid = parse_as<Lid>(text))
+        return *lid;
+    if (const auto address = parse_address(text))
+        return gid_of(*address, port.prefix);
     const std::vector<Guid> named = NodeNames(port.guid).find(text);
     if (named.size() != 1)
         throw std::runtime_error(fmt::format("\"{}\" {} (give a GID, a GUID or a LID)", text,

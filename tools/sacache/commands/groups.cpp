@@ -1,9 +1,8 @@
-#include "agent/config/words.hpp"
 #include "agent/groups/journal.hpp"
 #include "agent/groups/listing.hpp"
 #include "commands.hpp"
 #include "control.hpp"
-#include "mad/text.hpp"
+#include "mad/address.hpp"
 #include "output.hpp"
 #include "path_text.hpp"
 #include "status_report.hpp"
@@ -29,10 +28,8 @@ struct GroupFilter {
 
     static bool is_group(const std::string& wanted, const nlohmann::json& group)
     {
-        if (const auto gid = parse_gid(wanted))
-            return to_string(*gid) == plain_text(group.at("mgid"));
-        if (const auto mlid = parse_number(wanted))
-            return to_hex(*mlid, 4) == plain_text(group.at("mlid"));
+        if (const auto address = parse_address(wanted))
+            return address == parse_address(group.at("mgid")) || address == parse_address(plain_text(group.at("mlid")));
         return fnmatch(wanted.c_str(), plain_text(group.at("mgid")).c_str(), FNM_CASEFOLD) == 0;
     }
 
@@ -179,7 +176,7 @@ int groups_command(CommandLine& line)
                 "Example:\n  sacache groups --user alice 'ff12:*'");
     line.parse();
     for (const std::string& group : filter.groups)
-        if (!parse_gid(group) && !parse_number(group) && group.find_first_of("*?[") == std::string::npos)
+        if (!parse_address(group) && group.find_first_of("*?[") == std::string::npos)
             throw UsageError(fmt::format("\"{}\" is neither an MGID, a pattern nor an MLID", group));
     if (!user.empty() && !(filter.user = parse_user(user)))
         throw UsageError(fmt::format("--user: this host has no user \"{}\"", user));

@@ -1,4 +1,6 @@
-#include "agent/config/words.hpp"
+#include "base/atomic_file.hpp"
+#include "base/random.hpp"
+#include "base/text/text.hpp"
 #include "commands.hpp"
 #include "control.hpp"
 #include "inspect/latency.hpp"
@@ -242,25 +244,14 @@ Metrics gather_metrics()
 // A collector sees the old file or the new one, and ignores the draft, whose name does not end in ".prom".
 void replace_metrics_file(const std::string& path, std::string_view text)
 {
-    const auto failure = [&] { return std::system_error(errno, std::generic_category(), "cannot write " + path); };
     struct stat old;
     const bool exists = stat(path.c_str(), &old) == 0;
     if (exists && !S_ISREG(old.st_mode))
         throw std::runtime_error(fmt::format("cannot replace {}: it is not a regular file", path));
     const std::string target = exists ? std::filesystem::canonical(path).string() : path;
-    std::string draft = target + ".XXXXXX";
-    const Fd file(mkostemp(draft.data(), O_CLOEXEC));
-    if (!file)
-        throw failure();
-    for (ssize_t written = 0; !text.empty() && (written = write(file.get(), text.data(), text.size())) > 0;)
-        text.remove_prefix(written);
-    if (!text.empty() || fchmod(file.get(), exists ? old.st_mode & 0777 : 0644) != 0 || fsync(file.get()) != 0 ||
-        rename(draft.c_str(), target.c_str()) != 0) {
-        const int cause = errno;
-        unlink(draft.c_str());
-        errno = cause;
-        throw failure();
-    }
+    const std::string suffix = fmt::format(".{:x}", random_word());
+    if (!replace_file_durably(target.c_str(), text, exists ? old.st_mode & 0777 : 0644, suffix.c_str()))
+        throw std::system_error(errno, std::generic_category(), "cannot write " + path);
 }
 
 } // namespace

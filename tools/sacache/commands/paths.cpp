@@ -1,6 +1,5 @@
-#include "agent/config/words.hpp"
 #include "commands.hpp"
-#include "mad/text.hpp"
+#include "mad/address.hpp"
 #include "node_names.hpp"
 #include "output.hpp"
 #include "path_text.hpp"
@@ -32,17 +31,15 @@ struct PathFilter {
 
     static bool is_destination(const std::string& wanted, const ListedPath& listed)
     {
-        if (const auto gid = parse_gid(wanted))
-            return *gid == listed.path().dgid();
-        if (const auto number = parse_number(wanted))
-            return *number == raw(listed.path().dlid()) || Guid{*number} == listed.path().dgid().guid();
-        return NodeNames::fits(wanted, listed.name);
+        const PathView path = listed.path();
+        const auto address = parse_address(wanted);
+        return address ? *address == Address(path.dlid()) || gid_of(*address, path.dgid().prefix()) == path.dgid()
+                       : NodeNames::fits(wanted, listed.name);
     }
 
     bool needs_names() const
     {
-        return std::ranges::any_of(destinations,
-                                   [](const auto& text) { return !parse_gid(text) && !parse_number(text); });
+        return std::ranges::any_of(destinations, [](const auto& text) { return !parse_address(text); });
     }
 
     bool admits(const ListedPath& listed) const

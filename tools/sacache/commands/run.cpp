@@ -43,7 +43,7 @@ std::string plugins_with_configured()
     std::vector<std::string> plugins;
     try {
         plugins = load_config("").plugins;
-    } catch (const ConfigError&) {
+    } catch (const InputError&) {
         // The agent says what is wrong with it, and the program must run regardless.
     }
     if (const std::string named = value_of_variable("SACACHE_PLUGINS"); !named.empty())

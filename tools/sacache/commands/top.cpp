@@ -1,4 +1,4 @@
-#include "agent/config/words.hpp"
+#include "base/text/text.hpp"
 #include "commands.hpp"
 #include "control.hpp"
 #include "inspect/activity.hpp"

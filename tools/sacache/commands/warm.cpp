@@ -1,6 +1,5 @@
-#include "agent/config/whole_file.hpp"
-#include "agent/config/words.hpp"
 #include "agent/warm/host_files.hpp"
+#include "base/text/text_file.hpp"
 #include "commands.hpp"
 #include "control.hpp"
 #include "output.hpp"
@@ -11,8 +10,6 @@
 
 namespace sacache {
 namespace {
-
-constexpr std::size_t max_hostfile = 64 << 20;
 
 // One line on standard error, if that is a terminal. It leaves nothing behind.
 class ProgressBar {
@@ -46,7 +43,8 @@ private:
 std::string destinations_text(std::vector<std::string> destinations, const std::vector<std::string>& hostfiles)
 {
     for (const std::string& path : hostfiles) {
-        const auto hosts = parse_hostfile(read_whole_file(path == "-" ? "/dev/stdin" : path, max_hostfile), path);
+        const auto hosts =
+            parse_hostfile(read_whole_file(path == "-" ? "/dev/stdin" : path, max_host_file, FileCheck::none), path);
         destinations.insert(destinations.end(), hosts.begin(), hosts.end());
     }
     std::string text;
@@ -56,7 +54,7 @@ std::string destinations_text(std::vector<std::string> destinations, const std::
     Hostlist checked;
     try {
         checked.add(text);
-    } catch (const BadDestinations& error) {
+    } catch (const InputError& error) {
         throw UsageError(error.what());
     }
     if (checked.size() == 0 && !destinations.empty())

@@ -1,6 +1,6 @@
 #include "inspect/activity.hpp"
 
-#include "agent/config/words.hpp"
+#include "base/text/text.hpp"
 #include "output.hpp"
 #include "status_report.hpp"
 

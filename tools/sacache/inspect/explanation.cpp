@@ -1,6 +1,6 @@
 #include "inspect/explanation.hpp"
 
-#include "agent/config/words.hpp"
+#include "base/text/text.hpp"
 #include "output.hpp"
 #include "tables.hpp"
 

@@ -1,6 +1,6 @@
 #include "inspect/screen.hpp"
 
-#include "agent/config/words.hpp"
+#include "base/text/text.hpp"
 #include "output.hpp"
 
 #include <fmt/core.h>

@@ -1,6 +1,6 @@
 #include "parser/command_line.hpp"
 
-#include "agent/config/words.hpp"
+#include "base/text/text.hpp"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>

@@ -1,9 +1,10 @@
-#include "agent/config/words.hpp"
+#include "base/text/text.hpp"
 
 #include <algorithm>
+#include <array>
+#include <boost/locale/utf.hpp>
 #include <charconv>
 #include <cmath>
-#include <fmt/core.h>
 
 namespace sacache {
 namespace {
@@ -39,51 +40,11 @@ std::size_t edit_distance(std::string_view a, std::string_view b)
     return cost[a.size()][b.size()];
 }
 
-// The bytes of the character that `text` starts with; zero if it is broken or would steer a terminal.
-std::size_t visible_character_size(std::string_view text)
+// False for what would steer a terminal or reorder a line.
+bool is_visible(char32_t code)
 {
-    const auto first = static_cast<unsigned char>(text[0]);
-    if (first < 0x80)
-        return first >= 0x20 && first != 0x7f;
-    const std::size_t size = first >= 0xf8 ? 0 : first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : first >= 0xc0 ? 2 : 0;
-    if (size == 0 || size > text.size())
-        return 0;
-    char32_t code = first & (0x7f >> size);
-    for (const char next : text.substr(1, size - 1)) {
-        if ((next & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (next & 0x3f);
-    }
-    constexpr std::array<char32_t, 5> lowest{0, 0, 0xa0, 0x800, 0x1'0000};
-    const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-    const bool reorders_lines = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-    return code < lowest[size] || code > 0x10'ffff || surrogate || reorders_lines ? 0 : size;
-}
-
-struct PortName {
-    std::optional<std::uint64_t> guid;
-    std::string device;
-    std::optional<std::uint64_t> number;
-};
-
-std::optional<PortName> parse_port_name(std::string_view text)
-{
-    const std::string name = lower_case(trimmed(text));
-    if (name.starts_with("0x")) {
-        const auto guid = parse_number(name);
-        return guid ? std::optional(PortName{.guid = guid}) : std::nullopt;
-    }
-    const std::size_t slash = name.find_first_of("/:");
-    PortName port{.device = name.substr(0, slash)};
-    if (port.device.empty() || port.device.size() >= sizeof PortState::device || !std::isalpha(port.device[0] & 0xff) ||
-        port.device.find_first_of(" \t,*") != std::string::npos)
-        return {};
-    if (slash != std::string::npos) {
-        port.number = parse_number(name.substr(slash + 1));
-        if (!port.number || *port.number > 254)
-            return {};
-    }
-    return port;
+    return code >= 0x20 && (code < 0x7f || code >= 0xa0) && (code < 0x2028 || code > 0x202e) &&
+           (code < 0x2066 || code > 0x2069) && boost::locale::utf::is_valid_codepoint(code);
 }
 
 } // namespace
@@ -102,6 +63,14 @@ std::string lower_case(std::string_view text)
         if (letter >= 'A' && letter <= 'Z')
             letter += 'a' - 'A';
     return lower;
+}
+
+std::vector<std::string> split(std::string_view text, std::string_view separators)
+{
+    std::vector<std::string> parts;
+    for (std::size_t start = 0; (start = text.find_first_not_of(separators, start)) != std::string_view::npos;)
+        start += parts.emplace_back(text.substr(start, text.find_first_of(separators, start) - start)).size();
+    return parts;
 }
 
 std::optional<std::uint64_t> parse_number(std::string_view text)
@@ -139,17 +108,22 @@ std::string duration_text(Millis span)
     return "0s";
 }
 
+std::string size_text(std::size_t bytes)
+{
+    return bytes % (1 << 20) == 0 ? fmt::format("{} MiB", bytes >> 20) : fmt::format("{} KiB", bytes >> 10);
+}
+
 std::string nearest_word(std::string_view typed, const std::vector<std::string>& words)
 {
     const std::string lower = lower_case(typed.substr(0, 64));
     std::string nearest;
-    std::size_t least = lower.size() / 3 + 2;
+    std::size_t best = lower.size() / 3 + 2;
     for (const std::string& word : words) {
         std::size_t distance = edit_distance(lower, word);
         if (std::min(lower.size(), word.size()) >= 4 && (word.starts_with(lower) || lower.starts_with(word)))
             distance = std::min<std::size_t>(distance, 2);
-        if (distance < least && distance < word.size()) {
-            least = distance;
+        if (distance < best && distance < word.size()) {
+            best = distance;
             nearest = word;
         }
     }
@@ -160,27 +134,18 @@ std::string printable(std::string_view text)
 {
     std::string shown;
     while (!text.empty()) {
-        const std::size_t size = visible_character_size(text);
-        shown += size ? std::string(text.substr(0, size)) : fmt::format("\\x{:02x}", text[0] & 0xff);
-        text.remove_prefix(size ? size : 1);
+        auto end = text.begin();
+        const bool is_shown = is_visible(boost::locale::utf::utf_traits<char>::decode(end, text.end()));
+        shown += is_shown ? std::string(text.begin(), end) : fmt::format("\\x{:02x}", text[0] & 0xff);
+        text.remove_prefix(is_shown ? end - text.begin() : 1);
     }
     return shown;
 }
 
-bool is_port_name(std::string_view name)
+std::string quotation(std::string_view text)
 {
-    return parse_port_name(name).has_value();
-}
-
-bool names_port(std::string_view name, const PortState& port)
-{
-    const auto parsed = parse_port_name(name);
-    if (!parsed)
-        return name.empty();
-    if (parsed->guid)
-        return Guid{*parsed->guid} == port.guid;
-    return parsed->device == lower_case({port.device, strnlen(port.device, sizeof port.device)}) &&
-           parsed->number.value_or(port.number) == port.number;
+    constexpr std::size_t max_shown = 80;
+    return '"' + printable(text.substr(0, max_shown)) + (text.size() > max_shown ? "...\"" : "\"");
 }
 
 } // namespace sacache
