@@ -21,8 +21,10 @@ die() {
 usage() { sed -n '2,/^[^#]/s/^# \?//p' "scripts/${0##*/}" | grep -v '^shellcheck'; }
 
 # install_packages GROUP...: installs what is missing from those groups (or patterns) of scripts/packages.
+# With NO_INSTALL set, as it is inside a test, it does nothing.
 install_packages() {
     local group packages wanted package missing=() sudo=()
+    [[ -z ${NO_INSTALL:-} ]] || return 0
     if ! command -v dpkg-query >/dev/null; then
         say "This is not Debian or Ubuntu, so nothing is installed. scripts/packages lists what is needed."
         return

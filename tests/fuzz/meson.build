@@ -9,7 +9,8 @@ foreach name : [
   'cm', 'holds', 'hostfile', 'hostlist', 'journal', 'messages', 'relay', 'replica', 'requests', 'snapshot', 'table',
   'wire', 'words',
 ]
-  test('mutations break no promise of ' + name, fuzz_driver, args: name, suite: 'fuzz', depends: fuzz_driver, timeout: 120)
+  test('mutations break no promise of ' + name, fuzz_driver, args: name, suite: 'fuzz',
+    depends: [fuzz_driver, supervise], timeout: 120)
 endforeach
 
 if cpp.get_id() == 'clang'

@@ -1,3 +1,6 @@
+# What `meson install --no-rebuild` needs.
+installed_targets = [stage, table_guard, get_variable('command_page', [])]
+
 # kernel needs cm, and demo needs ibacm.
 subdir('api')
 subdir('chaos')

@@ -107,8 +107,9 @@ TEST_CASE("the ranks of the example launcher send no path query")
 
 TEST_CASE("Open MPI's ranks on another host get the cache")
 {
+    skip_without({"mpirun.openmpi"});
     Fabric fabric;
-    // Stands in for ssh, which passes no variable on. The other host is this one, by another loopback address.
+    // Replaces ssh, which passes no variable on. The other host is this one, by another loopback address.
     const std::string ssh = fabric.host().directory() + "/remote-shell";
     write_file(ssh, "#!/bin/sh\nshift\nexec env -i PATH=\"$PATH\" HOME=\"$PWD\" TMPDIR=\"$PWD\" sh -c \"$*\"\n");
     std::filesystem::permissions(ssh, std::filesystem::perms::owner_all);
@@ -142,6 +143,7 @@ TEST_CASE("Open MPI's ranks on another host get the cache")
 
 TEST_CASE("Hydra's ranks get the cache, though it is told to pass nothing on")
 {
+    skip_without({"mpiexec.hydra"});
     Fabric fabric;
     check_job(fabric, {"mpiexec.hydra", "-launcher", "fork", "-localhost", "127.0.0.1", "-hosts", "127.0.0.1",
                        "-genvlist", "SIM_HOST,IBSIM_SOCKNAME,PATH", "-n", std::to_string(ranks)});
@@ -149,8 +151,9 @@ TEST_CASE("Hydra's ranks get the cache, though it is told to pass nothing on")
 
 TEST_CASE("a clone's installation and the .deb serve a C99 program and saquery, with the sources and the build gone")
 {
-    if (!std::filesystem::exists(source_path(".git")) || run({{"sh", "-c", "command -v dpkg-deb"}}).status != 0)
-        return skip("it needs a git checkout, on Debian or Ubuntu");
+    skip_without({"git", "dpkg-deb", "dpkg-shlibdeps", "ibsim"});
+    if (!std::filesystem::exists(source_path(".git")))
+        return skip("it needs a git checkout");
     constexpr Duration build_limit = 15min;
     const TempDir work;
     const std::string tree = work / "clone/build";

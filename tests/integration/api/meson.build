@@ -36,5 +36,5 @@ test_programs += {'api': {
 
 # A sanitizer's runtime would be preloaded into the launchers too.
 if not sanitized
-  test_programs += {'jobs': {'sources': files('jobs_test.cpp'), 'runs': api_programs, 'timeout': 1200}}
+  test_programs += {'jobs': {'sources': files('jobs_test.cpp'), 'runs': api_programs, 'timeout': 1200, 'priority': 1}}
 endif

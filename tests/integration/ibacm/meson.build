@@ -7,7 +7,7 @@ foreach directory : system_libdirs
   endif
 endforeach
 if not has_ibacm_provider or not rdmacm.found() or stock_provider == ''
-  test('ibacm is installed', find_program('sh'), suite: 'ibacm',
+  test('ibacm is installed', find_program('sh'), suite: 'ibacm', depends: supervise,
     args: ['-c', 'echo "SKIPPED: the build was set up without ibacm or librdmacm"; exit 77'])
   subdir_done()
 endif

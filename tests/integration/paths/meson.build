@@ -6,5 +6,5 @@ test_programs += {'paths': {
     'stock_tools_test.cpp',
   ),
   'dependencies': [fake_fabric, varied_queries],
-  'runs': [fake_programs],
+  'runs': [fake_programs, installed_targets],
 }}
