@@ -17,7 +17,8 @@ std::string encode(const Request& request)
 {
     std::ostringstream words;
     words << ' ' << request.destination_lid << ' ' << request.pkey_index << ' ' << request.timeout_ms << ' '
-          << request.retries << " x" << to_hex({reinterpret_cast<const uint8_t*>(&request.mad), request.length});
+          << request.retries << ' ' << to_hex(request.grh_destination) << " x"
+          << to_hex({reinterpret_cast<const uint8_t*>(&request.mad), request.length});
     return words.str();
 }
 

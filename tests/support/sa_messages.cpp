@@ -102,9 +102,10 @@ Request group_query(const RawGid& mgid, uint8_t method)
     return request;
 }
 
-Request with_sa_key(Request request)
+Request with_sa_key(Request request, uint64_t key)
 {
-    request.mad.sm_key[7] = 1;
+    key = htobe64(key);
+    std::memcpy(request.mad.sm_key, &key, sizeof key);
     return request;
 }
 

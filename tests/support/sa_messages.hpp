@@ -37,6 +37,7 @@ struct Request {
     int pkey_index = 0;
     int timeout_ms = 30'000;
     int retries = 0;
+    RawGid grh_destination{}; // Zero for no GRH.
 
     ibv_path_record& path() { return *reinterpret_cast<ibv_path_record*>(mad.data); }
     umad_sa_mcmember_record& member() { return *reinterpret_cast<umad_sa_mcmember_record*>(mad.data); }
@@ -54,8 +55,8 @@ Request path_by_lid(uint16_t source, uint16_t destination, uint8_t method = UMAD
 Request join_request(const RawGid& mgid, const RawGid& port, uint8_t join_state = 1);
 Request leave_request(const RawGid& mgid, const RawGid& port, uint8_t join_state = 1);
 Request group_query(const RawGid& mgid, uint8_t method = UMAD_METHOD_GET);
-// With the key by which OpenSM, as configured by default, knows a trusted caller.
-Request with_sa_key(Request request);
+// With the key by which OpenSM knows a trusted caller.
+Request with_sa_key(Request request, uint64_t key = 1);
 
 struct Response {
     int result = 0; // Of umad_recv: the agent id, or a negative errno.

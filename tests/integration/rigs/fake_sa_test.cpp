@@ -72,7 +72,7 @@ private:
             destinations.push_back(found);
         }
         REQUIRE(destinations.size() > hosts);
-        model_.emplace(destinations, sm);
+        model_.emplace(destinations, sm).mimic_group_leak();
     }
 
     Fabric fabric_;
@@ -105,7 +105,6 @@ Request random_member_request(std::mt19937& random)
 {
     const auto mgid = test_mgid(random() % 3);
     const auto self = rig_host(0).gid();
-    // Without the fourth bit, on which OpenSM loses count of its full members.
     const uint8_t state = 1 + random() % 7;
     auto join = join_request(mgid, self, state);
     join.member().mlid = htobe16(0xc010 + mgid.back());
@@ -113,7 +112,7 @@ Request random_member_request(std::mt19937& random)
     case 0:
         return group_query(mgid, random() % 2 ? +UMAD_METHOD_GET : +UMAD_SA_METHOD_GET_TABLE);
     case 1:
-        return membership_query(mgid, self);
+        return with_sa_key(membership_query(mgid, self), random() % 2);
     case 2:
         join.member().qkey = htobe32(random() % 2);
         return join;
@@ -135,8 +134,7 @@ TEST_CASE("the fake fabric's SA gives OpenSM's bytes for paths, tables, joins, l
     for (const uint16_t pkey : {uint16_t{0xffff}, small_partition})
         twins.compare(paths_from(rig_host(0).gid(), pkey));
 
-    auto own_subscriptions = request_with(UMAD_SA_METHOD_GET_TABLE, UMAD_SA_ATTR_INFORM_INFO_REC, 1,
-                                          InformInfoRecord{.subscriber = rig_host(0).gid()});
+    const auto own_subscriptions = subscriptions_query(rig_host(0).gid());
     twins.compare(own_subscriptions);
     twins.compare(subscription_request(UMAD_SM_MGID_CREATED_TRAP, false));
     twins.compare(subscription_request(UMAD_SM_MGID_CREATED_TRAP, true));
@@ -149,6 +147,17 @@ TEST_CASE("the fake fabric's SA gives OpenSM's bytes for paths, tables, joins, l
         ++statuses[twins.compare(random_path_query(random))];
         ++statuses[twins.compare(random_member_request(random))];
     }
+    // The fourth bit comes last, since the order in which OpenSM leaks a group leaves that group for good.
+    const auto self = rig_host(0).gid();
+    for (const uint8_t first_left : {8, 1}) {
+        auto join = join_request(test_mgid(9), self, 9);
+        join.member().mlid = htobe16(0xc020);
+        for (const auto& request : {join, leave_request(test_mgid(9), self, first_left),
+                                    leave_request(test_mgid(9), self, 9 - first_left), group_query(test_mgid(9))})
+            twins.compare(request);
+    }
+    CHECK(twins.compare(join_request(make_gid(0xff12'a01b'fe80'0000, 1), self)) != 0);
+
     CHECK(statuses[0] > 500);
     CHECK(statuses.size() >= 4);
     twins.compare_reports();

@@ -8,14 +8,26 @@
 
 namespace sacache::test {
 
-// For a Fabric that has the partitions of subnet.hpp, and whose OpenSM listens at channel_path().
-inline FabricOptions with_channel(int hosts)
+// The partitions of subnet.hpp.
+inline std::string rig_partitions(int hosts)
 {
     std::string partitions = "Default=0x7fff, ipoib : ALL=full;\n";
     for (int host = 0; host < std::min(hosts, small_partition_hosts); ++host)
         partitions += "Small=" + std::to_string(small_partition & 0x7fff) + " : " +
                       std::to_string(FatTree::port_guid(host)) + "=full;\n";
-    return {.hosts = hosts, .partitions = partitions, .sm_preload = build_path("tests/support/fake/libsa-channel.so")};
+    return partitions;
+}
+
+// For a Fabric whose OpenSM listens at channel_path().
+inline FabricOptions with_channel(FabricOptions options)
+{
+    options.sm_preload += " " + build_path("tests/support/fake/libsa-channel.so");
+    return options;
+}
+
+inline FabricOptions with_channel(int hosts)
+{
+    return with_channel({.hosts = hosts, .partitions = rig_partitions(hosts)});
 }
 
 inline std::string channel_path(const Fabric& fabric)
@@ -25,18 +37,21 @@ inline std::string channel_path(const Fabric& fabric)
 
 inline int connect_to_channel(const Fabric& fabric)
 {
-    const auto address = socket_address(channel_path(fabric));
-    const int channel = or_throw(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket");
-    or_throw(connect(channel, reinterpret_cast<const sockaddr*>(&address), sizeof address), "connect to OpenSM");
-    return channel;
+    return or_throw(try_to_connect(channel_path(fabric)), "connect to OpenSM");
+}
+
+inline Bytes channel_message(const umad_sa_packet& mad, uint16_t source_lid)
+{
+    Bytes umad(sizeof(ib_user_mad));
+    umad_set_addr(umad.data(), source_lid, 1, 0, 0);
+    append(umad, bytes_of(mad));
+    return umad;
 }
 
 // As host 0.
 inline void write_to_channel(int channel, const umad_sa_packet& mad)
 {
-    Bytes umad(sizeof(ib_user_mad));
-    umad_set_addr(umad.data(), rig_host(0).lid, 1, 0, 0);
-    append(umad, bytes_of(mad));
+    const Bytes umad = channel_message(mad, rig_host(0).lid);
     or_throw(write(channel, umad.data(), umad.size()), "write to the SA's channel");
 }
 

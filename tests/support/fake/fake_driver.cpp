@@ -1,7 +1,6 @@
 #include "support/fake/fake_driver.hpp"
 
 #include "support/fake/sockets.hpp"
-#include "support/fake/subnet.hpp"
 
 #include <sys/epoll.h>
 #include <sys/mman.h>
@@ -41,16 +40,47 @@ void reassemble(Bytes& mad, const fake_umad_registration& receiver)
         mad.resize(mad_size);
 }
 
-Bytes received_umad(uint32_t agent, const ib_mad_addr_t& request_address, const Bytes& mad)
+// Two P_Keys match if they name one partition and at least one is a full member's.
+bool sm_accepts(const PortDescription& port, size_t pkey_index)
+{
+    const uint16_t sent = pkey_index < port.pkeys.size() ? port.pkeys[pkey_index] : 0;
+    return std::ranges::any_of(port.sm_pkeys, [&](uint16_t own) {
+        return sent & 0x7fff && !((sent ^ own) & 0x7fff) && (sent | own) & 0x8000;
+    });
+}
+
+bool reaches_sa(const PortDescription& port, const ib_mad_addr_t& address)
+{
+    return port.active && be16toh(address.lid) == port.sm_lid && sm_accepts(port, address.pkey_index) &&
+           (!port.requires_grh || std::to_array(address.gid) == well_known_sa_gid());
+}
+
+// The SA sends Reports on the default partition.
+ib_mad_addr_t report_address(const PortDescription& port)
+{
+    ib_mad_addr_t address{};
+    address.pkey_index =
+        std::ranges::find(port.pkeys, 0x7fff, [](uint16_t pkey) { return pkey & 0x7fff; }) - port.pkeys.begin();
+    address.grh_present = port.requires_grh;
+    std::ranges::copy(well_known_sa_gid(), address.gid);
+    return address;
+}
+
+Bytes received_umad(uint32_t agent, uint16_t sm_lid, const ib_mad_addr_t& request_address, const Bytes& mad)
 {
     Bytes umad(umad_header_size);
     auto* header = reinterpret_cast<ib_user_mad*>(umad.data());
     header->agent_id = agent;
     header->length = umad_header_size + mad.size();
     header->addr.qpn = htobe32(1);
-    header->addr.lid = htobe16(rig_sm_lid);
+    header->addr.lid = htobe16(sm_lid);
     header->addr.sl = request_address.sl;
     header->addr.pkey_index = request_address.pkey_index;
+    if (request_address.grh_present) {
+        header->addr.grh_present = 1;
+        header->addr.hop_limit = 0xff;
+        std::ranges::copy(request_address.gid, header->addr.gid);
+    }
     append(umad, mad);
     return umad;
 }
@@ -180,7 +210,8 @@ int FakeDriver::unregister_agent(int file, uint32_t id)
         return -EINVAL;
     const uint64_t upper = agent.mapped();
     for (auto send = sends_.lower_bound(upper << 32); send != sends_.end() && send->first >> 32 == upper;) {
-        deadlines_.erase(send->second.deadline);
+        if (const auto deadline = send->second.deadline)
+            deadlines_.erase(*deadline);
         send = sends_.erase(send);
     }
     agents_.erase(upper);
@@ -196,6 +227,8 @@ int FakeDriver::send(int file, const Bytes& umad)
     File& owner = files_[file];
     if (!owner.agents.contains(header.agent_id))
         return header.agent_id < agents_per_file ? -EIO : -EINVAL;
+    if (ports_[owner.port].requires_grh && !header.addr.grh_present)
+        return -EINVAL;
 
     const bool response = outgoing.mad.mad_hdr.method & UMAD_METHOD_RESP_MASK;
     const uint64_t tid =
@@ -205,18 +238,43 @@ int FakeDriver::send(int file, const Bytes& umad)
     if (!response)
         outgoing.mad.mad_hdr.tid = htobe64(tid);
     if (response || header.timeout_ms == 0) {
-        wire_(owner.port, outgoing.mad);
+        put_on_wire(owner.port, outgoing);
         return 0;
     }
     outgoing.retries_left = header.retries;
-    transmit(tid, sends_[tid] = std::move(outgoing));
+    sends_[tid] = std::move(outgoing);
+    Agent& agent = agents_[tid >> 32];
+    agent.unsent.push_back(tid);
+    send_waiting(agent);
     return 0;
+}
+
+void FakeDriver::send_waiting(Agent& agent)
+{
+    const size_t limit = agent.registration.mgmt_class == UMAD_CLASS_SUBN_ADM ? max_in_flight_ : no_limit;
+    for (; !agent.unsent.empty() && agent.in_flight < limit; agent.unsent.pop_front(), ++agent.in_flight)
+        transmit(agent.unsent.front(), sends_[agent.unsent.front()]);
 }
 
 void FakeDriver::transmit(uint64_t tid, Send& send)
 {
     send.deadline = deadlines_.emplace(Clock::now() + Duration(header_of(send.umad).timeout_ms), tid);
-    wire_(files_[agents_[tid >> 32].file].port, send.mad);
+    put_on_wire(files_[agents_[tid >> 32].file].port, send);
+}
+
+void FakeDriver::put_on_wire(size_t port, Send& send)
+{
+    if (send.mad.mad_hdr.mgmt_class == UMAD_CLASS_SUBN_ADM && reaches_sa(ports_[port], header_of(send.umad).addr))
+        wire_(port, send.mad);
+}
+
+void FakeDriver::complete(uint64_t tid, Bytes umad)
+{
+    Agent& agent = agents_[tid >> 32];
+    sends_.erase(tid);
+    enqueue(agent.file, std::move(umad));
+    --agent.in_flight;
+    send_waiting(agent);
 }
 
 void FakeDriver::expire()
@@ -231,24 +289,30 @@ void FakeDriver::expire()
         header_of(send.umad).status = ETIMEDOUT;
         send.umad.resize(umad_header_size);
         append(send.umad, bytes_of(send.mad.mad_hdr));
-        enqueue(agents_[tid >> 32].file, std::move(send.umad));
-        sends_.erase(tid);
+        complete(tid, std::move(send.umad));
     }
 }
 
 void FakeDriver::deliver(size_t port, Bytes mad)
 {
     const auto header = read_at<umad_hdr>(mad);
+    const PortDescription& receiver = ports_[port];
     if (!(header.method & UMAD_METHOD_RESP_MASK)) {
         for (const auto& [tid, agent] : agents_)
             if (files_[agent.file].port == port && handles(agent.registration, header))
-                enqueue(agent.file, received_umad(agent.id, {}, mad));
-    } else if (const auto send = sends_.extract(be64toh(header.tid))) {
-        const Agent& agent = agents_[send.key() >> 32];
-        deadlines_.erase(send.mapped().deadline);
-        reassemble(mad, agent.registration);
-        enqueue(agent.file, received_umad(agent.id, header_of(send.mapped().umad).addr, mad));
+                enqueue(agent.file, received_umad(agent.id, receiver.sm_lid, report_address(receiver), mad));
+        return;
     }
+    const auto found = sends_.find(be64toh(header.tid));
+    if (found == sends_.end())
+        return;
+    auto& [tid, send] = *found;
+    if (!send.deadline)
+        return;
+    const Agent& agent = agents_[tid >> 32];
+    deadlines_.erase(*send.deadline);
+    reassemble(mad, agent.registration);
+    complete(tid, received_umad(agent.id, receiver.sm_lid, header_of(send.umad).addr, mad));
 }
 
 void FakeDriver::enqueue(int file, Bytes umad)

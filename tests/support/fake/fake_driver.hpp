@@ -2,6 +2,7 @@
 
 #include "support/fake/packet.hpp"
 #include "support/fake/protocol.h"
+#include "support/fake/subnet.hpp"
 #include "support/wait.hpp"
 
 #include <deque>
@@ -11,12 +12,28 @@
 
 namespace sacache::test {
 
-// Does for the clients of device.c what ib_umad and ib_mad do: agents, TIDs, timeouts, retries and RMPP.
+// What sysfs shows of a port, and what decides whether its MADs reach the SA.
+struct PortDescription {
+    uint16_t lid = 0;
+    uint8_t lmc = 0;
+    uint16_t sm_lid = rig_sm_lid;
+    bool active = true;
+    std::vector<uint16_t> pkeys = {0xffff};
+    // The SM's own. It drops a request whose P_Key matches none of them.
+    std::vector<uint16_t> sm_pkeys = {0xffff};
+    // As on an SR-IOV function: a send without a GRH fails, and the SA is at its well-known GUID.
+    bool requires_grh = false;
+};
+
+// Does for the clients of device.c what ib_umad and ib_mad do: agents, TIDs, timeouts, retries, flow control and RMPP.
 // Not thread-safe.
 class FakeDriver {
 public:
-    // Gets each MAD that a port puts on the wire.
+    // Gets each MAD that reaches the SA.
     using Wire = std::function<void(size_t port, const umad_sa_packet&)>;
+
+    // For each MAD agent. Kernels before 2025 have no limit.
+    static constexpr size_t kernel_max_in_flight = 16, no_limit = SIZE_MAX;
 
     explicit FakeDriver(Wire wire);
     ~FakeDriver();
@@ -26,6 +43,9 @@ public:
     void add_device(size_t port, const std::string& path);
     // Its open files fail from now on.
     void remove_device(size_t port);
+    PortDescription& description(size_t port) { return ports_[port]; }
+    // SA requests past the limit wait, unsent and untimed, until one before them is answered or has timed out.
+    void limit_in_flight(size_t limit) { max_in_flight_ = limit; }
 
     // Readable when serve() has calls to answer.
     int fd() const { return epoll_; }
@@ -40,6 +60,8 @@ private:
         int file;
         uint32_t id;
         fake_umad_registration registration;
+        size_t in_flight = 0;
+        std::deque<uint64_t> unsent = {}; // TIDs.
     };
     struct File {
         size_t port;
@@ -51,7 +73,7 @@ private:
         Bytes umad; // As the client wrote it.
         umad_sa_packet mad;
         uint32_t retries_left;
-        Deadlines::iterator deadline;
+        std::optional<Deadlines::iterator> deadline; // Once it has been sent.
     };
 
     void watch(int operation, int fd, uint32_t events) const;
@@ -60,13 +82,18 @@ private:
     int register_agent(int file, const fake_umad_registration& registration);
     int unregister_agent(int file, uint32_t id);
     int send(int file, const Bytes& umad);
+    void send_waiting(Agent& agent);
     void transmit(uint64_t tid, Send& send);
+    void put_on_wire(size_t port, Send& send);
+    void complete(uint64_t tid, Bytes umad);
     void expire();
     void enqueue(int file, Bytes umad);
     void flush(int file);
 
     Wire wire_;
     int epoll_;
+    size_t max_in_flight_ = no_limit;
+    std::map<size_t, PortDescription> ports_;
     std::map<int, size_t> listeners_;
     std::map<int, File> files_;
     std::map<uint32_t, Agent> agents_; // By their half of a TID.

@@ -1,4 +1,4 @@
-# What a test that uses FakeFabric runs.
+# What a test that uses FakeFabric or OpenSmFabric runs.
 fake_programs = [
   fabric_programs,
   shared_module('umad-fake', 'device.c',
@@ -12,7 +12,8 @@ endforeach
 
 fake_fabric = declare_dependency(
   dependencies: [ibumad, test_support],
-  link_with: static_library('fake-fabric', 'fake_driver.cpp', 'fake_fabric.cpp', 'gate.cpp', 'model_sa.cpp', 'rig.cpp',
+  link_with: static_library('fake-fabric',
+    'fake_driver.cpp', 'fake_fabric.cpp', 'fake_host.cpp', 'gate.cpp', 'model_sa.cpp', 'opensm_fabric.cpp', 'rig.cpp',
     dependencies: test_support,
     override_options: quick_build,
     cpp_args: '-DSANITIZER_RUNTIME="@0@"'.format(sanitizer_runtime)))

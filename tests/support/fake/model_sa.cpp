@@ -58,6 +58,17 @@ RawGid gid_bytes(const uint8_t (&gid)[16])
     return std::to_array(gid);
 }
 
+// The signature and scope that the SA keeps for the MGIDs that it assigns.
+bool is_reserved(const RawGid& mgid)
+{
+    return (mgid[1] & 0xf) == UMAD_SA_MCM_ADDR_SCOPE_LINK_LOCAL && mgid[2] == 0xa0 && mgid[3] == 0x1b;
+}
+
+bool is_trusted(const umad_sa_packet& request)
+{
+    return be64toh(read_at<__be64>(request.sm_key)) == 1;
+}
+
 // Of the selectors for MTU and rate, only "exactly" is modelled.
 bool agrees_with_group(const umad_sa_mcmember_record& asked, const umad_sa_mcmember_record& group, uint64_t mask)
 {
@@ -188,11 +199,15 @@ Bytes ModelSa::join(const umad_sa_packet& request)
         return sa_error(request, UMAD_SA_STATUS_REQ_INVALID);
     if (!exists && (mask & create_components) != create_components)
         return sa_error(request, UMAD_SA_STATUS_INSUF_COMPS);
+    if (!exists && is_reserved(gid_bytes(asked.mgid)))
+        return sa_error(request, UMAD_SA_STATUS_REQ_INVALID);
 
     Group& group = exists ? known->second : create_group(asked, mask, destinations_[*port]);
     auto member = group.record;
     std::memcpy(member.portgid, asked.portgid, sizeof member.portgid);
-    umad_sa_mcm_set_join_state(&member, group.states[*port] |= state_of(asked));
+    uint8_t& state = group.states[*port];
+    group.full_members += state_of(asked) & full_states && !(state & full_states);
+    umad_sa_mcm_set_join_state(&member, state |= state_of(asked));
     return respond_with_member(request, member);
 }
 
@@ -203,15 +218,20 @@ Bytes ModelSa::leave(const umad_sa_packet& request)
     const auto known = groups_.find(gid_bytes(member.mgid));
     if (!port || known == groups_.end() || !known->second.states.contains(*port))
         return sa_error(request, UMAD_SA_STATUS_REQ_INVALID);
-    auto& [record, states] = known->second;
+    auto& [record, states, full_members] = known->second;
     if (!state_of(member) || state_of(member) & ~states[*port])
         return sa_error(request, UMAD_SA_STATUS_REQ_INVALID);
 
+    const uint8_t before = states[*port];
     uint8_t remaining = states[*port] &= ~state_of(member);
+    const bool was_last_full = before & full_states && !(remaining & full_states) && --full_members == 0;
+    if (leaks_groups_ && full_members == 1 && remaining & full_states &&
+        before & ~remaining & UMAD_SA_MCM_JOIN_STATE_FULL_MEMBER)
+        remaining = 0;
     member.scope_state = record.scope_state;
     if (!remaining)
         states.erase(*port);
-    if (std::ranges::none_of(states, [](auto entry) { return entry.second & full_states; })) {
+    if (was_last_full) {
         raise_trap(UMAD_SM_MGID_DESTROYED_TRAP, gid_bytes(member.mgid));
         groups_.erase(known);
         remaining = 0;
@@ -235,10 +255,11 @@ Bytes ModelSa::members(const umad_sa_packet& request) const
             (!port || !group.states.contains(*port) ||
              (mask & UMAD_SA_MCM_COMP_MASK_JOIN_STATE && group.states.at(*port) != state_of(asked))))
             continue;
-        // A caller without the SM_Key learns neither who is a member nor how.
+        // Only a caller with the SA key learns who is a member, and how.
+        const bool tells = is_trusted(request) && mask & UMAD_SA_MCM_COMP_MASK_PORT_GID;
         auto& member = found.emplace_back(group.record);
-        std::memset(member.portgid, 0, sizeof member.portgid);
-        umad_sa_mcm_set_join_state(&member, 0);
+        std::ranges::copy(tells ? gid_bytes(asked.portgid) : RawGid{}, member.portgid);
+        umad_sa_mcm_set_join_state(&member, tells ? group.states.at(*port) : 0);
     }
     return respond(request, found);
 }
@@ -298,6 +319,13 @@ void ModelSa::restart()
 {
     groups_.clear();
     subscriptions_.clear();
+    assigned_mgids_ = 0;
+}
+
+uint16_t ModelSa::mlid(const RawGid& mgid) const
+{
+    const auto group = groups_.find(mgid);
+    return group == groups_.end() ? 0 : be16toh(group->second.record.mlid);
 }
 
 uint8_t ModelSa::join_state(const RawGid& mgid, size_t port) const

@@ -30,9 +30,15 @@ public:
     void set_up(size_t index, bool up);
     // Like a change of QoS, raises no trap.
     void set_sl(size_t index, uint8_t sl) { destinations_.at(index).sl = sl; }
-    // Forgets all groups and subscriptions.
+    // Forgets all groups and subscriptions, and will assign the same MGIDs again.
     void restart();
 
+    // When the only full member of a group holds JoinState 9 and leaves bit 1, OpenSM drops both bits and leaks the
+    // group. The model does so only after this call.
+    void mimic_group_leak() { leaks_groups_ = true; }
+
+    // 0 if there is no such group.
+    uint16_t mlid(const RawGid& mgid) const;
     uint8_t join_state(const RawGid& mgid, size_t port) const;
     size_t group_count() const { return groups_.size(); }
     bool subscribed(size_t port, uint16_t trap) const;
@@ -41,6 +47,7 @@ private:
     struct Group {
         umad_sa_mcmember_record record;
         std::map<size_t, uint8_t> states;
+        int full_members = 0;
     };
 
     Bytes paths(const umad_sa_packet& request) const;
@@ -64,6 +71,7 @@ private:
     std::map<std::pair<size_t, uint16_t>, InformInfo> subscriptions_;
     std::vector<Report> reports_;
     uint32_t assigned_mgids_ = 0;
+    bool leaks_groups_ = false;
 };
 
 } // namespace sacache::test

@@ -55,6 +55,17 @@ Bytes bytes_of(const T& value, size_t size = sizeof(T))
     return {first, first + size};
 }
 
+// The records of a response to a GetTable.
+template <typename Record>
+std::vector<Record> records_in(const Bytes& table)
+{
+    const size_t step = be16toh(read_at<umad_sa_packet>(table).attr_offset) * size_t{8};
+    std::vector<Record> records;
+    for (size_t at = sa_header_size; step && at + step <= table.size(); at += step)
+        records.push_back(read_at<Record>(table, at));
+    return records;
+}
+
 inline void append(Bytes& bytes, const Bytes& more)
 {
     bytes.insert(bytes.end(), more.begin(), more.end());
@@ -88,6 +99,13 @@ inline Request subscription_request(uint16_t trap, bool subscribe)
                                    .trap = htobe16(trap),
                                    .qpn_and_response_time = htobe32(1 << 8 | 19),
                                    .producer = htobe32(class_manager)});
+}
+
+inline Request subscriptions_query(const RawGid& subscriber)
+{
+    constexpr uint64_t by_subscriber = 1;
+    return request_with(UMAD_SA_METHOD_GET_TABLE, UMAD_SA_ATTR_INFORM_INFO_REC, by_subscriber,
+                        InformInfoRecord{.subscriber = subscriber});
 }
 
 // Succeeds if, and only if, the port is a member.

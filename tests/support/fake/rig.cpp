@@ -8,7 +8,8 @@
 
 namespace sacache::test {
 
-Rig::Rig(std::string library) : library_(std::move(library))
+Rig::Rig(std::string library, Environment environment)
+    : library_(std::move(library)), environment_(std::move(environment))
 {
     // Agents that start themselves and detach become our children, so that we can find and end them.
     prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -37,12 +38,14 @@ Command Rig::cached(const Arguments& arguments, const std::string& preload) cons
     // A sanitizer's runtime insists on being the first library.
     auto libraries = SANITIZER_RUNTIME " " + preload + " " + library_;
     libraries.erase(0, libraries.find_first_not_of(' '));
-    return {arguments,
-            {{"LD_PRELOAD", libraries},
-             {FAKE_UMAD_ROOT_VARIABLE, directory()},
-             {"SACACHE_DIR", run_directory()},
-             {"SACACHE_CONFIG", directory_ / "sacache.toml"}},
-            directory()};
+    Command command{arguments,
+                    {{"LD_PRELOAD", libraries},
+                     {FAKE_UMAD_ROOT_VARIABLE, directory()},
+                     {"SACACHE_DIR", run_directory()},
+                     {"SACACHE_CONFIG", directory_ / "sacache.toml"}},
+                    directory()};
+    command.environment.insert(environment_.begin(), environment_.end());
+    return command;
 }
 
 Outcome Rig::sacache(Arguments arguments) const

@@ -38,11 +38,12 @@ public:
 
 protected:
     // The library goes below libibumad in every process.
-    explicit Rig(std::string library);
+    explicit Rig(std::string library, Environment environment = {});
 
 private:
     TempDir directory_;
     std::string library_;
+    Environment environment_;
     Gate gate_;
     std::optional<Process> agent_;
 };

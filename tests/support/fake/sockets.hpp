@@ -41,6 +41,17 @@ inline int listen_at(const std::string& path, int type)
     return listener;
 }
 
+// A stream socket, or -1 if nobody listens.
+inline int try_to_connect(const std::string& path)
+{
+    const auto address = socket_address(path);
+    const int stream = or_throw(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket");
+    if (connect(stream, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0)
+        return stream;
+    close(stream);
+    return -1;
+}
+
 // Without a deadline it waits for the fds alone.
 inline void poll_until(std::span<pollfd> fds, std::optional<Clock::time_point> deadline)
 {

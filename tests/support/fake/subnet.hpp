@@ -11,6 +11,14 @@ namespace sacache::test {
 inline constexpr uint64_t link_local_prefix = 0xfe80'0000'0000'0000;
 inline constexpr uint16_t rig_sm_lid = 1;
 
+// Set for the programs of a rig whose SA is the model.
+inline constexpr const char* model_sa_variable = "FAKE_UMAD_MODEL_SA";
+
+inline RawGid well_known_sa_gid()
+{
+    return make_gid(link_local_prefix, 0x0200'0000'0000'0002);
+}
+
 // Besides the default partition there is a small one, of the first hosts.
 inline constexpr uint16_t small_partition = 0x8300;
 inline constexpr int small_partition_hosts = 300;

@@ -131,8 +131,8 @@ void Fabric::write_sm_files() const
     write_file(directory_ / "qos-policy.conf", options_.qos_policy);
 
     std::ostringstream config;
-    config << "lmc " << options_.lmc << "\nqos " << (options_.qos_policy.empty() ? "FALSE" : "TRUE")
-           << "\npartition_config_file " << directory_ / "partitions.conf"
+    config << "lmc " << options_.lmc << "\nqos " << (options_.qos_policy.empty() ? "FALSE" : "TRUE") << "\nsa_key "
+           << options_.sa_key << "\npartition_config_file " << directory_ / "partitions.conf"
            << "\nqos_policy_file " << directory_ / "qos-policy.conf"
            << "\nlog_file " << directory_ / "opensm.log"
            << "\ndump_files_dir " << directory() << "\nforce_log_flush TRUE\nfsync_high_avail_files FALSE"
@@ -149,7 +149,8 @@ void Fabric::start_sm(Lids lids)
     const auto log = directory_ / "opensm.log";
     std::filesystem::remove(log);
 
-    auto command = on_node(sm_node_, build_path("tests/support/ibsim/libsa-tap.so") + " " + options_.sm_preload);
+    auto command = on_node(sm_host_ ? FatTree::name(*sm_host_) : "sm",
+                           build_path("tests/support/ibsim/libsa-tap.so") + " " + options_.sm_preload);
     command.arguments = {"opensm", "--config", directory_ / "opensm.conf"};
     auto& process = sm_.emplace(command.with(SA_TAP_VARIABLE, traffic_file())
                                     .with("OSM_CACHE_DIR", directory())
@@ -183,7 +184,7 @@ void Fabric::move_to_new_lid(int host)
 
 void Fabric::fail_over_to(int host)
 {
-    sm_node_ = FatTree::name(host);
+    sm_host_ = host;
     restart_sm();
 }
 

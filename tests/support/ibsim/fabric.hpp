@@ -14,6 +14,7 @@ struct FabricOptions {
     std::string qos_policy = {}; // OpenSM's qos-policy.conf. By default QoS is off.
     std::string sm_options = {}; // More lines for opensm.conf.
     std::string sm_preload = {}; // A library to load into OpenSM, after the tap.
+    uint64_t sa_key = 1;         // What makes a request trusted.
 };
 
 enum class Lids { kept, reassigned };
@@ -32,6 +33,8 @@ public:
     Host& host(int index = 0);
     static RawGid gid(int host);
     uint16_t lid(int host) const;
+    uint16_t sm_lid() const { return sm_host_ ? lid(*sm_host_) : 1 << options_.lmc; }
+    const FabricOptions& options() const { return options_; }
     const std::string& directory() const { return directory_.path(); }
     SaTraffic& traffic() { return traffic_; }
     std::string traffic_file() const { return directory_ / "sa-traffic"; }
@@ -70,7 +73,7 @@ private:
     SaTraffic traffic_;
     Process simulator_;
     std::optional<Process> sm_;
-    std::string sm_node_ = "sm";
+    std::optional<int> sm_host_;
     int lid_rotation_ = 0;
     std::map<int, int> moved_;
     std::map<int, Host> hosts_;

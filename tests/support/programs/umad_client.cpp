@@ -2,7 +2,7 @@
 //
 //   open | close                 open the default port and register for the SA class, or close it
 //   wait-with CALL THREAD        umad_recv, umad_poll, poll, select or epoll; THREAD 1 waits in a second thread
-//   send REQUEST                 REQUEST is: LID (0 for the SM), P_Key index, timeout, retries, x and the MAD in hex
+//   send REQUEST                 REQUEST is: LID (0 for the SM), P_Key index, timeout, retries, GRH GID, x and the MAD
 //   receive TIMEOUT              prints a RESPONSE: umad_recv's result, the length, x and the whole buffer in hex
 //   ask THREADS REQUEST...       sends and receives each in turn
 //   time REQUEST...              the same in one thread, but prints only the successes and the microseconds taken
@@ -44,14 +44,17 @@ struct Outgoing {
     int pkey_index = 0;
     int timeout_ms = 0;
     int retries = 0;
+    Bytes grh_destination;
     Bytes mad;
 };
 
 std::istream& operator>>(std::istream& words, Outgoing& request)
 {
-    std::string hex;
-    if (words >> request.lid >> request.pkey_index >> request.timeout_ms >> request.retries >> hex)
+    std::string gid, hex;
+    if (words >> request.lid >> request.pkey_index >> request.timeout_ms >> request.retries >> gid >> hex) {
+        request.grh_destination = from_hex(gid);
         request.mad = from_hex(hex.substr(1));
+    }
     return words;
 }
 
@@ -95,6 +98,9 @@ public:
         std::copy(request.mad.begin(), request.mad.end(), buffer.data() + umad_size());
         umad_set_addr(buffer.data(), request.lid ? request.lid : sm_lid_, 1, 0, static_cast<int>(UMAD_QKEY));
         umad_set_pkey(buffer.data(), request.pkey_index);
+        ib_mad_addr_t* address = umad_get_mad_addr(buffer.data());
+        std::ranges::copy(request.grh_destination, address->gid);
+        address->grh_present = request.grh_destination != Bytes(sizeof address->gid);
         return umad_send(port_, agent_, buffer.data(), static_cast<int>(request.mad.size()), request.timeout_ms,
                          request.retries);
     }

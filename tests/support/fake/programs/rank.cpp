@@ -18,8 +18,8 @@ int main(int argc, char** argv) // NOLINT(bugprone-exception-escape): an abort i
     bool yielding = false;
     std::cin >> how >> yielding;
 
-    // The fake fabric's paths are known beforehand; OpenSM's are checked by comparing digests.
-    const bool on_fake_fabric = port.device().starts_with("fake");
+    // The model's paths are known beforehand; OpenSM's are checked by comparing digests.
+    const bool on_model = getenv(model_sa_variable) != nullptr;
     // A sum, so that it does not depend on where the rank begins.
     size_t digest = 0;
     for (int step = 0; step < peers; ++step) {
@@ -27,7 +27,7 @@ int main(int argc, char** argv) // NOLINT(bugprone-exception-escape): an abort i
         auto response = port.ask(how == "lid" ? path_by_lid(port.self().lid, peer.lid)
                                               : path_by_gid(port.self().gid(), peer.gid()));
         if (!response.ok() || be16toh(response.path().dlid) != peer.lid ||
-            (on_fake_fabric && bytes_of(response.path()) != bytes_of(path_between(port.self(), peer)))) {
+            (on_model && bytes_of(response.path()) != bytes_of(path_between(port.self(), peer)))) {
             std::cerr << "LID " << peer.lid << ": " << response.content() << '\n';
             return 1;
         }

@@ -1,7 +1,8 @@
-/* Preloaded into OpenSM: takes one host's SA traffic off ibsim, which cuts tables at 256 bytes, and carries it on the
+/* Preloaded into OpenSM: takes some hosts' SA traffic off ibsim, which cuts tables at 256 bytes, and carries it on the
  * stream socket "sa-channel" in the working directory. Discovery and all other hosts stay on ibsim.
  *
- * In both directions a message is a umad buffer whose `length` counts the header too, and whose LID is the host's. */
+ * In both directions a message is a umad buffer whose `length` counts the header too, and whose LID is the host's.
+ * A host moves to the channel with its first request on it. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <infiniband/umad.h>
@@ -21,7 +22,7 @@ static int simulated_port;
 static int from_simulator[2];
 static int listener;
 static int channel = -1;
-static __be16 channel_lid;
+static char is_on_channel[UINT16_MAX + 1]; /* by LID */
 static pthread_mutex_t channel_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* ibsim's fds cannot share a poll with real ones, so a thread moves its MADs to a socket. */
@@ -83,7 +84,7 @@ int umad_recv(int port, void* umad, int* length, int timeout_ms)
             return (int)header->agent_id;
         }
         if (fds[1].revents && recv(channel, umad, UMAD_BUFFER_SIZE, MSG_WAITALL) == UMAD_BUFFER_SIZE) {
-            __atomic_store_n(&channel_lid, header->addr.lid, __ATOMIC_RELAXED);
+            __atomic_store_n(&is_on_channel[header->addr.lid], 1, __ATOMIC_RELAXED);
             *length = sizeof(struct umad_packet);
             return (int)(header->agent_id = sa_agent);
         }
@@ -98,7 +99,7 @@ int umad_send(int port, int agent, void* umad, int length, int timeout_ms, int r
     if (!next)
         next = dlsym(RTLD_NEXT, "umad_send");
     ib_user_mad_t* header = umad;
-    if (agent != sa_agent || header->addr.lid != __atomic_load_n(&channel_lid, __ATOMIC_RELAXED))
+    if (agent != sa_agent || !__atomic_load_n(&is_on_channel[header->addr.lid], __ATOMIC_RELAXED))
         return next(port, agent, umad, length, timeout_ms, retries);
 
     header->length = sizeof *header + length;
