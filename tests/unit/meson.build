@@ -18,5 +18,5 @@ test_programs += {'groups': {
     'groups/ledger_test.cpp',
     'groups/model_test.cpp',
   ),
-  'dependencies': [agent],
+  'dependencies': [agent, fake_fabric],
 }}

@@ -67,7 +67,7 @@ TEST_CASE("a journal that is torn anywhere in its last entry is reported, and lo
     const auto sound = encode_journal(some_facts(), some_boot);
     for (std::size_t cut = 1; cut < journal_entry_size; ++cut) {
         CAPTURE(cut);
-        const JournalContents contents = parse_journal(Bytes(sound).first(sound.size() - cut), some_boot);
+        const JournalContents contents = parse_journal(sacache::Bytes(sound).first(sound.size() - cut), some_boot);
         REQUIRE(contents.damage == "its last entry is torn");
         REQUIRE(contents.facts.size() == (cut <= journal_entry_size / 2 ? 3 : 2));
     }
@@ -95,7 +95,7 @@ TEST_CASE("a journal of another version is reported, and not read")
     auto bytes = encode_journal(some_facts(), some_boot);
     // The offsets of docs/multicast.md.
     store(&bytes[24], std::uint32_t{journal_version + 1});
-    store(&bytes[88], hash_bytes(Bytes(bytes).first(88), 0));
+    store(&bytes[88], hash_bytes(sacache::Bytes(bytes).first(88), 0));
     std::copy_n(bytes.begin(), 96, bytes.begin() + 96);
     const JournalContents contents = parse_journal(bytes, some_boot);
     CHECK(contents.damage == "it is of version 2, not 1");

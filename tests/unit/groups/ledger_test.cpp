@@ -34,7 +34,7 @@ struct LedgerBench {
     }
     void restart_sa(const std::function<void()>& meanwhile = [] {})
     {
-        world.sa.groups.clear();
+        world.sa.restart();
         meanwhile();
         world.ledger->doubt_all();
         world.pass(1'100);
@@ -109,7 +109,7 @@ TEST_CASE_FIXTURE(LedgerBench, "a join right after an SM restart cannot give the
 {
     world.sa.create(model_mgid(2), {});
     const Lid mlid = ask(1, model_join(group)).record.mlid();
-    world.sa.groups.clear();
+    world.sa.restart();
     world.ledger->doubt_all();
     CHECK(ask(2, model_join(group)).record.mlid() == mlid);
     CHECK_FALSE(is_broken(1));
@@ -131,14 +131,14 @@ TEST_CASE_FIXTURE(LedgerBench, "a hold whose MLID has been taken is broken, and 
 
 TEST_CASE_FIXTURE(LedgerBench, "a non-member is let in again once somebody has made the group again")
 {
-    world.sa.create(group, Lid{0xc005}).has_other_member = true;
+    world.sa.create(group, Lid{0xc005});
     ask(1, model_join(group, 2));
     restart_sa();
     world.pass(600'000);
     CHECK(is_broken(1));
     CHECK(sent(UMAD_METHOD_SET) < 30);
 
-    world.sa.create(group, Lid{0xc005}).has_other_member = true;
+    world.sa.create(group, Lid{0xc005});
     world.ledger->group_was_created(group);
     world.pass(1'100);
     CHECK(state() == 2);
@@ -149,9 +149,9 @@ TEST_CASE_FIXTURE(LedgerBench,
                   "a lost group whose MGID the SA assigned is not sought again, since it may be a stranger's")
 {
     group = ask(1, model_join({})).record.mgid();
-    const Lid mlid = world.sa.groups.at(group).mlid;
+    const Lid mlid = world.sa.mlid(group);
     restart_sa();
-    world.sa.create(group, mlid).has_other_member = true;
+    world.sa.create(group, mlid);
     world.ledger->group_was_created(group);
     world.pass(600'000);
     CHECK(is_broken(1));
@@ -174,9 +174,9 @@ TEST_CASE_FIXTURE(LedgerBench, "a group with no MGID whose maker has died meanwh
 {
     submit(1, model_join({}));
     world.pass(0);
-    REQUIRE(world.sa.groups.size() == 1);
+    REQUIRE(world.sa.group_count() == 1);
     kill(1);
-    CHECK(world.sa.groups.empty());
+    CHECK(world.sa.group_count() == 0);
 }
 
 TEST_CASE_FIXTURE(LedgerBench, "joins that are under way count against their user's limit, and against no other user's")

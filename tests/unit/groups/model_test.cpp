@@ -216,9 +216,9 @@ private:
 
     void restart_sa()
     {
-        world_.sa.groups.clear();
+        world_.sa.restart();
         for (unsigned number = 1; number < group_count; number += 2)
-            world_.sa.create(model_mgid(number), Lid(0xc100 + number)).has_other_member = true;
+            world_.sa.create(model_mgid(number), Lid(0xc100 + number));
         if (world_.ledger)
             world_.ledger->doubt_all();
     }

@@ -1,9 +1,11 @@
-// A ledger's surroundings in memory: a clock, a journal, and an SA with OpenSM's rules and faults.
+// A ledger's surroundings in memory: a clock, a journal, and the model SA behind a wire that loses MADs.
 #pragma once
 
 #include "agent/groups/journal_format.hpp"
 #include "agent/groups/ledger.hpp"
+#include "support/fake/model_sa.hpp"
 
+#include <bit>
 #include <functional>
 #include <memory>
 #include <random>
@@ -28,72 +30,37 @@ inline MemberRequest model_leave(const Gid& mgid, unsigned state = 1)
     return {UMAD_SA_METHOD_DELETE, member_mask::change, Member::of(mgid, model_port, JoinState(state))};
 }
 
-// It knows one port, and whether some other port is a full member.
-class OnePortSa {
+// The model SA in the ledger's types. Its subnet is our port and one other.
+class LedgerSa {
 public:
-    struct Group {
-        Lid mlid{};
-        unsigned state = 0;
-        bool has_other_member = false;
-    };
+    LedgerSa() { model_.mimic_group_leak(); }
 
     GroupOutcome serve(const MemberRequest& request)
     {
-        const auto found = groups.find(request.member.mgid());
-        if (request.is_join())
-            return join(request.member);
-        if (found == groups.end() || found->second.state == 0)
-            return {.status = request.is_leave() ? status_invalid_request : status_no_records};
-        return request.is_leave() ? leave(request.member, found->second) : GroupOutcome{};
+        const Bytes answer = model_.answer(0, std::bit_cast<umad_sa_packet>(request.packet()));
+        if (const uint16_t status = be16toh(read_at<umad_hdr>(answer).status))
+            return {.status = status};
+        return {.record = read_at<Member>(answer, test::sa_header_size)};
     }
 
-    unsigned state(const Gid& mgid) const { return groups.contains(mgid) ? groups.at(mgid).state : 0; }
-
-    Group& create(const Gid& mgid, Lid wish)
+    // The other port makes the group, and stays a full member.
+    void create(const Gid& mgid, Lid wish)
     {
-        const auto is_taken = [&](Lid mlid) {
-            return std::ranges::any_of(groups, [&](const auto& group) { return group.second.mlid == mlid; });
-        };
-        Lid mlid = wish >= first_multicast_lid && !is_taken(wish) ? wish : first_multicast_lid;
-        while (is_taken(mlid))
-            mlid = Lid(raw(mlid) + 1);
-        return groups[mgid] = {mlid};
+        MemberRequest join = model_join(is_assigned_by_sa(mgid) ? Gid{} : mgid);
+        join.member = join.member.with_port(Gid::of(model_port.prefix(), Guid{other_guid})).with_mlid(wish);
+        if (serve(join).record.mgid() != mgid)
+            throw std::logic_error("the SA did not make that group");
     }
+    void restart() { model_.restart(); }
 
-    std::map<Gid, Group> groups;
+    unsigned state(const Gid& mgid) const { return model_.join_state(std::bit_cast<RawGid>(mgid), 0); }
+    Lid mlid(const Gid& mgid) const { return Lid{model_.mlid(std::bit_cast<RawGid>(mgid))}; }
+    std::size_t group_count() const { return model_.group_count(); }
 
 private:
-    GroupOutcome join(const Member& asked)
-    {
-        Gid mgid = asked.mgid();
-        if (!groups.contains(mgid)) {
-            if (!(asked.state().bits() & 9) || is_assigned_by_sa(mgid))
-                return {.status = status_invalid_request};
-            if (mgid.is_zero())
-                mgid = Gid::of(0xff12'a01b'fe80'0000, Guid{++assigned_});
-            create(mgid, asked.mlid());
-        }
-        Group& group = groups.at(mgid);
-        group.state |= asked.state().bits();
-        return {.record = asked.with_mgid(mgid).with_mlid(group.mlid).with_state(JoinState(group.state))};
-    }
+    static constexpr std::uint64_t other_guid = 0x100003;
 
-    GroupOutcome leave(const Member& asked, Group& group)
-    {
-        const unsigned bits = asked.state().bits();
-        if (bits & ~group.state)
-            return {.status = status_invalid_request};
-        const unsigned remaining = group.state & ~bits;
-        // OpenSM drops all the bits of a sole member that gives up the first, even if it keeps the last.
-        const bool drops_all = !group.has_other_member && (bits & 1);
-        group.state = drops_all ? 0 : remaining;
-        const unsigned state = remaining & 9 || group.has_other_member ? group.state : 0;
-        if (!(remaining & 9) && !group.has_other_member)
-            groups.erase(asked.mgid());
-        return {.record = asked.with_state(JoinState(state))};
-    }
-
-    std::uint64_t assigned_ = 0;
+    ModelSa model_{{{raw(model_port.guid()), 1}, {other_guid, 2}}, 1};
 };
 
 class ModelWorld final : public Ledger::World {
@@ -157,7 +124,7 @@ public:
     }
 
     std::mt19937 random;
-    OnePortSa sa;
+    LedgerSa sa;
     McastState facts;
     std::unique_ptr<Ledger> ledger;
     std::vector<MemberRequest> sent;
