@@ -5,3 +5,9 @@ if not sanitized
   test('kernel', executable('kernel-tests', 'boot.cpp', dependencies: fake_fabric, override_options: quick_build),
     suite: 'kernel', depends: [fake_programs, guest_tests, cm_rank], timeout: 900)
 endif
+
+if has_guest
+  test('port-events',
+    executable('port-events-tests', 'port_events_test.cpp', dependencies: guest_main, override_options: quick_build),
+    suite: 'kernel', depends: guest_programs, kwargs: guest_test)
+endif

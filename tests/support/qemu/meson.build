@@ -2,3 +2,21 @@ guest_rig = files('guest_rig.cpp')
 
 # `run` compiles this itself, for each boot's SM LID. The target is there for the linter.
 shared_module('roce-address', 'roce_address.c', c_args: '-DSM_LID=1', dependencies: dl, build_by_default: false)
+
+rdmacm = dependency('librdmacm', required: false)
+# A sanitized program takes too long to start in an emulator.
+has_guest = rdmacm.found() and not sanitized
+if not has_guest
+  subdir_done()
+endif
+
+# What a test in the guest runs.
+guest_programs = [stage, umad_client, executable('rdma-routes', 'programs/rdma_routes.c', dependencies: rdmacm)]
+
+# In place of doctest_main, for a program whose cases run in the guest. Register it with `kwargs: guest_test`.
+guest_main = declare_dependency(
+  dependencies: [doctest, json, test_support],
+  compile_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
+  link_with: static_library('guest-main', 'guest_fabric.cpp', 'guest_main.cpp',
+    dependencies: [doctest, json, test_support], override_options: quick_build + 'unity=off'))
+guest_test = {'args': '--tap', 'protocol': 'tap', 'timeout': 960}
