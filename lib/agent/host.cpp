@@ -126,9 +126,8 @@ void Host::tick()
             lookups += port.lookups();
         } catch (const std::runtime_error& error) {
             log("{}: {}; closing the port", port.name(), error.what());
-            // ibsim lets a process attach only once.
-            if (port.device().is_simulated())
-                stop("the simulated port cannot be opened again");
+            if (!port.transport().traits().can_reopen)
+                stop("the port cannot be opened again");
             close_port(port.state().guid);
         }
     }

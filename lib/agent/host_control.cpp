@@ -71,7 +71,7 @@ void Host::run_command(Connection& connection, std::uint64_t id, const nlohmann:
     // A service's command goes to one port: the one that it names, or else the one that programs get by default.
     if (ports.empty() || stopping_)
         throw std::runtime_error("the agent serves no port");
-    const Guid usual = ports.size() > 1 ? read_local_port(nullptr, 0).value_or(PortState{}).guid : Guid{};
+    const Guid usual = ports.size() > 1 ? read_port_state(nullptr, 0).value_or(PortState{}).guid : Guid{};
     const ServedPort* chosen = *std::ranges::max_element(ports, {}, [&](const ServedPort* port) {
         return std::pair(usual == port->state().guid, port->state().active);
     });

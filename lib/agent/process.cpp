@@ -46,7 +46,7 @@ void raise_limit(int resource)
     }
 }
 
-// Before the first umad call, since ibsim ties a process to the directory that it is in then.
+// Before the first umad call, since a transport may keep files in the working directory.
 void move_into(const RunDirLock& run_dir_lock)
 {
     constexpr off_t max_log = 1 << 20;
@@ -93,7 +93,7 @@ int run_agent(const AgentOptions& options)
         log("{}", error.what());
         status = EXIT_FAILURE;
     }
-    // ibsim's exit handler can deadlock on a MAD that arrives just then.
+    // A preloaded library's exit handler must not keep a stopped agent alive.
     constexpr unsigned seconds_to_exit = 5;
     alarm(seconds_to_exit);
     return status;

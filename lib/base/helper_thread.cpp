@@ -2,7 +2,11 @@
 
 #include "base/thread_guards.hpp"
 
+#include <cstring>
+
 namespace sacache {
+
+constexpr char helper_thread_name[] = "sacache-helper";
 
 bool HelperThread::start(Body step, void* argument)
 {
@@ -21,10 +25,16 @@ bool HelperThread::start(Body step, void* argument)
 void* HelperThread::run(void* argument)
 {
     const auto& self = *static_cast<const HelperThread*>(argument);
-    pthread_setname_np(pthread_self(), "sacache");
+    pthread_setname_np(pthread_self(), helper_thread_name);
     while (self.is_running())
         self.step_(self.argument_);
     return nullptr;
+}
+
+bool HelperThread::is_current()
+{
+    char name[16] = {};
+    return pthread_getname_np(pthread_self(), name, sizeof name) == 0 && std::strcmp(name, helper_thread_name) == 0;
 }
 
 void HelperThread::rest()

@@ -7,7 +7,7 @@
 namespace sacache {
 
 // A thread of ours in the program, with every signal blocked. It is asked to stop and then joined, never cancelled.
-// The port's lock covers start(), is_running() and dismiss().
+// Its owner's lock covers start(), is_running() and dismiss().
 class HelperThread {
 public:
     using Body = void (*)(void* argument);
@@ -21,6 +21,8 @@ public:
     bool start(Body step, void* argument);
     bool is_running() const { return state_.load(std::memory_order_relaxed) == State::running; }
 
+    // The caller is such a thread.
+    static bool is_current();
     // For the thread itself: sleeps until wake() or dismiss().
     void rest();
     void wake() { sem_post(&work_); }

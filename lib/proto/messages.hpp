@@ -38,12 +38,12 @@ enum class MessageType : std::uint16_t {
     // Empty. The policy leaves it to the wire.
     uncounted = 22,
 
-    // ipc/warm_messages.hpp has these: a WarmRequest, answered by any number of WarmProgress and one WarmResult.
+    // proto/warm_messages.hpp has these: a WarmRequest, answered by any number of WarmProgress and one WarmResult.
     warm = 30,
     warm_progress = 31,
     warm_result = 32,
 
-    // ipc/api_messages.hpp has these. An Interest. From then on the agent sends `dropped`, with id 0 and the GIDs.
+    // proto/api_messages.hpp has these. An Interest. From then on the agent sends `dropped`, with id 0 and the GIDs.
     watch = 40,
     dropped = 41,
     // A Gid. Answered by itself, with an InvalidateResult.
@@ -51,7 +51,7 @@ enum class MessageType : std::uint16_t {
     // Empty. Answered by itself, with PortCounters.
     counters = 43,
 
-    // ipc/cm_messages.hpp has these. The first three are empty, a CmListen and its handle; a CmResult answers each.
+    // proto/cm_messages.hpp has these. The first three are empty, a CmListen and its handle; a CmResult answers each.
     cm_claim = 60,
     cm_listen = 61,
     cm_unlisten = 62,
@@ -86,6 +86,8 @@ struct Submission {
     enum Flag : std::uint32_t {
         // Ask the SA even if the answer is cached.
         refresh = 1 << 0,
+        // Of a query: ask again while the SA is BUSY, instead of passing that on.
+        retry_when_busy = 1 << 1,
     };
 
     SaPacket mad{};

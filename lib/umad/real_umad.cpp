@@ -1,11 +1,11 @@
 #include "umad/real_umad.hpp"
 
 #include "base/lock.hpp"
+#include "base/next_symbol.hpp"
 #include "base/thread_guards.hpp"
 #include "base/trace.hpp"
 
 #include <atomic>
-#include <dlfcn.h>
 
 namespace sacache {
 namespace {
@@ -17,53 +17,32 @@ Result missing_function(Arguments... /*unused*/)
     return static_cast<Result>(-ENOSYS);
 }
 
-class SymbolFinder {
-public:
-    template <class Result, class... Arguments>
-    void find(Result (*&function)(Arguments...), const char* name)
-    {
-        // The next definition may be another preloaded library's, and must get its turn.
-        void* found = dlsym(RTLD_NEXT, name);
-        if (!found && library())
-            found = dlsym(library(), name);
-        if (!found)
-            trace("cannot find %s in libibumad", name);
-        function = found ? reinterpret_cast<Result (*)(Arguments...)>(found) : missing_function<Result, Arguments...>;
-    }
-
-private:
-    // RTLD_NEXT does not see a library loaded RTLD_LOCAL, nor one that the linker dropped because we define all that
-    // the program uses. The handle is never closed.
-    void* library()
-    {
-        if (!library_) {
-            library_ = dlopen("libibumad.so.3", RTLD_NOW | RTLD_LOCAL);
-            dlerror();
-        }
-        return library_;
-    }
-
-    void* library_ = nullptr;
-};
+template <class Result, class... Arguments>
+void find_function(Result (*&function)(Arguments...), const char* name)
+{
+    void* found = find_next_symbol(name, "libibumad.so.3");
+    if (!found)
+        trace("cannot find %s in libibumad", name);
+    function = found ? reinterpret_cast<Result (*)(Arguments...)>(found) : missing_function<Result, Arguments...>;
+}
 
 RealUmad find_real_umad()
 {
     const ErrnoCancelGuard errno_guard;
-    SymbolFinder finder;
     RealUmad umad{};
-    finder.find(umad.open_port, "umad_open_port");
-    finder.find(umad.close_port, "umad_close_port");
-    finder.find(umad.register_agent, "umad_register");
-    finder.find(umad.register_oui, "umad_register_oui");
-    finder.find(umad.register2, "umad_register2");
-    finder.find(umad.unregister, "umad_unregister");
-    finder.find(umad.send, "umad_send");
-    finder.find(umad.recv, "umad_recv");
-    finder.find(umad.poll, "umad_poll");
-    finder.find(umad.get_fd, "umad_get_fd");
-    finder.find(umad.get_port, "umad_get_port");
-    finder.find(umad.release_port, "umad_release_port");
-    finder.find(umad.size, "umad_size");
+    find_function(umad.open_port, "umad_open_port");
+    find_function(umad.close_port, "umad_close_port");
+    find_function(umad.register_agent, "umad_register");
+    find_function(umad.register_oui, "umad_register_oui");
+    find_function(umad.register2, "umad_register2");
+    find_function(umad.unregister, "umad_unregister");
+    find_function(umad.send, "umad_send");
+    find_function(umad.recv, "umad_recv");
+    find_function(umad.poll, "umad_poll");
+    find_function(umad.get_fd, "umad_get_fd");
+    find_function(umad.get_port, "umad_get_port");
+    find_function(umad.release_port, "umad_release_port");
+    find_function(umad.size, "umad_size");
     return umad;
 }
 

@@ -48,7 +48,7 @@ bool CmDispatcher::handle(Connection& connection, const Message& message)
         return false;
     const auto reply = [&](CmResult result) { connection.send(message.type, message.id, bytes_of(result)); };
     CmListen listen;
-    CmDelivery buffer;
+    CmDelivery delivery;
     if (message.type == cm_claim)
         reply(claim(connection));
     else if (!members_.contains(connection.id()))
@@ -57,8 +57,8 @@ bool CmDispatcher::handle(Connection& connection, const Message& message)
         reply(demux_.listen(owner_of(connection), listen, port_.config().max_listens));
     else if (message.type == cm_unlisten && decode(message.body, listen.handle))
         reply(demux_.unlisten(connection.id(), listen.handle));
-    else if (message.type == cm_mad && decode(message.body, buffer))
-        send_for(connection, buffer);
+    else if (message.type == cm_mad && decode(message.body, delivery))
+        send_for(connection, delivery);
     else
         connection.refuse("a CM message of the wrong size");
     return true;
@@ -81,23 +81,17 @@ CmResult CmDispatcher::claim(Connection& connection)
     return 0;
 }
 
-void CmDispatcher::send_for(const Connection& connection, const CmDelivery& buffer)
+void CmDispatcher::send_for(const Connection& connection, const CmDelivery& delivery)
 {
-    auto mad = CmMad::from(buffer.mad.bytes());
-    if (mad && demux_.from_process(owner_of(connection), *mad, Lid{be16toh(buffer.address.lid)}, port_.loop().now()))
-        transmit(connection.id(), {buffer.address, *mad});
+    auto mad = CmMad::from(delivery.mad.bytes());
+    if (mad && demux_.from_process(owner_of(connection), *mad, Lid{be16toh(delivery.address.lid)}, port_.loop().now()))
+        transmit(connection.id(), {delivery.address, *mad});
 }
 
 void CmDispatcher::received(const ib_user_mad_t& header, MadView view)
 {
-    ib_mad_addr_t from = header.addr;
-    Bytes bytes = view.bytes();
-    // ibsim leaves most of the address unset, and garbles the end of the MAD.
-    if (port_.device().is_simulated()) {
-        from = {.qpn = from.qpn, .lid = from.lid};
-        bytes = bytes.first(std::min(bytes.size(), mad_size - 32));
-    }
-    auto mad = CmMad::from(bytes);
+    const ib_mad_addr_t& from = header.addr;
+    auto mad = CmMad::from(view.bytes());
     if (!mad || agent_ < 0)
         return;
     const auto outcome = demux_.from_wire(*mad, Lid{be16toh(from.lid)}, port_.loop().now());
@@ -108,13 +102,13 @@ void CmDispatcher::received(const ib_user_mad_t& header, MadView view)
         member->second->send(MessageType::cm_mad, 0, bytes_of(CmDelivery{from, *mad}));
 }
 
-void CmDispatcher::transmit(std::uint64_t sender, CmDelivery buffer)
+void CmDispatcher::transmit(std::uint64_t sender, CmDelivery delivery)
 {
-    buffer.address.qpn = htobe32(1);
-    buffer.address.qkey = htobe32(UMAD_QKEY);
+    delivery.address.qpn = htobe32(1);
+    delivery.address.qkey = htobe32(UMAD_QKEY);
     Backlog& backlog = waiting_[sender];
-    if (backlog.buffers.size() < max_waiting_sends)
-        backlog.buffers.push_back(buffer);
+    if (backlog.deliveries.size() < max_waiting_sends)
+        backlog.deliveries.push_back(delivery);
     if (backlog.tries == 0 && drain(backlog))
         waiting_.erase(sender);
     else if (!retry_.is_running())
@@ -124,9 +118,9 @@ void CmDispatcher::transmit(std::uint64_t sender, CmDelivery buffer)
 // The kernel refuses a MAD while one with the same TID is still leaving, and processes choose their TIDs alike.
 bool CmDispatcher::drain(Backlog& backlog)
 {
-    for (; !backlog.buffers.empty(); backlog.buffers.pop_front(), backlog.tries = 0) {
-        const CmDelivery& buffer = backlog.buffers.front();
-        if (!port_.device().send(agent_, buffer.address, buffer.mad.bytes(), 0) && errno == EINVAL &&
+    for (; !backlog.deliveries.empty(); backlog.deliveries.pop_front(), backlog.tries = 0) {
+        const CmDelivery& delivery = backlog.deliveries.front();
+        if (port_.device().send(agent_, delivery.address, delivery.mad.bytes(), 0) == -EINVAL &&
             ++backlog.tries < max_send_tries)
             return false;
     }
@@ -153,8 +147,7 @@ void CmDispatcher::tick()
     demux_.expire(now);
     if (!members_.empty())
         needed_at_ = now;
-    // ibsim cannot unregister.
-    if (agent_ >= 0 && now - needed_at_ >= class_linger && waiting_.empty() && !port_.device().is_simulated())
+    if (agent_ >= 0 && now - needed_at_ >= class_linger && waiting_.empty())
         port_.device().unregister_agent(std::exchange(agent_, -1));
 }
 

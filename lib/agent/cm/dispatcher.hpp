@@ -20,16 +20,16 @@ public:
 private:
     // What the kernel would not take yet, and how often the first of them has been tried.
     struct Backlog {
-        std::deque<CmDelivery> buffers;
+        std::deque<CmDelivery> deliveries;
         int tries = 0;
     };
 
     static CmDemux::Owner owner_of(const Connection& connection) { return {connection.id(), connection.peer().user}; }
 
     CmResult claim(Connection& connection);
-    void send_for(const Connection& connection, const CmDelivery& buffer);
+    void send_for(const Connection& connection, const CmDelivery& delivery);
     void received(const ib_user_mad_t& header, MadView view);
-    void transmit(std::uint64_t sender, CmDelivery buffer);
+    void transmit(std::uint64_t sender, CmDelivery delivery);
     bool drain(Backlog& backlog);
     void send_waiting();
 

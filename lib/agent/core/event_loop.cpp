@@ -1,13 +1,11 @@
 #include "agent/core/event_loop.hpp"
 
-#include "base/random.hpp"
-
 #include <sys/epoll.h>
 #include <system_error>
 
 namespace sacache {
 
-EventLoop::EventLoop() : epoll_(epoll_create1(EPOLL_CLOEXEC)), random_(random_word())
+EventLoop::EventLoop() : epoll_(epoll_create1(EPOLL_CLOEXEC))
 {
     if (!epoll_)
         throw std::system_error(errno, std::generic_category(), "cannot create an epoll set");
@@ -42,13 +40,6 @@ void EventLoop::fire_timers()
         const std::function<void()> expired = timer.expired_;
         expired();
     }
-}
-
-Millis EventLoop::jitter(Millis shortest, Millis longest)
-{
-    random_ += golden_ratio;
-    const std::uint64_t choices = std::max<Millis>(longest - shortest, 0) + 1;
-    return shortest + static_cast<Millis>(fold_multiply(random_, random_ ^ ~golden_ratio) % choices);
 }
 
 void Timer::start_at(Millis when)

@@ -3,6 +3,7 @@
 
 #include "base/clock.hpp"
 #include "base/fd.hpp"
+#include "base/random.hpp"
 
 #include <cstdint>
 #include <functional>
@@ -25,8 +26,7 @@ public:
     // The precise clock, as of the present round of callbacks.
     Millis now() const { return now_; }
 
-    // A random span from `shortest` to `longest`, so that the hosts of a cluster do not act in step.
-    Millis jitter(Millis shortest, Millis longest);
+    Millis jitter(Millis shortest, Millis longest) { return jitter_(shortest, longest); }
 
 private:
     friend class Timer;
@@ -38,7 +38,7 @@ private:
 
     Fd epoll_;
     Millis now_ = precise_now();
-    std::uint64_t random_;
+    Jitter jitter_;
     Timers timers_;
     std::map<std::uint64_t, std::shared_ptr<Ready>> watches_;
     std::uint64_t next_watch_ = 0;

@@ -1,7 +1,5 @@
 #include "agent/core/port_monitor.hpp"
 
-#include "umad/local_smp.hpp"
-
 #include <infiniband/verbs.h>
 #include <sys/epoll.h>
 
@@ -20,15 +18,7 @@ PortMonitor::PortMonitor(EventLoop& loop, Device& device, const PortState& state
     : loop_(loop), device_(device), state_(state), changed_(std::move(changed)), verbs_(nullptr, ibv_close_device),
       timer_(loop, [this] { look(); })
 {
-    if (device_.is_simulated()) {
-        smp_agent_ = device_.register_agent(UMAD_CLASS_SUBN_DIRECTED_ROUTE, 1, false);
-        device_.on_response(UMAD_CLASS_SUBN_DIRECTED_ROUTE, [this](const ib_user_mad_t& header, MadView mad) {
-            if (PortState seen = state_; header.status == 0 && update_from_smp(seen, mad))
-                take(seen, false);
-        });
-    } else {
-        open_verbs();
-    }
+    open_verbs();
     timer_.start_in(polling_interval);
 }
 
@@ -69,13 +59,7 @@ void PortMonitor::read_events()
 void PortMonitor::look()
 {
     timer_.start_in(has_events() ? safeguard_interval : polling_interval);
-    if (smp_agent_ >= 0) {
-        for (const umad_smp& smp :
-             {make_local_smp(UMAD_SM_ATTR_PORT_INFO, state_.number), make_local_smp(UMAD_SM_ATTR_PKEY_TABLE, 0)})
-            device_.send(smp_agent_, local_smp_address(), bytes_of(smp), polling_interval);
-        return;
-    }
-    auto seen = read_local_port(state_.device, state_.number);
+    auto seen = device_.state(state_);
     if (!seen || seen->guid != state_.guid) {
         seen = state_;
         seen->active = 0;

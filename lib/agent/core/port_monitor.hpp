@@ -27,8 +27,6 @@ private:
     Device& device_;
     PortState state_;
     Changed changed_;
-    // ibsim's sysfs is a copy made at the start, so there the port itself is asked.
-    int smp_agent_ = -1;
     bool reregister_asked_ = false;
     std::unique_ptr<ibv_context, int (*)(ibv_context*)> verbs_;
     std::optional<Watch> events_;

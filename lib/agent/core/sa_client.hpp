@@ -1,48 +1,12 @@
 #pragma once
 
 #include "agent/core/device.hpp"
+#include "umad/sa_engine.hpp"
 
-#include <deque>
-#include <unordered_map>
+#include <chrono>
+#include <list>
 
 namespace sacache {
-
-struct SaRequest {
-    // Its TID is ours to choose.
-    SaPacket mad{};
-    Route route;
-    // Before it is sent again; this doubles each time.
-    Millis timeout = 1'000;
-    // For all tries, and for waiting in the queue.
-    Millis budget = 7'000;
-    // Lanes take turns, so that one client's flood delays no other. The agent's own requests share lane 0.
-    std::uint64_t lane = 0;
-    bool retry_when_busy = true;
-    // For a request that must not take effect twice.
-    bool send_only_once = false;
-};
-
-struct SaReply {
-    enum class Outcome {
-        answered,
-        // The SA may have acted on it all the same, if it was sent.
-        timed_out,
-        // The port is down, or has lost the P_Key.
-        unsendable,
-    };
-
-    std::uint64_t ticket = 0;
-    Outcome outcome = Outcome::timed_out;
-    // These two are only for `answered`. The MAD has at least sa_header_size bytes, and lasts for the callback.
-    MadView mad{Bytes{}};
-    ib_mad_addr_t from{};
-    // When it was first sent, on the coarse clock, and how often.
-    Millis asked_at = 0;
-    unsigned times_sent = 0;
-
-    bool is_answered() const { return outcome == Outcome::answered; }
-    bool succeeded() const { return is_answered() && mad.status() == 0; }
-};
 
 // How long the SA takes to answer.
 struct LatencyHistogram {
@@ -54,74 +18,74 @@ struct LatencyHistogram {
     void add(double seconds);
 };
 
-// Asks the SA on one port. It bounds what is outstanding, and backs off when the SA is busy or silent.
-// The timers are its own, because ibsim has none.
+// Ties one port's SaEngine to its device and to the event loop. Requests are made through SaCall and SaCalls.
 class SaClient {
 public:
-    using Ticket = std::uint64_t;
-    using Done = std::function<void(const SaReply&)>;
-
     // Follows `port`, which must outlive it. Throws std::runtime_error.
     SaClient(EventLoop& loop, Device& device, const PortState& port, std::uint32_t max_outstanding);
 
-    // `done` is called once, unless the ticket is cancelled, and never from within this call.
-    Ticket ask(const SaRequest& request, Done done);
-    // These three ignore a ticket that has ended.
-    void cancel(Ticket ticket);
-    void extend(Ticket ticket, Millis deadline);
-    bool was_sent(Ticket ticket) const;
-
-    void set_max_outstanding(std::uint32_t most);
-    bool is_idle() const { return transactions_.empty(); }
+    void set_max_outstanding(std::uint32_t count);
+    bool is_idle() const { return engine_.is_idle(); }
     std::uint64_t mads_sent() const { return mads_sent_; }
     const LatencyHistogram& latency() const { return latency_; }
 
 private:
-    struct Transaction {
-        enum class State { queued, outstanding, resting, unsendable };
+    friend class SaCall;
 
-        Transaction(SaClient& client, Ticket ticket, const SaRequest& asked, Done when_done);
-
-        SaRequest request;
-        Done done;
-        Millis deadline;
-        State state = State::queued;
-        SaReply reply;
-        // Each try has its own, and a late answer to any of them counts.
-        std::vector<std::uint32_t> tids;
-        double sent_at_s = 0;
-        Timer timer;
-    };
-
-    void enqueue(Ticket ticket, Transaction& transaction);
-    void send_queued();
-    void transmit(Ticket ticket, Transaction& transaction);
-    void timer_expired(Ticket ticket);
-    void received(const ib_user_mad_t& header, MadView mad);
-    void rest(Transaction& transaction, Millis span);
-    void leave_window(Transaction& transaction);
-    void finish(Ticket ticket);
+    int transmit(const SaRequest& request, Millis timeout);
+    void schedule() { timer_.start_at(engine_.next_due()); }
 
     EventLoop& loop_;
     Device& device_;
     const PortState& port_;
-    int agent_;
-    std::unordered_map<Ticket, Transaction> transactions_;
-    std::unordered_map<std::uint32_t, Ticket> by_tid_;
-    std::map<std::uint64_t, std::deque<Ticket>> lanes_;
-    std::uint64_t last_lane_ = 0;
-    Ticket next_ticket_ = 1;
-    std::uint32_t next_tid_;
-
-    std::uint32_t max_outstanding_;
-    // Halved when the SA is busy or silent, and raised by one for each answer.
-    std::uint32_t window_;
-    std::uint32_t outstanding_ = 0;
-    Millis busy_pause_ = 0;
-    Timer pause_;
-
+    int mad_agent_;
+    SaEngine engine_;
+    Timer timer_;
     std::uint64_t mads_sent_ = 0;
     LatencyHistogram latency_;
 };
+
+// Owns one request to the SA, as a Timer owns its start: destroying it cancels the request.
+class SaCall final : public SaTransaction {
+public:
+    using Done = std::function<void(const SaReply&)>;
+    // Asked just before each try. False ends the request with -ECANCELED.
+    using MaySend = std::function<bool()>;
+
+    explicit SaCall(SaClient& client) : client_(client) {}
+    ~SaCall() { cancel(); }
+
+    // It replaces an earlier start. `done` is never called from within this call, and may destroy this object.
+    void start(const SaRequest& request, Done done, MaySend may_send = nullptr);
+    void cancel();
+
+private:
+    int transmit(const SaRequest& request, Millis timeout) override;
+    void on_reply(SaReply reply) override;
+
+    SaClient& client_;
+    Done done_;
+    MaySend may_send_;
+    Millis asked_at_ = 0;
+    std::chrono::steady_clock::time_point sent_at_;
+};
+
+// Owns any number of requests. Each has left the set when its `done` is called.
+class SaCalls {
+public:
+    explicit SaCalls(SaClient& client) : client_(client) {}
+
+    void start(const SaRequest& request, SaCall::Done done, SaCall::MaySend may_send = nullptr);
+    void cancel() { calls_.clear(); }
+    std::size_t size() const { return calls_.size(); }
+    bool empty() const { return calls_.empty(); }
+
+private:
+    SaClient& client_;
+    std::list<SaCall> calls_;
+};
+
+// Why a request brought no records.
+std::string failure_of(const SaReply& reply);
 
 } // namespace sacache

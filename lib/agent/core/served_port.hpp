@@ -41,6 +41,7 @@ public:
     const PortState& state() const { return state_; }
     std::string name() const { return name_of(state_); }
     Device& device() { return device_; }
+    const Transport& transport() const { return device_.transport(); }
     SaClient& sa() { return sa_; }
     Store& store() { return store_; }
     bool has_port_events() const { return monitor_.has_events(); }

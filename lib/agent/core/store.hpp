@@ -52,7 +52,7 @@ public:
     // Stores a response to key.request(), if it is one that may be stored, and drops what it contradicts.
     void learn(const QueryKey& key, MadView response, const ib_mad_addr_t& from, Millis asked_at, Epoch asked_in);
     // Stores the answer to shared_path_key(key), with its age, as that to `key`. False unless it is one that the SA
-    // gave after `oldest`. `pads_plain_responses` is true of the kernel, and false of ibsim.
+    // gave after `oldest`. `pads_plain_responses` is the transport's trait.
     bool learn_from_shared(const QueryKey& key, Millis oldest, bool pads_plain_responses);
 
     // Replaces the class's replica, or with `merge` adds to it. Beyond `most` replicas the oldest go.

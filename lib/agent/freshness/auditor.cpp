@@ -19,7 +19,7 @@ constexpr Millis audit_budget = 2'000;
 } // namespace
 
 Auditor::Auditor(ServedPort& port, Subscriptions& subscriptions)
-    : port_(port), subscriptions_(subscriptions), timer_(port.loop(), [this] { interval_ended(); })
+    : port_(port), subscriptions_(subscriptions), checks_(port.sa()), timer_(port.loop(), [this] { interval_ended(); })
 {
     schedule();
 }
@@ -39,8 +39,7 @@ bool Auditor::must_audit_first(std::function<void()> then)
 
 void Auditor::port_was_reset()
 {
-    for (const SaClient::Ticket ticket : std::exchange(checks_, {}))
-        port_.sa().cancel(ticket);
+    checks_.cancel();
     started_at_ = coarse_now();
     finish();
 }
@@ -89,7 +88,7 @@ void Auditor::start()
     for (const QueryKey& key : sample.keys()) {
         subscriptions_.need(key.is_path() ? Topic::ports : Topic::groups);
         check({key.request(), key.route()}, [this, key](const SaReply& reply) {
-            if (port_.device().garbles(reply.mad) && reply.mad.status() == 0)
+            if (port_.transport().is_cut(reply.mad) && reply.mad.status() == 0)
                 return port_.store().drop_answers([&](const QueryKey& each, const Subject&) { return each == key; });
             if (port_.store().agrees_with(key, reply.mad))
                 return;
@@ -110,13 +109,12 @@ void Auditor::check(const SaRequest& request, const std::function<void(const SaR
     SaRequest timed = request;
     timed.timeout = audit_timeout;
     timed.budget = audit_budget;
-    checks_.insert(port_.sa().ask(timed, [this, judge](const SaReply& reply) {
+    checks_.start(timed, [this, judge](const SaReply& reply) {
         if (reply.is_answered())
             judge(reply);
-        // A reset has ended the audit already.
-        if (checks_.erase(reply.ticket) > 0 && checks_.empty())
+        if (checks_.empty())
             finish();
-    }));
+    });
 }
 
 void Auditor::finish()

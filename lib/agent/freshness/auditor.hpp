@@ -31,7 +31,7 @@ private:
     Millis started_at_ = 0;
     std::uint64_t lookups_then_ = 0;
     bool was_asked_ = false;
-    std::set<SaClient::Ticket> checks_;
+    SaCalls checks_;
     std::vector<std::function<void()>> waiting_;
     Timer timer_;
     std::uint64_t audits_ = 0;

@@ -17,8 +17,8 @@ constexpr Millis unsubscription_budget = 600;
 } // namespace
 
 Subscriptions::Subscriptions(ServedPort& port)
-    : port_(port), subscriptions_{{{{UMAD_SM_GID_IN_SERVICE_TRAP, UMAD_SM_GID_OUT_OF_SERVICE_TRAP}},
-                                   {{UMAD_SM_MGID_CREATED_TRAP, UMAD_SM_MGID_DESTROYED_TRAP}}}}
+    : port_(port), subscriptions_{{{{UMAD_SM_GID_IN_SERVICE_TRAP, UMAD_SM_GID_OUT_OF_SERVICE_TRAP}, SaCalls(port.sa())},
+                                   {{UMAD_SM_MGID_CREATED_TRAP, UMAD_SM_MGID_DESTROYED_TRAP}, SaCalls(port.sa())}}}
 {
     port_.device().on_request(UMAD_CLASS_SUBN_ADM,
                               [this](const ib_user_mad_t& header, MadView mad) { received(header, mad); });
@@ -131,8 +131,7 @@ bool Subscriptions::take_reports()
 
 void Subscriptions::let_go_of_reports()
 {
-    // ibsim cannot unregister, and would run out of agents.
-    if (report_agent_ >= 0 && !port_.device().is_simulated())
+    if (report_agent_ >= 0)
         port_.device().unregister_agent(std::exchange(report_agent_, -1));
     for (const auto& [claimant, id] : std::exchange(unanswered_claims_, {}))
         if (const auto connection = claimant.lock())
@@ -175,32 +174,26 @@ void Subscriptions::unsubscribe(Topic topic)
 
 void Subscriptions::ask(Subscription& subscription, bool subscribing, const std::function<void(bool)>& done)
 {
-    struct Progress {
-        std::size_t left;
-        bool succeeded = true;
-    };
-    const auto progress = std::make_shared<Progress>(Progress{subscription.traps.size()});
-    subscription.tickets.clear();
+    const auto succeeded = std::make_shared<bool>(true);
     for (const std::uint16_t trap : subscription.traps) {
         SaRequest request{make_subscription(trap, subscribing), port_.state().default_route()};
         if (!subscribing) {
             request.timeout = unsubscription_budget / 3;
             request.budget = unsubscription_budget;
         }
-        subscription.tickets.push_back(port_.sa().ask(request, [this, progress, done](const SaReply& reply) {
-            progress->succeeded = progress->succeeded && reply.succeeded();
-            if (--progress->left > 0)
+        subscription.calls.start(request, [this, &subscription, succeeded, done](const SaReply& reply) {
+            *succeeded = *succeeded && reply.succeeded();
+            if (!subscription.calls.empty())
                 return;
-            done(progress->succeeded);
+            done(*succeeded);
             settle();
-        }));
+        });
     }
 }
 
 void Subscriptions::abort(Subscription& subscription)
 {
-    for (const SaClient::Ticket ticket : std::exchange(subscription.tickets, {}))
-        port_.sa().cancel(ticket);
+    subscription.calls.cancel();
     subscription.state = State::none;
     subscription.resume = false;
 }
@@ -233,9 +226,6 @@ void Subscriptions::received(const ib_user_mad_t& header, MadView mad)
     }
     ib_mad_addr_t to = header.addr;
     to.qkey = htobe32(UMAD_QKEY);
-    // ibsim leaves the index unset.
-    if (port_.device().is_simulated())
-        to.pkey_index = 0;
     port_.device().send(static_cast<int>(header.agent_id), to, bytes_of(make_report_response(mad)), 0);
 
     if (const auto notice = Notice::in(mad)) {

@@ -36,6 +36,7 @@ private:
     enum class State { none, subscribing, live, failed, unsubscribing };
     struct Subscription {
         std::array<std::uint16_t, 2> traps;
+        SaCalls calls;
         State state = State::none;
         // The SA may have it, whatever our state says.
         bool may_exist = false;
@@ -45,7 +46,6 @@ private:
         bool resume = false;
         Millis needed_at = 0;
         Millis retry_at = 0;
-        std::vector<SaClient::Ticket> tickets;
     };
 
     Subscription& of(Topic topic) { return subscriptions_[raw(topic)]; }

@@ -31,7 +31,7 @@ GroupOutcome outcome_of(const SaReply& reply)
 {
     if (reply.is_answered())
         return {GroupOutcome::Kind::answered, reply.mad.status(), reply.mad.record<Member>()};
-    const bool never_left = reply.outcome == SaReply::Outcome::unsendable && reply.times_sent == 0;
+    const bool never_left = reply.is_unsendable() && reply.times_sent == 0;
     return {never_left ? GroupOutcome::Kind::declined : GroupOutcome::Kind::timed_out};
 }
 
@@ -122,21 +122,21 @@ void Groups::answer(std::uint64_t request, const GroupOutcome& outcome)
                                                                              : MessageType::timed_out,
                                 waiter.message_id);
     const auto response = MemberResponse::to(MadView(waiter.mad), port_.state(), outcome.status, outcome.record,
-                                             !port_.device().is_simulated());
+                                             port_.transport().traits().pads_responses);
     connection->send_answer(waiter.message_id, {waiter.route.sl, waiter.route.path_bits}, response.bytes());
 }
 
 void Groups::ask(const Exchange& exchange)
 {
     const auto waiter = waiters_.find(exchange.on_behalf_of);
-    port_.sa().ask({.mad = exchange.request.packet(),
-                    .route = usable(exchange.route),
-                    .timeout = exchange.timeout,
-                    .budget = exchange.budget,
-                    .lane = waiter == waiters_.end() ? 0 : waiter->second.connection_id,
-                    .retry_when_busy = false,
-                    .send_only_once = exchange.send_only_once},
-                   [this, exchange](const SaReply& reply) { on_response(exchange, reply); });
+    calls_.start({.mad = exchange.request.packet(),
+                  .route = usable(exchange.route),
+                  .timeout = exchange.timeout,
+                  .budget = exchange.budget,
+                  .lane = waiter == waiters_.end() ? 0 : waiter->second.connection_id,
+                  .retry_when_busy = false,
+                  .send_only_once = exchange.send_only_once},
+                 [this, exchange](const SaReply& reply) { on_response(exchange, reply); });
 }
 
 void Groups::on_response(const Exchange& exchange, const SaReply& reply)
@@ -243,13 +243,13 @@ void Groups::check_membership()
         return;
     check_due_ = forever;
     const MemberRequest probe{UMAD_METHOD_GET, member_mask::member, Member::of(witness->mgid, port_gid(), {})};
-    port_.sa().ask({.mad = probe.packet(), .route = usable(witness->route), .budget = membership_check_budget},
-                   [this, witness](const SaReply& reply) {
-                       const bool is_conclusive = reply.is_answered() && ledger_.oldest_membership() == witness;
-                       check_due_ = now() + (is_conclusive ? check_pause() : jitter(0, membership_check_budget));
-                       if (is_conclusive && reply.mad.status() == status_no_records)
-                           port_.reset("the SA has forgotten a membership, so the SM may have restarted");
-                   });
+    calls_.start({.mad = probe.packet(), .route = usable(witness->route), .budget = membership_check_budget},
+                 [this, witness](const SaReply& reply) {
+                     const bool is_conclusive = reply.is_answered() && ledger_.oldest_membership() == witness;
+                     check_due_ = now() + (is_conclusive ? check_pause() : jitter(0, membership_check_budget));
+                     if (is_conclusive && reply.mad.status() == status_no_records)
+                         port_.reset("the SA has forgotten a membership, so the SM may have restarted");
+                 });
 }
 
 bool Groups::control(Connection& connection, std::uint64_t id, const nlohmann::json& request)

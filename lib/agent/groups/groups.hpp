@@ -56,6 +56,7 @@ private:
     Holders holders_;
     std::map<std::uint64_t, Waiter> waiters_;
     std::uint64_t next_request_ = 0;
+    SaCalls calls_{port_.sa()};
     Timer ledger_timer_;
     Timer survey_timer_;
     // While the SA is being asked, it is forever.

@@ -102,7 +102,7 @@ bool Queries::answer_from_store(Waiter& waiter)
     Store& store = port_.store();
     const Millis oldest = coarse_now() - waiter.max_age;
     auto response = store.render(waiter.key, MadView(waiter.submission.mad), oldest, answer);
-    if (response.empty() && store.learn_from_shared(waiter.key, oldest, !port_.device().is_simulated()))
+    if (response.empty() && store.learn_from_shared(waiter.key, oldest, port_.transport().traits().pads_responses))
         response = store.render(waiter.key, MadView(waiter.submission.mad), oldest, answer);
     if (!response.empty())
         waiter.connection.send_answer(waiter.message_id, {answer.framing.sl, answer.framing.path_bits}, response);
@@ -118,15 +118,15 @@ void Queries::ask_sa(WaiterId id, Waiter& waiter)
     waiter.timer.start_at(waiter.deadline);
 
     if (const auto found = joinable_.find(waiter.key); found != joinable_.end()) {
-        PendingQuery& pending = pending_.at(found->second);
+        PendingQuery& pending = *found->second;
         // One that set off before an invalidation may bring back what was invalidated.
         const bool names_gid = !waiter.key.is_path() || (waiter.key.mask & path_mask::dgid);
         const Gid about = !names_gid ? Gid{} : waiter.key.is_path() ? waiter.key.path().dgid() : waiter.key.mgid();
         if (now - pending.started_at < waiter.max_age &&
             !port_.store().invalidations().invalidated_since(pending.epoch, about)) {
             pending.waiters.insert(id);
-            waiter.ticket = found->second;
-            port_.sa().extend(waiter.ticket, std::min(deadline, pending.started_at + 2 * max_query_time));
+            waiter.query = &pending;
+            pending.call.extend(std::min(deadline, pending.started_at + 2 * max_query_time));
             waiter.connection.stats().merged += !is_counted;
             return;
         }
@@ -138,36 +138,39 @@ void Queries::ask_sa(WaiterId id, Waiter& waiter)
                             .timeout = waiter.submission.timeout,
                             .budget = deadline - now,
                             .lane = waiter.connection.id(),
-                            .retry_when_busy = false};
-    waiter.ticket = port_.sa().ask(request, [this](const SaReply& reply) { on_response(reply); });
-    pending_[waiter.ticket] = {waiter.key, port_.store().epoch(), now, {id}};
-    joinable_[waiter.key] = waiter.ticket;
+                            .retry_when_busy = (waiter.submission.flags & Submission::retry_when_busy) != 0};
+    PendingQuery& pending = pending_.emplace_front(port_.sa());
+    pending.place = pending_.begin();
+    pending.key = waiter.key;
+    pending.epoch = port_.store().epoch();
+    pending.started_at = now;
+    pending.waiters = {id};
+    pending.call.start(request, [this, &pending](const SaReply& reply) { on_response(pending, reply); });
+    joinable_[waiter.key] = waiter.query = &pending;
     waiter.connection.stats().misses += !is_counted;
 }
 
-Queries::PendingQuery Queries::end_query(SaClient::Ticket ticket)
+void Queries::stop_merging(const PendingQuery& pending)
 {
-    PendingQuery pending = std::move(pending_.extract(ticket).mapped());
-    if (const auto found = joinable_.find(pending.key); found != joinable_.end() && found->second == ticket)
+    if (const auto found = joinable_.find(pending.key); found != joinable_.end() && found->second == &pending)
         joinable_.erase(found);
-    return pending;
 }
 
-void Queries::on_response(const SaReply& reply)
+void Queries::on_response(PendingQuery& pending, const SaReply& reply)
 {
-    const PendingQuery pending = end_query(reply.ticket);
+    stop_merging(pending);
     // Stored first, so that a client's next lookup is a hit.
-    if (reply.is_answered() && !(port_.device().garbles(reply.mad) && reply.mad.status() == 0))
+    if (reply.is_answered() && !(port_.transport().is_cut(reply.mad) && reply.mad.status() == 0))
         port_.store().learn(pending.key, reply.mad, reply.from, reply.asked_at, pending.epoch);
 
     const SaPacket asked = pending.key.request();
     for (const WaiterId& id : pending.waiters) {
         Waiter& waiter = waiters_.at(id);
-        if (reply.is_answered()) {
+        if (reply.is_answered() && !(reply.mad.is_busy() && (waiter.submission.flags & Submission::retry_when_busy))) {
             std::vector<std::uint8_t> response(reply.mad.bytes().begin(), reply.mad.bytes().end());
             readdress(response, asked, waiter.submission.mad);
             waiter.connection.send_answer(waiter.message_id, {reply.from.sl, reply.from.path_bits}, response);
-        } else if (reply.outcome == SaReply::Outcome::unsendable) {
+        } else if (reply.is_unsendable()) {
             waiter.connection.send(MessageType::declined, waiter.message_id);
         } else if (port_.loop().now() < waiter.deadline) {
             ask_sa(id, waiter);
@@ -177,6 +180,7 @@ void Queries::on_response(const SaReply& reply)
         }
         waiters_.erase(id);
     }
+    pending_.erase(pending.place);
 }
 
 void Queries::timer_expired(WaiterId id)
@@ -188,18 +192,14 @@ void Queries::timer_expired(WaiterId id)
     give_up(id);
 }
 
-// A flight that has been sent goes on with nobody aboard, since its answer is still worth storing.
+// A sent query stays pending after its last waiter has gone, since its answer is still worth storing.
 void Queries::give_up(WaiterId id)
 {
-    const SaClient::Ticket ticket = waiters_.at(id).ticket;
+    PendingQuery* pending = waiters_.at(id).query;
     waiters_.erase(id);
-    const auto found = pending_.find(ticket);
-    if (found == pending_.end())
-        return;
-    found->second.waiters.erase(id);
-    if (found->second.waiters.empty() && !port_.sa().was_sent(ticket)) {
-        end_query(ticket);
-        port_.sa().cancel(ticket);
+    if (pending && pending->waiters.erase(id) && pending->waiters.empty() && !pending->call.was_sent()) {
+        stop_merging(*pending);
+        pending_.erase(pending->place);
     }
 }
 

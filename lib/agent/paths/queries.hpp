@@ -2,6 +2,8 @@
 
 #include "agent/paths/replicator.hpp"
 
+#include <unordered_map>
+
 namespace sacache {
 
 // Answers the queries that missed in a client: from the store if it can, and otherwise with one SA query for all who
@@ -16,6 +18,8 @@ public:
 private:
     // The connection's id, and a number of our own.
     using WaiterId = std::pair<std::uint64_t, std::uint64_t>;
+
+    struct PendingQuery;
 
     // One client's query, until it is answered. It passes through the stages in order, and may skip any.
     struct Waiter {
@@ -34,16 +38,20 @@ private:
         // Zero if only a new answer will do.
         Millis max_age = 0;
         Stage stage = Stage::new_one;
-        SaClient::Ticket ticket = 0;
+        PendingQuery* query = nullptr;
         Timer timer;
     };
 
     // One query to the SA.
     struct PendingQuery {
+        explicit PendingQuery(SaClient& sa) : call(sa) {}
+
+        SaCall call;
         QueryKey key;
         Store::Epoch epoch = 0;
         Millis started_at = 0;
         std::set<WaiterId> waiters;
+        std::list<PendingQuery>::iterator place;
     };
 
     struct KeyHash {
@@ -55,10 +63,10 @@ private:
     std::function<void()> wait_in(WaiterId id, Waiter& waiter, Waiter::Stage stage);
     bool answer_from_store(Waiter& waiter);
     void ask_sa(WaiterId id, Waiter& waiter);
-    void on_response(const SaReply& reply);
+    void on_response(PendingQuery& pending, const SaReply& reply);
     void timer_expired(WaiterId id);
     void give_up(WaiterId id);
-    PendingQuery end_query(SaClient::Ticket ticket);
+    void stop_merging(const PendingQuery& pending);
 
     ServedPort& port_;
     Subscriptions& subscriptions_;
@@ -67,9 +75,9 @@ private:
     KeyMaker keys_;
     std::map<WaiterId, Waiter> waiters_;
     std::uint64_t next_waiter_ = 0;
-    std::unordered_map<SaClient::Ticket, PendingQuery> pending_;
-    // The newest flight for each question.
-    std::unordered_map<QueryKey, SaClient::Ticket, KeyHash> joinable_;
+    std::list<PendingQuery> pending_;
+    // The newest pending query for each question.
+    std::unordered_map<QueryKey, PendingQuery*, KeyHash> joinable_;
 };
 
 } // namespace sacache

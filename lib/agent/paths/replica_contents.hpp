@@ -10,7 +10,7 @@ QueryKey replica_query(const PathClass& path_class, const PortState& port);
 // Collects the SA's tables of paths into the contents of a replica.
 class ReplicaCollector {
 public:
-    // `pads_plain_responses` is true of the kernel, and false of ibsim.
+    // `pads_plain_responses` is the transport's trait.
     ReplicaCollector(const PathClass& path_class, const PortState& port, bool pads_plain_responses);
 
     // Takes the whole, successful answer to a GetTable of this class that asks for one path to a destination: either

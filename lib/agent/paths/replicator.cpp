@@ -1,7 +1,6 @@
 #include "agent/paths/replicator.hpp"
 
 #include "agent/core/log.hpp"
-#include "mad/text.hpp"
 
 namespace sacache {
 namespace {
@@ -25,7 +24,8 @@ std::uint32_t queries_worth_a_table(Lid highest, unsigned lmc)
 }
 
 Replicator::Fetch::Fetch(Replicator& replicator, const PathClass& of, Millis time)
-    : path_class(of), budget(time), delay(replicator.port_.loop(), [this, &replicator] { replicator.ask(path_class); })
+    : path_class(of), budget(time), call(replicator.port_.sa()),
+      delay(replicator.port_.loop(), [this, &replicator] { replicator.ask(path_class); })
 {
 }
 
@@ -119,7 +119,7 @@ void Replicator::ask(const PathClass& path_class)
         return;
     const QueryKey query = replica_query(path_class, port_.state());
     const SaRequest request{query.request(), query.route(), table_timeout, fetches_.at(path_class).budget};
-    port_.sa().ask(request, [this, path_class, query, asked_in = begin()](const SaReply& reply) {
+    fetches_.at(path_class).call.start(request, [this, path_class, query, asked_in = begin()](const SaReply& reply) {
         const Result result = take_table(query, reply, asked_in);
         const auto fetch = fetches_.extract(path_class);
         for (const Done& done : fetch.mapped().waiting)
@@ -129,18 +129,14 @@ void Replicator::ask(const PathClass& path_class)
 
 Replicator::Result Replicator::take_table(const QueryKey& query, const SaReply& reply, Store::Epoch asked_in)
 {
-    if (reply.outcome == SaReply::Outcome::unsendable)
-        return {.error = "the port is down"};
-    if (!reply.is_answered())
-        return {.error = "the SA did not answer"};
-    if (reply.mad.status() != 0)
-        return {.error = "the SA refused, with status " + to_hex(reply.mad.status(), 4)};
-    if (port_.device().garbles(reply.mad) || reply.mad.data().size() % sizeof(RecordWords) != 0) {
-        tables_are_cut_ = port_.device().is_simulated();
+    if (!reply.succeeded())
+        return {.error = failure_of(reply)};
+    if (port_.transport().is_cut(reply.mad) || reply.mad.data().size() % sizeof(RecordWords) != 0) {
+        tables_are_cut_ = !port_.transport().traits().has_rmpp;
         return {Result::Outcome::cut};
     }
 
-    ReplicaCollector collector(PathClass::of(query), port_.state(), !port_.device().is_simulated());
+    ReplicaCollector collector(PathClass::of(query), port_.state(), port_.transport().traits().pads_responses);
     if (!collector.add(query, reply.mad, reply.from, reply.asked_at))
         return {.error = "the SA has no such paths"};
     return install(std::move(collector).take(), asked_in, false);

@@ -51,6 +51,7 @@ private:
         PathClass path_class;
         Millis budget;
         std::vector<Done> waiting;
+        SaCall call;
         Timer delay;
     };
     struct Demand {

@@ -21,11 +21,7 @@ public:
         check_timer_.start_in(check_interval_);
     }
 
-    ~RelayRole() override
-    {
-        port_.sa().cancel(check_);
-        withdraw();
-    }
+    ~RelayRole() override { withdraw(); }
 
     bool wants_notices(Topic /*topic*/) const override { return true; }
     void stopping() override { advance(); }
@@ -40,7 +36,7 @@ public:
     // A port that goes down or comes up says nothing about the SM, and must not flush the whole cluster.
     void port_was_reset() override
     {
-        port_.sa().cancel(check_);
+        check_.cancel();
         check_timer_.start_in(check_interval_);
         publisher_.party().set_subnet(port_.state().prefix);
         if (std::exchange(was_active_, port_.state().active) && was_active_)
@@ -101,7 +97,7 @@ private:
                                 .route = port_.state().default_route(),
                                 .timeout = 500,
                                 .budget = 1'000};
-        check_ = port_.sa().ask(request, [this, epoch = publisher_.epoch()](const SaReply& reply) {
+        check_.start(request, [this, epoch = publisher_.epoch()](const SaReply& reply) {
             check_timer_.start_in(check_interval_);
             follow_subscription();
             if (reply.succeeded() && reply.mad.record_count() == 0 && publisher_.epoch() == epoch)
@@ -113,7 +109,7 @@ private:
     Millis check_interval_;
     bool was_active_;
     std::uint64_t subscription_ = 0;
-    SaClient::Ticket check_ = 0;
+    SaCall check_{port_.sa()};
     Timer check_timer_;
 };
 

@@ -84,7 +84,7 @@ void NodeDirectory::fetch()
     const auto take = [this](const SaReply& reply) {
         if (!reply.succeeded())
             return tell(nullptr, failure_of(reply));
-        if (port_.device().garbles(reply.mad))
+        if (port_.transport().is_cut(reply.mad))
             return walk();
         collected_ = NodeRecord::in(reply.mad);
         finish();

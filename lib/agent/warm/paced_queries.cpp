@@ -1,7 +1,6 @@
 #include "agent/warm/paced_queries.hpp"
 
 #include "mad/node_record.hpp"
-#include "mad/text.hpp"
 
 namespace sacache {
 namespace {
@@ -19,29 +18,26 @@ void PacedQueries::run(Feed feed, std::function<void()> drained)
     refill();
 }
 
-void PacedQueries::ask(const SaPacket& mad, Route route, SaClient::Done done, Millis timeout)
+void PacedQueries::ask(const SaPacket& mad, Route route, SaCall::Done done, Millis timeout)
 {
-    tickets_.insert(port_.sa().ask({mad, route, timeout, paced_budget, lane_},
-                                   [this, done = std::move(done)](const SaReply& reply) {
-                                       tickets_.erase(reply.ticket);
-                                       done(reply);
-                                       refill();
-                                   }));
+    calls_.start({mad, route, timeout, paced_budget, lane_}, [this, done = std::move(done)](const SaReply& reply) {
+        done(reply);
+        refill();
+    });
 }
 
 void PacedQueries::cancel()
 {
     feed_ = nullptr;
     drained_ = nullptr;
-    for (const SaClient::Ticket ticket : std::exchange(tickets_, {}))
-        port_.sa().cancel(ticket);
+    calls_.cancel();
 }
 
 void PacedQueries::refill()
 {
-    while (feed_ && tickets_.size() < paced_window && feed_()) {
+    while (feed_ && calls_.size() < paced_window && feed_()) {
     }
-    if (tickets_.empty() && drained_) {
+    if (calls_.empty() && drained_) {
         feed_ = nullptr;
         std::exchange(drained_, nullptr)();
     }
@@ -64,15 +60,6 @@ void PacedQueries::walk_lids(const std::function<void(Lid, std::size_t)>& ask_ab
             return true;
         };
     });
-}
-
-std::string failure_of(const SaReply& reply)
-{
-    if (reply.outcome == SaReply::Outcome::unsendable)
-        return "the port is down";
-    if (!reply.is_answered())
-        return "the SA did not answer";
-    return "the SA refused, with status " + to_hex(reply.mad.status(), 4);
 }
 
 } // namespace sacache

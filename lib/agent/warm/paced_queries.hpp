@@ -11,14 +11,11 @@ public:
     using Feed = std::function<bool()>;
 
     PacedQueries(ServedPort& port, std::uint64_t lane) : port_(port), lane_(lane) {}
-    PacedQueries(const PacedQueries&) = delete;
-    PacedQueries& operator=(const PacedQueries&) = delete;
-    ~PacedQueries() { cancel(); }
 
     // `drained` is called when the feed has run dry and all are answered. It alone may destroy this object.
     void run(Feed feed, std::function<void()> drained);
     // From the feed, from another query's `done`, or before run().
-    void ask(const SaPacket& mad, Route route, SaClient::Done done, Millis timeout = SaRequest{}.timeout);
+    void ask(const SaPacket& mad, Route route, SaCall::Done done, Millis timeout = SaRequest{}.timeout);
     // Nothing is called after this.
     void cancel();
 
@@ -31,12 +28,9 @@ private:
 
     ServedPort& port_;
     std::uint64_t lane_;
-    std::set<SaClient::Ticket> tickets_;
+    SaCalls calls_{port_.sa()};
     Feed feed_;
     std::function<void()> drained_;
 };
-
-// Why a query brought no records.
-std::string failure_of(const SaReply& reply);
 
 } // namespace sacache

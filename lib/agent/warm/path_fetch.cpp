@@ -92,7 +92,7 @@ void PathFetch::table_came(const Replicator::Result& table)
 
 void PathFetch::ask_singly()
 {
-    collector_.emplace(plan_.path_class, port_.state(), !port_.device().is_simulated());
+    collector_.emplace(plan_.path_class, port_.state(), port_.transport().traits().pads_responses);
     const auto drained = [this] { singles_came(); };
     if (plan_.targets.empty())
         return queries_.walk_lids(
@@ -139,7 +139,7 @@ void PathFetch::ask_by_lid(const Target& target, bool is_lid_confirmed)
     queries_.ask(key.request(), key.route(), [this, target, is_lid_confirmed, key](const SaReply& reply) {
         if (!is_usable(reply))
             return;
-        if (!port_.device().garbles(reply.mad) && leads_to(reply.mad, target.gid))
+        if (!port_.transport().is_cut(reply.mad) && leads_to(reply.mad, target.gid))
             settle(target, collector_->add(key, reply.mad, reply.from, reply.asked_at));
         else if (is_lid_confirmed)
             settle(target, false);
@@ -155,7 +155,7 @@ bool PathFetch::is_usable(const SaReply& reply)
     if (reply.succeeded() || says(UMAD_SA_STATUS_NO_RECORDS) || says(UMAD_SA_STATUS_INVALID_GID))
         return true;
     install();
-    end(reply.outcome == SaReply::Outcome::timed_out ? ETIMEDOUT : EIO, failure_of(reply));
+    end(reply.error == -ETIMEDOUT ? ETIMEDOUT : EIO, failure_of(reply));
     return false;
 }
 

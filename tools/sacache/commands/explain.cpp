@@ -86,7 +86,7 @@ const Cache& default_cache(const Tables& tables)
     if (caches.size() == 1)
         return caches.front();
     setenv("SACACHE_MODE", "off", 1);
-    const auto usual = read_local_port(nullptr, 0);
+    const auto usual = read_port_state(nullptr, 0);
     return *std::ranges::max_element(caches, {}, [&](const Cache& cache) {
         const PortState& port = cache.settings().port;
         return std::pair(usual && usual->guid == port.guid, port.active);

@@ -1,20 +1,17 @@
 #pragma once
 
-#include "base/clock.hpp"
 #include "mad/query_key.hpp"
+#include "umad/sa_wire.hpp"
 
 #include <vector>
 
 namespace sacache {
 
 // Asks the SA one query at a time, on a port of its own, so that neither the cache nor the agent has a say.
-class DirectSa {
+class DirectSa final : SaTransaction {
 public:
     // Throws if this host has no such port, or it cannot be opened.
     explicit DirectSa(Guid port);
-    DirectSa(const DirectSa&) = delete;
-    DirectSa& operator=(const DirectSa&) = delete;
-    ~DirectSa();
 
     // Whether the port still has the P_Key that the query travels on.
     bool can_send(const QueryKey& key) const { return port_.address_of_sa(key.route()).has_value(); }
@@ -22,12 +19,13 @@ public:
     std::vector<std::uint8_t> ask(const QueryKey& key, Millis timeout);
 
 private:
-    std::vector<std::uint8_t> receive(Millis deadline);
+    int transmit(const SaRequest& request, Millis timeout) override { return wire_.transmit(request, timeout); }
+    void on_reply(SaReply reply) override;
 
     PortState port_;
-    int fd_ = -1;
-    int agent_ = -1;
-    std::uint32_t tid_ = 0;
+    SaWire wire_;
+    SaReply reply_;
+    std::vector<std::uint8_t> response_;
 };
 
 } // namespace sacache
