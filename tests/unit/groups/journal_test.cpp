@@ -1,5 +1,5 @@
 #include "agent/groups/journal.hpp"
-#include "model_world.hpp"
+#include "fake_io.hpp"
 #include "support/files.hpp"
 
 #include <bit>

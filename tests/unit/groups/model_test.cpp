@@ -1,4 +1,4 @@
-#include "model_world.hpp"
+#include "fake_io.hpp"
 
 #include <doctest/doctest.h>
 
