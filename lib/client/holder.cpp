@@ -34,10 +34,10 @@ bool lock_for_life(int file, HoldLock lock)
 }
 
 template <class Content>
-bool write_sealed(int file, const Content& content, off_t offset)
+bool write_checksummed(int file, const Content& content, off_t offset)
 {
-    const Sealed<Content> sealed{content};
-    return pwrite(file, &sealed, sizeof sealed, offset) == sizeof sealed;
+    const Checksummed<Content> checksummed{content};
+    return pwrite(file, &checksummed, sizeof checksummed, offset) == sizeof checksummed;
 }
 
 // Writing past the limit would raise SIGXFSZ.
@@ -83,12 +83,12 @@ Holder::Entry* Holder::find_or_add(const Gid& mgid)
 {
     if (Entry* entry = find(mgid))
         return entry;
-    const auto spent = std::ranges::find_if(entries(), [this](const Entry& entry) {
+    const auto unused = std::ranges::find_if(entries(), [this](const Entry& entry) {
         const HoldNote& note = entry.note;
         return !note.claimed() &&
                (is_acknowledged(note) || (count_ >= max_unread_entries && !(note.owed | note.unsure)));
     });
-    Entry* entry = spent == entries().end() ? append() : &*spent;
+    Entry* entry = unused == entries().end() ? append() : &*unused;
     if (entry)
         *entry = {{Member().with_mgid(mgid)}};
     return entry;
@@ -187,9 +187,9 @@ bool Holder::write(std::size_t first, std::size_t count)
     // The header goes last, so whoever sees its stamp finds the note.
     bool written = may_write_up_to(offset_of_note(count_));
     for (std::size_t index = first; written && index < first + count; ++index)
-        written = write_sealed(file.get(), entries_[index].note, offset_of_note(index));
-    file_is_current_ = written && write_sealed(file.get(), header, 0);
-    // An empty file says "anything may be held", where an old note would lie.
+        written = write_checksummed(file.get(), entries_[index].note, offset_of_note(index));
+    file_is_current_ = written && write_checksummed(file.get(), header, 0);
+    // Readers take an empty file to mean that anything may be held. An outdated note would mislead them.
     if (!file_is_current_ && ftruncate(file.get(), 0) == 0)
         trace("no room for the hold file in %s", run_directory_.path());
     return true;

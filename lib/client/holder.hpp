@@ -6,7 +6,7 @@
 namespace sacache {
 
 // A process as the holder of groups on one port: its notes, and the file that publishes them.
-// It keeps no descriptor, which the program might close. Mappings that are never touched keep its locks, until the
+// It keeps no descriptor, which the program might close. Untouched mappings keep its locks until the
 // process execs or ends; so a Holder is never destroyed. Its owner serialises the calls.
 class Holder {
 public:
@@ -36,7 +36,7 @@ public:
 
     // Writes an entry to the file, which is made anew if it has gone.
     void publish(const Entry& entry);
-    // The same, for a change that the agent can learn of only from the file.
+    // The same, for a change made without the agent.
     void stamp_and_publish(Entry& entry);
     // False if there is still no file.
     bool republish();

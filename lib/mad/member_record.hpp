@@ -7,7 +7,7 @@
 
 namespace sacache {
 
-// A set of the four ways to be a member.
+// The JoinState bits: full member, non-member, send-only non-member and send-only full member.
 class JoinState {
 public:
     static constexpr unsigned bit_count = 4;
@@ -83,13 +83,13 @@ private:
 namespace member_mask {
 // Names one port's membership of one group.
 inline constexpr std::uint64_t member = UMAD_SA_MCM_COMP_MASK_MGID | UMAD_SA_MCM_COMP_MASK_PORT_GID;
-// The least that a join or a leave must have.
+// The components that every join and leave must have.
 inline constexpr std::uint64_t change = member | UMAD_SA_MCM_COMP_MASK_JOIN_STATE;
-// All but ProxyJoin, which is the SA's to compute.
+// All but ProxyJoin, which the SA computes.
 inline constexpr std::uint64_t whole = UMAD_SA_MCM_COMP_MASK_PROXY_JOIN - 1;
 } // namespace member_mask
 
-// A join (Set), a leave (Delete) or a question (Get).
+// A join (Set), a leave (Delete) or a query (Get).
 struct MemberRequest {
     std::uint8_t method = 0;
     std::uint64_t mask = 0;
@@ -97,6 +97,12 @@ struct MemberRequest {
 
     // `mad` has at least sa_header_size bytes.
     static MemberRequest in(MadView mad) { return {mad.method(), mad.component_mask(), mad.record<Member>()}; }
+
+    // Asks whether the port is a member of the group.
+    static MemberRequest probe(const Gid& mgid, const Gid& port)
+    {
+        return {UMAD_METHOD_GET, member_mask::member, Member::of(mgid, port, {})};
+    }
 
     bool is_join() const { return method == UMAD_METHOD_SET; }
     bool is_leave() const { return method == UMAD_SA_METHOD_DELETE; }

@@ -36,7 +36,7 @@ bool has_all(std::uint64_t mask, std::uint64_t components)
     return (mask & components) == components;
 }
 
-bool can_talk(PKey a, PKey b)
+bool pkeys_match(PKey a, PKey b)
 {
     return partition_of(a) == partition_of(b) && ((raw(a) | raw(b)) & full_membership);
 }
@@ -89,7 +89,7 @@ Admission admission_of(const MemberRequest& join, const Member& group)
 
     // The MLID, the scope and the lifetime are not compared, and a selector is enough to have its value compared.
     const bool matches = holds(UMAD_SA_MCM_COMP_MASK_QKEY, asked.qkey() == group.qkey()) &&
-                         holds(UMAD_SA_MCM_COMP_MASK_PKEY, can_talk(asked.pkey(), group.pkey())) &&
+                         holds(UMAD_SA_MCM_COMP_MASK_PKEY, pkeys_match(asked.pkey(), group.pkey())) &&
                          holds(UMAD_SA_MCM_COMP_MASK_TCLASS, asked.traffic_class() == group.traffic_class()) &&
                          holds(UMAD_SA_MCM_COMP_MASK_SL, asked.sl() == group.sl()) &&
                          holds(UMAD_SA_MCM_COMP_MASK_FLOW_LABEL, asked.flow_label() == group.flow_label()) &&

@@ -1,4 +1,4 @@
-// How OpenSM judges and answers joins and leaves, for those that are answered without it.
+// OpenSM's rules for joins and leaves, so that they can be answered without it.
 #pragma once
 
 #include "mad/member_record.hpp"
@@ -16,12 +16,12 @@ inline constexpr std::uint16_t status_no_resources = sa_status(UMAD_SA_STATUS_NO
 // or is refused by the SA whatever the state of the group.
 std::optional<MemberRequest> membership_change_in(MadView mad, const PortState& port);
 
-// The query that stands for a join or a leave before the policy's rules.
+// The key that the policy's rules are matched against.
 QueryKey policy_key_of(const MemberRequest& request, Route route);
 
 enum class Admission { granted, refused, unknown };
 
-// What the SA makes of a join of `group` by a port that is a member already.
+// How the SA would answer a join of `group` by a port that is a member already.
 Admission admission_of(const MemberRequest& join, const Member& group);
 
 // The records in the SA's responses. `state` is the port's afterwards.
@@ -38,7 +38,7 @@ struct MemberResponse {
     Bytes bytes() const { return bytes_of(packet).first(length); }
 };
 
-// The kernel joins these for IPoIB and RDMA CM, unseen by us.
+// The kernel joins these for IPoIB and RDMA CM, and sacache does not see those joins.
 bool is_kernel_group(const Gid& mgid);
 // Such a group cannot be made again once it is gone.
 bool is_assigned_by_sa(const Gid& mgid);

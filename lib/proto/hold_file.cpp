@@ -56,15 +56,15 @@ bool take_hold_lock(int file, HoldLock lock)
 
 bool is_holder_alive(int file)
 {
-    // Only a write lock stands in a reader's way, so those who can merely read the file cannot keep it alive.
+    // Only a write lock conflicts with this, so a user who can only read the file cannot keep the holder alive.
     struct flock range = range_of(HoldLock::family, F_RDLCK);
     return fcntl(file, F_OFD_GETLK, &range) != 0 || range.l_type != F_UNLCK;
 }
 
 std::optional<HoldHeader> read_hold_header(int file)
 {
-    Sealed<HoldHeader> header;
-    if (pread(file, &header, sizeof header, 0) != sizeof header || !header.is_sound())
+    Checksummed<HoldHeader> header;
+    if (pread(file, &header, sizeof header, 0) != sizeof header || !header.is_valid())
         return {};
     return header.content;
 }

@@ -1,5 +1,5 @@
 // The file by which a process shows that it lives, and notes what it has joined. There is one for each process and
-// port, in a directory of the port's. Only that process writes it; whoever reads it trusts nothing in it.
+// port, in a directory of the port's. Only that process writes it; readers treat it as untrusted.
 #pragma once
 
 #include "base/fd.hpp"
@@ -19,9 +19,9 @@ enum class HolderId : std::uint64_t {};
 using Serial = std::uint64_t;
 
 struct HoldHeader {
-    // The latest of the notes' stamps. While it stays, the agent need not read them.
+    // The latest of the notes' stamps. While it is unchanged, the agent need not read them.
     Serial stamp = 0;
-    // For people only.
+    // Only for display.
     std::int32_t pid = 0;
     char program[52] = {};
 };
@@ -40,28 +40,28 @@ struct HoldNote {
     // Leaves that the SA may not have seen.
     JoinState owed;
     std::uint8_t unused[3] = {};
-    // When something last happened to it behind the agent's back. It overrules all earlier requests.
+    // The serial of the last change made without the agent. It supersedes all earlier requests.
     Serial stamp = 0;
 
     JoinState claimed() const { return held | asked | on_wire; }
 };
 
-// The file is a sealed header followed by sealed notes. Another version's checksums do not match.
+// The file is a header followed by notes, each with a checksum that depends on the version.
 template <class Content>
-struct Sealed {
+struct Checksummed {
     static constexpr std::uint64_t version = 1;
 
     Content content;
     std::uint64_t checksum = hash_bytes(bytes_of(content), version);
 
-    bool is_sound() const { return checksum == hash_bytes(bytes_of(content), version); }
+    bool is_valid() const { return checksum == hash_bytes(bytes_of(content), version); }
 };
 
 inline constexpr std::size_t max_hold_notes = 1 << 16;
 
 constexpr off_t offset_of_note(std::size_t index)
 {
-    return static_cast<off_t>(sizeof(Sealed<HoldHeader>) + index * sizeof(Sealed<HoldNote>));
+    return static_cast<off_t>(sizeof(Checksummed<HoldHeader>) + index * sizeof(Checksummed<HoldNote>));
 }
 
 // Each is a write lock on the byte of that number.
@@ -81,24 +81,24 @@ Fd open_hold_file(int directory, HolderId holder, int access);
 
 // The lock lasts until the descriptor, its copies and its mappings are all gone.
 bool take_hold_lock(int file, HoldLock lock);
-// True also if there is no telling.
+// Also true if the lock cannot be tested.
 bool is_holder_alive(int file);
 
 std::optional<HoldHeader> read_hold_header(int file);
 
-// Calls visit(const HoldNote&) for each sound note. False if there may have been others.
+// Calls visit(const HoldNote&) for each valid note. False if some could not be read.
 template <class Visit>
 bool read_hold_notes(int file, Visit visit)
 {
     bool whole = true;
-    Sealed<HoldNote> batch[16];
+    Checksummed<HoldNote> batch[16];
     for (std::size_t first = 0; first < max_hold_notes; first += std::size(batch)) {
         const ssize_t size = pread(file, batch, sizeof batch, offset_of_note(first));
         if (size < 0)
             return false;
         for (const auto& note : std::span(batch, size / sizeof *batch)) {
-            whole = whole && note.is_sound();
-            if (note.is_sound())
+            whole = whole && note.is_valid();
+            if (note.is_valid())
                 visit(note.content);
         }
         if (size != sizeof batch)

@@ -46,44 +46,44 @@ constexpr BootId fuzzed_boot{1};
 void check_journal(Bytes file)
 {
     const JournalContents read = parse_journal(file, fuzzed_boot);
-    const Input written = encode_journal(read.facts, fuzzed_boot);
+    const Input written = encode_journal(read.state, fuzzed_boot);
     const JournalContents again = parse_journal(written, fuzzed_boot);
-    expect(again.damage.empty() && encode_journal(again.facts, fuzzed_boot) == written,
+    expect(again.damage.empty() && encode_journal(again.state, fuzzed_boot) == written,
            "what is read can be written and read again");
-    for (const auto& [id, holder] : read.facts.holders)
+    for (const auto& [id, holder] : read.state.holders)
         expect(std::strlen(holder.program) < sizeof holder.program, "a program's name ends");
 }
 
 void read_any_journal(Bytes input)
 {
     check_journal(input);
-    Input sealed = encode_journal({}, fuzzed_boot);
+    Input checksummed = encode_journal({}, fuzzed_boot);
     while (!input.empty()) {
         const auto kind = take<std::uint64_t>(input) % 3;
-        const StateChange fact = kind == 1   ? StateChange(take<GroupState>(input))
-                                 : kind == 2 ? StateChange(take<HoldState>(input))
-                                             : StateChange(take<HolderState>(input));
-        std::ranges::copy(encode_journal_entry(fact, fuzzed_boot), std::back_inserter(sealed));
+        const StateChange change = kind == 1   ? StateChange(take<GroupState>(input))
+                                   : kind == 2 ? StateChange(take<HoldState>(input))
+                                               : StateChange(take<HolderState>(input));
+        std::ranges::copy(encode_journal_entry(change, fuzzed_boot), std::back_inserter(checksummed));
     }
-    check_journal(sealed);
+    check_journal(checksummed);
 }
 
 const Member fuzzed_member = Member::of(Gid::of(0xff12'0000'0000'0000, Guid{1}), {}, JoinState(1));
 
 std::vector<Input> journal_seeds()
 {
-    McastState facts;
-    facts.apply(GroupState{.record = fuzzed_member, .joined = JoinState(1)});
-    facts.apply(HoldState{.mgid = fuzzed_member.mgid(), .holder = HolderId{1}, .state = JoinState(1)});
-    facts.apply(HolderState{.id = HolderId{1}, .program = "fuzz"});
-    return {encode_journal(facts, fuzzed_boot)};
+    McastState state;
+    state.apply(GroupState{.record = fuzzed_member, .joined = JoinState(1)});
+    state.apply(HoldState{.mgid = fuzzed_member.mgid(), .holder = HolderId{1}, .state = JoinState(1)});
+    state.apply(HolderState{.id = HolderId{1}, .program = "fuzz"});
+    return {encode_journal(state, fuzzed_boot)};
 }
 
 void read_hold_file(Bytes input)
 {
     const int file = file_with(input);
     const bool has_header = read_hold_header(file).has_value();
-    expect(!has_header || input.size() >= sizeof(Sealed<HoldHeader>), "a header is whole");
+    expect(!has_header || input.size() >= sizeof(Checksummed<HoldHeader>), "a header is whole");
     std::size_t notes = 0;
     const bool is_whole = read_hold_notes(file, [&](const HoldNote& note) {
         ++notes;
@@ -94,8 +94,8 @@ void read_hold_file(Bytes input)
 
 std::vector<Input> hold_file_seeds()
 {
-    const Sealed<HoldHeader> header{{1, 1, "fuzz"}};
-    const Sealed<HoldNote> note{{fuzzed_member, JoinState(1)}};
+    const Checksummed<HoldHeader> header{{1, 1, "fuzz"}};
+    const Checksummed<HoldNote> note{{fuzzed_member, JoinState(1)}};
     std::vector<Input> seeds{joined({bytes_of(header), bytes_of(note)})};
     // Around the size of the reader's batch.
     while (seeds.size() < 17)

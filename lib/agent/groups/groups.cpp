@@ -9,9 +9,9 @@
 namespace sacache {
 namespace {
 
-constexpr Millis survey_interval = 250;
-// A process's socket and its lock go at about the same moment, in no promised order.
-constexpr Millis survey_after_disconnect = 5;
+constexpr Millis holder_check_interval = 250;
+// A process's socket and its lock are released at about the same moment, in either order.
+constexpr Millis check_after_disconnect = 5;
 // So that a burst of answers costs one reading of the hold files.
 constexpr Millis notes_lifetime = 20;
 constexpr Millis membership_check_interval = 10'000;
@@ -22,7 +22,7 @@ JournalContents recover_journal(const ServedPort& port)
 {
     JournalContents contents = read_journal(port.file_access().directory, port.state().guid);
     if (!contents.damage.empty())
-        log("{}: {} is damaged: {}; going on with the rest, and with the holders' own files", port.name(),
+        log("{}: {} is damaged: {}; using its valid entries and the hold files", port.name(),
             journal_file.name(port.state().guid).text, contents.damage);
     return contents;
 }
@@ -40,18 +40,18 @@ GroupOutcome outcome_of(const SaReply& reply)
 Groups::Groups(ServedPort& port) : Groups(port, recover_journal(port)) {}
 
 Groups::Groups(ServedPort& port, const JournalContents& recorded)
-    : port_(port), journal_(port.file_access(), port.state().guid, recorded.facts), ledger_(*this, recorded.facts),
+    : port_(port), journal_(port.file_access(), port.state().guid, recorded.state), ledger_(*this, recorded.state),
       holders_(port.file_access(), port.config(), port.state().guid, journal_, ledger_, recorded.has_gaps),
       ledger_timer_(port.loop(),
                     [this] {
                         holders_.read_notes();
                         run_ledger();
                     }),
-      survey_timer_(port.loop(), [this] { survey(); })
+      holders_timer_(port.loop(), [this] { check_holders(); })
 {
     reconfigured();
     check_due_ = now() + check_pause();
-    survey_timer_.start_in(0);
+    holders_timer_.start_in(0);
 }
 
 bool Groups::handle(Connection& connection, const Message& message)
@@ -85,10 +85,10 @@ std::optional<MessageType> Groups::submit(Connection& connection, std::uint64_t 
     if (asked->is_leave())
         holders_.read_notes();
     const HolderState* holder =
-        holders_.meet(HolderId{submission.token}, connection.peer(), connection.caller().program);
+        holders_.identify(HolderId{submission.token}, connection.peer(), connection.caller().program);
     if (!holder && asked->is_join())
         return MessageType::holder_unknown;
-    if (holder && holders_.has_overruled(holder->id, asked->member.mgid(), submission.serial))
+    if (holder && holders_.is_superseded(holder->id, asked->member.mgid(), submission.serial))
         return MessageType::declined;
 
     waiters_[++next_request_] = {
@@ -105,8 +105,8 @@ std::optional<MessageType> Groups::submit(Connection& connection, std::uint64_t 
                     .deadline = now() + std::clamp<Millis>(submission.budget, 0, max_request_budget) + 1,
                     .refresh = mode == Mode::refresh || (submission.flags & Submission::refresh),
                     .was_held = (submission.flags & MembershipTicket::was_held) != 0});
-    if (!survey_timer_.is_running())
-        survey_timer_.start_in(survey_interval);
+    if (!holders_timer_.is_running())
+        holders_timer_.start_in(holder_check_interval);
     return {};
 }
 
@@ -126,32 +126,32 @@ void Groups::answer(std::uint64_t request, const GroupOutcome& outcome)
     connection->send_answer(waiter.message_id, {waiter.route.sl, waiter.route.path_bits}, response.bytes());
 }
 
-void Groups::ask(const Exchange& exchange)
+void Groups::ask(const GroupTransaction& transaction)
 {
-    const auto waiter = waiters_.find(exchange.on_behalf_of);
-    calls_.start({.mad = exchange.request.packet(),
-                  .route = usable(exchange.route),
-                  .timeout = exchange.timeout,
-                  .budget = exchange.budget,
+    const auto waiter = waiters_.find(transaction.on_behalf_of);
+    calls_.start({.mad = transaction.request.packet(),
+                  .route = usable(transaction.route),
+                  .timeout = transaction.timeout,
+                  .budget = transaction.budget,
                   .lane = waiter == waiters_.end() ? 0 : waiter->second.connection_id,
                   .retry_when_busy = false,
-                  .send_only_once = exchange.send_only_once},
-                 [this, exchange](const SaReply& reply) { on_response(exchange, reply); });
+                  .send_only_once = transaction.send_only_once},
+                 [this, transaction](const SaReply& reply) { on_response(transaction, reply); });
 }
 
-void Groups::on_response(const Exchange& exchange, const SaReply& reply)
+void Groups::on_response(const GroupTransaction& transaction, const SaReply& reply)
 {
     const GroupOutcome outcome = outcome_of(reply);
     // It may have made or deleted the group, and its sender's next query must see that.
-    const Gid mgid = (outcome.succeeded() ? outcome.record : exchange.request.member).mgid();
-    if (exchange.request.method != UMAD_METHOD_GET && mgid.is_multicast() && !outcome.is_refusal()) {
+    const Gid mgid = (outcome.succeeded() ? outcome.record : transaction.request.member).mgid();
+    if (transaction.request.method != UMAD_METHOD_GET && mgid.is_multicast() && !outcome.is_refusal()) {
         Store& store = port_.store();
         store.table().group_answers() > 0 ? store.drop_now(mgid) : store.drop(mgid);
     }
-    // A member that a probe finds may be a join on the wire, whose note must be known first.
-    if (exchange.request.method == UMAD_METHOD_GET || precise_now() - holders_.notes_read_at() >= notes_lifetime)
+    // The member that a probe finds may come from a join on the wire, so import the notes first.
+    if (transaction.request.method == UMAD_METHOD_GET || precise_now() - holders_.notes_read_at() >= notes_lifetime)
         holders_.read_notes();
-    ledger_.on_response(exchange.key, outcome);
+    ledger_.on_response(transaction.key, outcome);
     run_ledger();
 }
 
@@ -160,13 +160,13 @@ Route Groups::usable(Route route) const
     return route != Route{} && port_.state().address_of_sa(route) ? route : port_.state().default_route();
 }
 
-void Groups::survey()
+void Groups::check_holders()
 {
     holders_.read_notes();
     holders_.reap_exited();
     run_ledger();
     if (!holders_.is_empty() && !stopping_)
-        survey_timer_.start_in(survey_interval);
+        holders_timer_.start_in(holder_check_interval);
 }
 
 void Groups::run_ledger()
@@ -180,7 +180,7 @@ void Groups::run_ledger()
 void Groups::disconnected(Connection& /*connection*/)
 {
     if (!holders_.is_empty())
-        survey_timer_.start_in(survey_after_disconnect);
+        holders_timer_.start_in(check_after_disconnect);
 }
 
 void Groups::noticed(const Notice& notice)
@@ -196,7 +196,7 @@ void Groups::noticed(const Notice& notice)
 
 void Groups::port_was_reset()
 {
-    ledger_.doubt_all();
+    ledger_.unconfirm_all();
     ledger_timer_.start_in(0);
 }
 
@@ -209,7 +209,7 @@ void Groups::tick()
 {
     journal_.maintain();
     holders_.maintain();
-    survey();
+    check_holders();
     if (!port_.has_port_events())
         check_membership();
 }
@@ -218,16 +218,16 @@ void Groups::tick()
 void Groups::stopping()
 {
     stopping_ = true;
-    survey_timer_.cancel();
-    survey();
+    holders_timer_.cancel();
+    check_holders();
 }
 
 bool Groups::wants_notices(Topic topic) const
 {
-    return topic == Topic::groups && !journal_.facts().holds.empty();
+    return topic == Topic::groups && !journal_.state().holds.empty();
 }
 
-// The check waits for a tick as well.
+// A second less than the interval, since the check also waits for a tick.
 Millis Groups::check_pause()
 {
     return jitter(membership_check_interval * 3 / 4, membership_check_interval - 1'000);
@@ -236,16 +236,16 @@ Millis Groups::check_pause()
 // Without port events, an SM that restarts at its old LID shows only by what it has forgotten.
 void Groups::check_membership()
 {
-    const auto witness = ledger_.oldest_membership();
-    if (!witness && check_due_ != forever)
+    const auto membership = ledger_.oldest_membership();
+    if (!membership && check_due_ != forever)
         check_due_ = now() + check_pause();
-    if (!witness || now() < check_due_)
+    if (!membership || now() < check_due_)
         return;
     check_due_ = forever;
-    const MemberRequest probe{UMAD_METHOD_GET, member_mask::member, Member::of(witness->mgid, port_gid(), {})};
-    calls_.start({.mad = probe.packet(), .route = usable(witness->route), .budget = membership_check_budget},
-                 [this, witness](const SaReply& reply) {
-                     const bool is_conclusive = reply.is_answered() && ledger_.oldest_membership() == witness;
+    const auto probe = MemberRequest::probe(membership->mgid, port_gid());
+    calls_.start({.mad = probe.packet(), .route = usable(membership->route), .budget = membership_check_budget},
+                 [this, membership](const SaReply& reply) {
+                     const bool is_conclusive = reply.is_answered() && ledger_.oldest_membership() == membership;
                      check_due_ = now() + (is_conclusive ? check_pause() : jitter(0, membership_check_budget));
                      if (is_conclusive && reply.mad.status() == status_no_records)
                          port_.reset("the SA has forgotten a membership, so the SM may have restarted");
@@ -256,22 +256,22 @@ bool Groups::control(Connection& connection, std::uint64_t id, const nlohmann::j
 {
     if (request.at("command") != "groups")
         return false;
-    survey();
-    connection.send_json(id, {{"groups", list_groups(journal_.facts(), now())}});
+    check_holders();
+    connection.send_json(id, {{"groups", list_groups(journal_.state(), now())}});
     return true;
 }
 
 void Groups::describe(nlohmann::json& port) const
 {
-    const McastState& facts = journal_.facts();
+    const McastState& state = journal_.state();
     const auto is_broken = [&](const auto& entry) {
-        const auto group = facts.groups.find(entry.second.mgid);
-        return group != facts.groups.end() && entry.second.is_broken_in(group->second);
+        const auto group = state.groups.find(entry.second.mgid);
+        return group != state.groups.end() && entry.second.is_broken_in(group->second);
     };
     const Ledger::Counts& counts = ledger_.counts();
-    port["multicast"] = {{"groups", facts.groups.size()},
-                         {"holds", facts.holds.size()},
-                         {"broken_holds", std::ranges::count_if(facts.holds, is_broken)},
+    port["multicast"] = {{"groups", state.groups.size()},
+                         {"holds", state.holds.size()},
+                         {"broken_holds", std::ranges::count_if(state.holds, is_broken)},
                          {"local_joins", counts.local_joins},
                          {"local_leaves", counts.local_leaves},
                          {"sa_joins", counts.sa_joins},

@@ -6,7 +6,7 @@
 namespace sacache {
 
 // Counts the joins and leaves of one port. The ledger decides; this ties it to the clients, the SA and the files.
-class Groups final : public Service, Ledger::World {
+class Groups final : public Service, Ledger::Io {
 public:
     explicit Groups(ServedPort& port);
 
@@ -38,14 +38,14 @@ private:
     Millis now() const override { return port_.loop().now(); }
     Millis jitter(Millis shortest, Millis longest) override { return port_.loop().jitter(shortest, longest); }
     Gid port_gid() const override { return port_.state().gid(); }
-    void record(const StateChange& fact) override { journal_.record(fact); }
-    void ask(const Exchange& exchange) override;
+    void record(const StateChange& change) override { journal_.record(change); }
+    void ask(const GroupTransaction& transaction) override;
     void answer(std::uint64_t request, const GroupOutcome& outcome) override;
 
     std::optional<MessageType> submit(Connection& connection, std::uint64_t message_id, const Submission& submission);
-    void on_response(const Exchange& exchange, const SaReply& reply);
+    void on_response(const GroupTransaction& transaction, const SaReply& reply);
     Route usable(Route route) const;
-    void survey();
+    void check_holders();
     void run_ledger();
     Millis check_pause();
     void check_membership();
@@ -58,7 +58,7 @@ private:
     std::uint64_t next_request_ = 0;
     SaCalls calls_{port_.sa()};
     Timer ledger_timer_;
-    Timer survey_timer_;
+    Timer holders_timer_;
     // While the SA is being asked, it is forever.
     Millis check_due_ = 0;
     bool stopping_ = false;

@@ -24,55 +24,55 @@ Holders::Holders(const FileAccess& file_access, const Config& config, Guid port,
     : file_access_(file_access), config_(config), port_(port), journal_(journal), ledger_(ledger)
 {
     maintain();
-    for (const auto& [key, hold] : journal_.facts().holds)
-        watched_[hold.holder].facts = {.id = hold.holder, .user = hold.user};
-    for (const auto& [id, facts] : journal_.facts().holders)
-        watched_[id].facts = facts;
+    for (const auto& [key, hold] : journal_.state().holds)
+        watched_[hold.holder].state = {.id = hold.holder, .user = hold.user};
+    for (const auto& [id, state] : journal_.state().holders)
+        watched_[id].state = state;
     for (HolderListing listing(directory_.get()); const auto id = listing.next();)
         watch(*id);
 
-    bool overlooks_holds = false;
+    bool misses_holds = false;
     for (auto& [id, holder] : watched_)
-        if (holder.files.empty() || !adopt_notes(holder, true))
-            overlooks_holds = overlooks_holds || (journal_has_gaps && !has_ended(holder));
-    if (overlooks_holds && !ledger_.is_empty()) {
-        log("neither the journal nor its own file says what a living process holds; no group that is known now "
-            "will be left unasked");
+        if (holder.files.empty() || !import_notes(holder, true))
+            misses_holds = misses_holds || (journal_has_gaps && !has_ended(holder));
+    if (misses_holds && !ledger_.is_empty()) {
+        log("cannot tell which groups a running process holds, since the journal and its hold file are damaged; "
+            "marking all groups as shared");
         ledger_.share_all();
     }
     reap_exited();
 }
 
-const HolderState* Holders::meet(HolderId id, const Peer& peer, const char* program)
+const HolderState* Holders::identify(HolderId id, const Peer& peer, const char* program)
 {
     maintain();
     Watched* holder = id == HolderId{} ? nullptr : watch(id);
-    if (!holder || (holder->facts.user != peer.user && !peer.is_privileged()))
+    if (!holder || (holder->state.user != peer.user && !peer.is_privileged()))
         return nullptr;
-    adopt_news(*holder);
+    import_new_notes(*holder);
     if (peer.pid != 0)
-        holder->facts.pid = peer.pid;
-    copy_text(holder->facts.program, program);
-    journal_.record(holder->facts);
-    return &holder->facts;
+        holder->state.pid = peer.pid;
+    copy_text(holder->state.program, program);
+    journal_.record(holder->state);
+    return &holder->state;
 }
 
-bool Holders::has_overruled(HolderId id, const Gid& mgid, Serial serial) const
+bool Holders::is_superseded(HolderId id, const Gid& mgid, Serial serial) const
 {
     const Watched& holder = watched_.at(id);
-    bool overruled = false;
-    if (holder.facts.adopted > serial && !holder.files.empty())
+    bool superseded = false;
+    if (holder.state.imported > serial && !holder.files.empty())
         read_hold_notes(holder.files.back().get(), [&](const HoldNote& note) {
-            overruled = overruled || (note.record.mgid() == mgid && note.stamp > serial);
+            superseded = superseded || (note.record.mgid() == mgid && note.stamp > serial);
         });
-    return overruled;
+    return superseded;
 }
 
 void Holders::read_notes()
 {
     for (HolderListing listing(directory_.get()); const auto id = listing.next();)
         if (Watched* holder = watch(*id))
-            adopt_news(*holder);
+            import_new_notes(*holder);
     read_at_ = precise_now();
 }
 
@@ -86,11 +86,11 @@ void Holders::reap_exited()
         }
         const HolderId id = next->first;
         if (!holder.files.empty())
-            adopt_notes(holder, false);
-        // Without a file there is no telling whether it has left children.
+            import_notes(holder, false);
+        // Without a file we cannot tell whether children of it are still running.
         ledger_.reap(id, config_.on_exit == Config::OnExit::leave && !holder.files.empty());
         journal_.record(HolderState{.id = id, .has_ended = true});
-        // Last, so that a holder in the journal with no file is never our own doing.
+        // Last, so that a crash never leaves a holder in the journal without its file.
         unlinkat(directory_.get(), hold_file_name(id).text, 0);
         next = watched_.erase(next);
     }
@@ -125,7 +125,7 @@ Holders::Watched* Holders::watch(HolderId id)
 
     Fd file = open_hold_file(directory_.get(), id, O_RDONLY);
     struct stat status;
-    if (!file || fstat(file.get(), &status) != 0 || (holder && holder->facts.user != status.st_uid))
+    if (!file || fstat(file.get(), &status) != 0 || (holder && holder->state.user != status.st_uid))
         return holder;
     if (!holder) {
         if (!is_holder_alive(file.get())) {
@@ -137,11 +137,11 @@ Holders::Watched* Holders::watch(HolderId id)
             }
         }
         const std::size_t most = std::size_t{config_.max_holds} + config_.max_connections;
-        const auto is_same_user = [&](const auto& other) { return other.second.facts.user == status.st_uid; };
+        const auto is_same_user = [&](const auto& other) { return other.second.state.user == status.st_uid; };
         if (watched_.size() >= most && static_cast<std::size_t>(std::ranges::count_if(watched_, is_same_user)) >= most)
             return nullptr;
         holder = &watched_[id];
-        holder->facts = {.id = id, .user = status.st_uid};
+        holder->state = {.id = id, .user = status.st_uid};
     }
     if (holder->files.size() == max_files_of_holder)
         holder->files.pop_back();
@@ -150,37 +150,37 @@ Holders::Watched* Holders::watch(HolderId id)
 }
 
 // False if the file could not be read whole.
-bool Holders::adopt_notes(Watched& holder, bool all)
+bool Holders::import_notes(Watched& holder, bool all)
 {
-    HolderState& facts = holder.facts;
+    HolderState& state = holder.state;
     const int file = holder.files.back().get();
     const auto header = read_hold_header(file);
     const bool is_whole = read_hold_notes(file, [&](const HoldNote& note) {
-        if (const bool is_news = note.stamp > facts.adopted; is_news || all)
-            ledger_.adopt(facts.id, facts.user, note, is_news);
+        if (const bool is_unread = note.stamp > state.imported; is_unread || all)
+            ledger_.import_note(state.id, state.user, note, is_unread);
     });
-    if (header && facts.pid == 0) {
-        facts.pid = header->pid;
-        copy_text(facts.program, std::string(header->program, sizeof header->program).c_str());
+    if (header && state.pid == 0) {
+        state.pid = header->pid;
+        copy_text(state.program, std::string(header->program, sizeof header->program).c_str());
     }
     if (header)
-        facts.adopted = std::max(facts.adopted, header->stamp);
-    journal_.record(facts);
+        state.imported = std::max(state.imported, header->stamp);
+    journal_.record(state);
     return header && is_whole;
 }
 
-void Holders::adopt_news(Watched& holder)
+void Holders::import_new_notes(Watched& holder)
 {
     const auto header = holder.files.empty() ? std::nullopt : read_hold_header(holder.files.back().get());
-    if (header && header->stamp > holder.facts.adopted)
-        adopt_notes(holder, false);
+    if (header && header->stamp > holder.state.imported)
+        import_notes(holder, false);
 }
 
 bool Holders::has_ended(const Watched& holder) const
 {
-    // A pid proves nothing, so it only decides when to stop counting: reap_exited() leaves nothing on its word.
+    // A pid may have been reused, so it only decides when to stop counting: reap_exited() then sends no leave.
     if (holder.files.empty())
-        return holder.facts.pid <= 0 || (kill(holder.facts.pid, 0) != 0 && errno == ESRCH);
+        return holder.state.pid <= 0 || (kill(holder.state.pid, 0) != 0 && errno == ESRCH);
     return std::ranges::none_of(holder.files, [](const Fd& file) { return is_holder_alive(file.get()); });
 }
 

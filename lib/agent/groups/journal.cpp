@@ -15,8 +15,7 @@ BootId this_boot()
     static const BootId boot = [] {
         std::array<char, 36> text{};
         const Fd file(open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC));
-        return file && pread(file.get(), text.data(), text.size(), 0) > 0 ? BootId{hash_bytes(bytes_of(text), 0)}
-                                                                          : BootId{};
+        return read(file.get(), text.data(), text.size()) > 0 ? BootId{hash_bytes(bytes_of(text), 0)} : BootId{};
     }();
     return boot;
 }
@@ -37,30 +36,30 @@ try {
     return {{}, error.code == ENOENT ? "" : error.what(), true};
 }
 
-Journal::Journal(const FileAccess& file_access, Guid port, McastState facts)
-    : file_access_(file_access), name_(journal_file.name(port).text), facts_(std::move(facts))
+Journal::Journal(const FileAccess& file_access, Guid port, McastState state)
+    : file_access_(file_access), name_(journal_file.name(port).text), state_(std::move(state))
 {
     rewrite();
 }
 
-void Journal::record(const StateChange& fact)
+void Journal::record(const StateChange& change)
 {
-    if (!facts_.apply(fact) || !file_)
+    if (!state_.apply(change) || !file_)
         return;
-    if (++entries_ > 2 * facts_.size() + spare_journal_entries || mark() != mark_)
+    if (++entries_ > 2 * state_.size() + spare_journal_entries || file_status() != file_status_)
         return rewrite();
-    if (!append(*file_, encode_journal_entry(fact, this_boot())))
-        return give_up(errno);
-    mark_ = mark();
+    if (!append(*file_, encode_journal_entry(change, this_boot())))
+        return fail(errno);
+    file_status_ = file_status();
 }
 
 void Journal::maintain()
 {
-    if (!file_ || mark() != mark_ || file_access_ != written_for_)
+    if (!file_ || file_status() != file_status_ || file_access_ != written_for_)
         rewrite();
 }
 
-Journal::Mark Journal::mark() const
+Journal::FileStatus Journal::file_status() const
 {
     struct stat file;
     if (fstatat(file_access_.directory, name_.c_str(), &file, AT_SYMLINK_NOFOLLOW) != 0)
@@ -71,21 +70,21 @@ Journal::Mark Journal::mark() const
 // The old file stays until the new one is whole.
 void Journal::rewrite()
 {
-    if (!file_.emplace().create(file_access_, name_.c_str()) || !append(*file_, encode_journal(facts_, this_boot())) ||
+    if (!file_.emplace().create(file_access_, name_.c_str()) || !append(*file_, encode_journal(state_, this_boot())) ||
         !file_->commit())
-        return give_up(errno);
-    entries_ = facts_.size();
-    mark_ = mark();
+        return fail(errno);
+    entries_ = state_.size();
+    file_status_ = file_status();
     written_for_ = file_access_;
-    has_complained_ = false;
+    has_logged_ = false;
 }
 
-// With no journal the next agent leaves nothing, whereas an old one could mislead it.
-void Journal::give_up(int cause)
+// With no journal the next agent sends no leave of its own, whereas an outdated one could mislead it.
+void Journal::fail(int cause)
 {
     file_.reset();
     unlinkat(file_access_.directory, name_.c_str(), 0);
-    if (!std::exchange(has_complained_, true))
+    if (!std::exchange(has_logged_, true))
         log("cannot write {}: {}; groups are still counted, and it will be tried again", name_, std::strerror(cause));
 }
 

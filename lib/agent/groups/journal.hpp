@@ -12,39 +12,39 @@ JournalContents read_journal(int run_directory, Guid port);
 // host's, so it is never synced. A failure to write is reported, and tried again by maintain().
 class Journal {
 public:
-    // Starts a new file with `facts`. It follows `shelf`, which must outlive it.
-    Journal(const FileAccess& file_access, Guid port, McastState facts);
+    // Starts a new file with `state`. It follows `file_access`, which must outlive it.
+    Journal(const FileAccess& file_access, Guid port, McastState state);
 
-    const McastState& facts() const { return facts_; }
+    const McastState& state() const { return state_; }
     bool is_written() const { return static_cast<bool>(file_); }
 
     // It is in the file when this returns.
-    void record(const StateChange& fact);
-    // Writes the file anew if it has been removed or touched, or could not be written.
+    void record(const StateChange& change);
+    // Writes the file anew if it has been removed or changed, or could not be written.
     void maintain();
 
 private:
-    struct Mark {
+    struct FileStatus {
         FileId id;
         off_t size = 0;
         std::int64_t changed_ns = 0;
 
-        bool operator==(const Mark&) const = default;
+        bool operator==(const FileStatus&) const = default;
     };
 
-    Mark mark() const;
+    FileStatus file_status() const;
     void rewrite();
-    void give_up(int cause);
+    void fail(int cause);
 
     const FileAccess& file_access_;
     std::string name_;
-    McastState facts_;
+    McastState state_;
     std::optional<AtomicFile> file_;
     std::size_t entries_ = 0;
-    // The file and its access, as we last left them.
-    Mark mark_;
+    // The file and its access, as of our last write.
+    FileStatus file_status_;
     FileAccess written_for_;
-    bool has_complained_ = false;
+    bool has_logged_ = false;
 };
 
 } // namespace sacache

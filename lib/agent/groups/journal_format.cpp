@@ -25,7 +25,8 @@ struct JournalFrame {
 };
 static_assert(2 * sizeof(JournalFrame) == journal_entry_size);
 
-// The header's is the same in all versions. An entry's ties it to a version and a boot even if the header is lost.
+// The header's seed is the same in all versions. An entry's seed ties it to a version and a boot even if the header is
+// lost.
 constexpr std::uint64_t header_seed = 0;
 
 std::uint64_t entry_seed(BootId boot)
@@ -44,27 +45,27 @@ void append_frames(std::vector<std::uint8_t>& bytes, std::uint64_t kind, const B
         bytes.insert(bytes.end(), bytes_of(frame).begin(), bytes_of(frame).end());
 }
 
-void append_fact(std::vector<std::uint8_t>& bytes, const StateChange& fact, BootId boot)
+void append_change(std::vector<std::uint8_t>& bytes, const StateChange& change, BootId boot)
 {
-    std::visit([&](const auto& body) { append_frames(bytes, fact.index() + 1, body, entry_seed(boot)); }, fact);
+    std::visit([&](const auto& body) { append_frames(bytes, change.index() + 1, body, entry_seed(boot)); }, change);
 }
 
-// The sound copy of the entry at the start of `bytes`.
-std::optional<JournalFrame> sound_frame(Bytes bytes, std::uint64_t seed, std::size_t& bad_copies)
+// The valid copy of the entry at the start of `bytes`.
+std::optional<JournalFrame> valid_frame(Bytes bytes, std::uint64_t seed, std::size_t& bad_copies)
 {
-    std::optional<JournalFrame> sound;
+    std::optional<JournalFrame> valid;
     for (const std::size_t at : {std::size_t{0}, sizeof(JournalFrame)}) {
         if (bytes.size() < at + sizeof(JournalFrame))
             break;
         if (const auto frame = load<JournalFrame>(&bytes[at]); frame.checksum == frame.sum(seed))
-            sound = frame;
+            valid = frame;
         else
             ++bad_copies;
     }
-    return sound;
+    return valid;
 }
 
-std::optional<StateChange> fact_in(const JournalFrame& frame)
+std::optional<StateChange> change_in(const JournalFrame& frame)
 {
     if (const auto group = load<GroupState>(frame.body); frame.kind == 1 && group.mgid().is_multicast())
         return group;
@@ -79,30 +80,30 @@ std::optional<StateChange> fact_in(const JournalFrame& frame)
 
 } // namespace
 
-std::vector<std::uint8_t> encode_journal(const McastState& facts, BootId boot)
+std::vector<std::uint8_t> encode_journal(const McastState& state, BootId boot)
 {
     std::vector<std::uint8_t> bytes;
     append_frames(bytes, 0, JournalHeader{.boot = boot}, header_seed);
-    for (const auto& [id, holder] : facts.holders)
-        append_fact(bytes, holder, boot);
-    for (const auto& [mgid, group] : facts.groups)
-        append_fact(bytes, group, boot);
-    for (const auto& [key, hold] : facts.holds)
-        append_fact(bytes, hold, boot);
+    for (const auto& [id, holder] : state.holders)
+        append_change(bytes, holder, boot);
+    for (const auto& [mgid, group] : state.groups)
+        append_change(bytes, group, boot);
+    for (const auto& [key, hold] : state.holds)
+        append_change(bytes, hold, boot);
     return bytes;
 }
 
-std::vector<std::uint8_t> encode_journal_entry(const StateChange& fact, BootId boot)
+std::vector<std::uint8_t> encode_journal_entry(const StateChange& change, BootId boot)
 {
     std::vector<std::uint8_t> bytes;
-    append_fact(bytes, fact, boot);
+    append_change(bytes, change, boot);
     return bytes;
 }
 
 JournalContents parse_journal(Bytes bytes, BootId boot)
 {
     std::size_t bad_copies = 0;
-    const auto first = sound_frame(bytes, header_seed, bad_copies);
+    const auto first = valid_frame(bytes, header_seed, bad_copies);
     if (first) {
         const auto header = load<JournalHeader>(first->body);
         if (header.version != journal_version)
@@ -114,9 +115,9 @@ JournalContents parse_journal(Bytes bytes, BootId boot)
     JournalContents contents;
     std::size_t lost = 0;
     for (std::size_t at = journal_entry_size; at + sizeof(JournalFrame) <= bytes.size(); at += journal_entry_size) {
-        const auto frame = sound_frame(bytes.subspan(at), entry_seed(boot), bad_copies);
-        if (const auto fact = frame ? fact_in(*frame) : std::nullopt)
-            contents.facts.apply(*fact);
+        const auto frame = valid_frame(bytes.subspan(at), entry_seed(boot), bad_copies);
+        if (const auto change = frame ? change_in(*frame) : std::nullopt)
+            contents.state.apply(*change);
         else
             ++lost;
     }
@@ -131,7 +132,7 @@ JournalContents parse_journal(Bytes bytes, BootId boot)
     else if (is_torn)
         contents.damage = "its last entry is torn";
     else if (bad_copies > 0)
-        contents.damage = "it is corrupt, but each entry has a sound copy";
+        contents.damage = "it is corrupt, but each entry has a valid copy";
     return contents;
 }
 

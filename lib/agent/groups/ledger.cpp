@@ -8,23 +8,15 @@ constexpr Millis max_rejoin_delay = 1'000;
 
 } // namespace
 
-JoinState Ledger::Group::wanted() const
+JoinState Ledger::Group::union_of(JoinState HoldState::*field) const
 {
     JoinState all;
     for (const auto& [holder, hold] : holds)
-        all |= hold.state;
+        all |= hold.*field;
     return all;
 }
 
-JoinState Ledger::Group::claimed() const
-{
-    JoinState all;
-    for (const auto& [holder, hold] : holds)
-        all |= hold.state | hold.tentative;
-    return all;
-}
-
-JoinState Ledger::Group::surplus() const
+JoinState Ledger::Group::leavable() const
 {
     return (shared || is_kernel_group(key) ? owed : owed | ours) - claimed();
 }
@@ -34,34 +26,34 @@ bool Ledger::Group::is_broken() const
     return std::ranges::any_of(holds, [this](const auto& entry) { return entry.second.is_broken_in(*this); });
 }
 
-Ledger::Ledger(World& world, const McastState& recorded) : world_(world)
+Ledger::Ledger(Io& io, const McastState& recorded) : io_(io)
 {
-    for (const auto& [mgid, facts] : recorded.groups)
-        static_cast<GroupState&>(group_of(mgid)) = facts;
+    for (const auto& [mgid, state] : recorded.groups)
+        static_cast<GroupState&>(group_of(mgid)) = state;
     for (const auto& [key, hold] : recorded.holds)
         if (recorded.groups.contains(hold.mgid)) {
             group_of(hold.mgid).holds[hold.holder] = hold;
             ++holds_of_user_[hold.user];
         } else {
-            world_.record(HoldState{hold.mgid, hold.holder});
+            io_.record(HoldState{hold.mgid, hold.holder});
         }
     for (auto& [mgid, group] : groups_)
         group.is_probed = true;
-    // Nobody has been watching the SM.
-    doubt_all();
+    // The SM may have restarted while no agent ran.
+    unconfirm_all();
 }
 
-void Ledger::adopt(HolderId holder, uid_t user, const HoldNote& note, bool is_news)
+void Ledger::import_note(HolderId holder, uid_t user, const HoldNote& note, bool is_unread)
 {
     const Gid mgid = note.record.mgid();
     if (!mgid.is_multicast()) {
-        for (auto next = groups_.begin(); is_news && next != groups_.end() && next->second.is_anonymous(); ++next)
-            void_requests(next->second, holder, note.stamp, true);
+        for (auto next = groups_.begin(); is_unread && next != groups_.end() && next->second.lacks_mgid(); ++next)
+            cancel_requests(next->second, holder, note.stamp, true);
         return;
     }
-    const JoinState traces = note.held | note.on_wire | (is_news ? note.unsure | note.owed : JoinState());
+    const JoinState touched = note.held | note.on_wire | (is_unread ? note.unsure | note.owed : JoinState());
     const bool is_known = groups_.contains(mgid);
-    if (!is_known && !traces)
+    if (!is_known && !touched)
         return;
 
     Group& group = group_of(mgid);
@@ -70,7 +62,7 @@ void Ledger::adopt(HolderId holder, uid_t user, const HoldNote& note, bool is_ne
     if (!hold)
         return;
     // The journal has lost it, and with it whether the port was a member before.
-    if (!is_known && !is_news)
+    if (!is_known && !is_unread)
         group.shared = true;
     if (note.held && group.record.mlid() == Lid{})
         group.record = note.record;
@@ -79,13 +71,13 @@ void Ledger::adopt(HolderId holder, uid_t user, const HoldNote& note, bool is_ne
     const JoinState dropped = hold->state - note.claimed();
     hold->state = (hold->state & note.claimed()) | note.held;
     hold->tentative = note.on_wire - hold->state;
-    group.ours |= traces;
-    group.owed = (group.owed | dropped | (is_news ? note.owed : JoinState())) - group.claimed();
-    group.is_probed = group.is_probed || traces;
-    if (is_news) {
-        void_requests(group, holder, note.stamp, true);
-        // What it sent on the wire may have crossed something of ours.
-        doubt(group, 0);
+    group.ours |= touched;
+    group.owed = (group.owed | dropped | (is_unread ? note.owed : JoinState())) - group.claimed();
+    group.is_probed = group.is_probed || touched;
+    if (is_unread) {
+        cancel_requests(group, holder, note.stamp, true);
+        // Its request on the wire may have raced with one of ours.
+        unconfirm(group, 0);
     }
     save(group);
     save_hold(group, holder);
@@ -94,7 +86,7 @@ void Ledger::adopt(HolderId holder, uid_t user, const HoldNote& note, bool is_ne
 void Ledger::reap(HolderId holder, bool may_leave)
 {
     for (auto& [key, group] : groups_) {
-        void_requests(group, holder, UINT64_MAX, false);
+        cancel_requests(group, holder, UINT64_MAX, false);
         const auto found = group.holds.find(holder);
         if (found == group.holds.end())
             continue;
@@ -117,42 +109,42 @@ void Ledger::share_all()
     }
 }
 
-void Ledger::doubt_all()
+void Ledger::unconfirm_all()
 {
-    const Millis delay = world_.jitter(0, max_rejoin_delay);
+    const Millis delay = io_.jitter(0, max_rejoin_delay);
     for (auto& [key, group] : groups_)
-        doubt(group, delay);
+        unconfirm(group, delay);
 }
 
 void Ledger::group_was_created(const Gid& mgid)
 {
-    // If we sustain it, the notice is of our own join.
+    // If the port is a full member, the notice is about our own join.
     const auto found = groups_.find(mgid);
     if (found != groups_.end() && !found->second.pending && !(found->second.joined & JoinState::sustaining()))
-        doubt(found->second, world_.jitter(0, max_rejoin_delay));
+        unconfirm(found->second, io_.jitter(0, max_rejoin_delay));
 }
 
 void Ledger::group_was_deleted(const Gid& mgid)
 {
     if (const auto found = groups_.find(mgid); found != groups_.end() && found->second.wanted())
-        doubt(found->second, world_.jitter(0, max_rejoin_delay));
+        unconfirm(found->second, io_.jitter(0, max_rejoin_delay));
 }
 
 Millis Ledger::run()
 {
-    while (!agenda_.empty() && agenda_.begin()->first <= world_.now()) {
-        Group& group = groups_.at(agenda_.extract(agenda_.begin()).value().second);
+    while (!schedule_.empty() && schedule_.begin()->first <= io_.now()) {
+        Group& group = groups_.at(schedule_.extract(schedule_.begin()).value().second);
         group.wake_at = forever;
         advance(group);
     }
-    return agenda_.empty() ? forever : agenda_.begin()->first;
+    return schedule_.empty() ? forever : schedule_.begin()->first;
 }
 
-std::optional<Ledger::Witness> Ledger::oldest_membership() const
+std::optional<Ledger::Membership> Ledger::oldest_membership() const
 {
-    std::optional<Witness> oldest;
+    std::optional<Membership> oldest;
     for (const auto& [key, group] : groups_) {
-        const bool is_being_left = group.pending && group.pending->purpose == PendingQuery::Purpose::clean_up;
+        const bool is_being_left = group.pending && group.pending->purpose == Pending::Purpose::clean_up;
         if (group.joined && !is_being_left && (!oldest || group.confirmation < oldest->confirmation))
             oldest = {key, group.route, group.confirmation};
     }
@@ -166,7 +158,7 @@ Ledger::Group& Ledger::group_of(const Gid& key)
     if (is_new) {
         group.key = key;
         group.record = Member().with_mgid(key);
-        group.since = std::max<Millis>(world_.now(), 1);
+        group.since = std::max<Millis>(io_.now(), 1);
     }
     return group;
 }
@@ -175,8 +167,8 @@ void Ledger::wake(Group& group, Millis when)
 {
     if (when >= group.wake_at)
         return;
-    agenda_.erase({group.wake_at, group.key});
-    agenda_.emplace(when, group.key);
+    schedule_.erase({group.wake_at, group.key});
+    schedule_.emplace(when, group.key);
     group.wake_at = when;
 }
 
@@ -187,34 +179,35 @@ void Ledger::advance(Group& group)
         Queued& first = group.queue.front();
         if (!(first.asked.is_join() ? serve_join(group, first) : serve_leave(group, first)))
             break;
-        end_first_request(group);
+        save_hold(group, first.holder);
+        group.queue.pop_front();
     }
     const Millis next_repair = group.pending ? forever : repair(group);
 
-    if (group.pending || !group.queue.empty() || !group.holds.empty() || group.surplus()) {
+    if (group.pending || !group.queue.empty() || !group.holds.empty() || group.leavable()) {
         save(group);
         return wake(group, std::min(next_repair, group.next_deadline));
     }
     const Gid key = group.key;
-    if (!group.is_anonymous())
-        world_.record(GroupState{Member().with_mgid(key)});
-    agenda_.erase({group.wake_at, key});
+    if (!group.lacks_mgid())
+        io_.record(GroupState{Member().with_mgid(key)});
+    schedule_.erase({group.wake_at, key});
     groups_.erase(key);
 }
 
 void Ledger::save(const Group& group)
 {
-    // Until the probe has landed there is nothing to remember, and the next agent would take it for done.
-    if (!group.is_anonymous() && group.is_probed)
-        world_.record(static_cast<const GroupState&>(group));
+    // The next agent takes every recorded group as probed.
+    if (!group.lacks_mgid() && group.is_probed)
+        io_.record(static_cast<const GroupState&>(group));
 }
 
-void Ledger::doubt(Group& group, Millis delay)
+void Ledger::unconfirm(Group& group, Millis delay)
 {
     group.joined = {};
     if (group.pending)
         group.pending->is_stale = true;
-    group.rejoining = {world_.now() + delay};
+    group.rejoining = {io_.now() + delay};
     group.cleaning = {};
     wake(group);
 }
@@ -227,7 +220,7 @@ HoldState* Ledger::find_or_add_hold(Group& group, HolderId holder, uid_t user)
     if (holds_of_user_[user] >= max_holds_)
         return nullptr;
     ++holds_of_user_[user];
-    return &(group.holds[holder] = {group.key, holder, world_.now(), user});
+    return &(group.holds[holder] = {group.key, holder, io_.now(), user});
 }
 
 void Ledger::save_hold(Group& group, HolderId holder)
@@ -236,23 +229,23 @@ void Ledger::save_hold(Group& group, HolderId holder)
     if (found == group.holds.end())
         return;
     const HoldState& hold = found->second;
-    if (!group.is_anonymous())
-        world_.record(hold);
+    if (!group.lacks_mgid())
+        io_.record(hold);
     if (hold.is_empty()) {
         --holds_of_user_[hold.user];
         group.holds.erase(found);
     }
 }
 
-void Ledger::void_requests(Group& group, HolderId holder, Serial before, bool leaves_too)
+void Ledger::cancel_requests(Group& group, HolderId holder, Serial before, bool leaves_too)
 {
     for (Queued& request : group.queue) {
         if (request.holder != holder || request.serial >= before || (request.asked.is_leave() && !leaves_too))
             continue;
-        request.is_void = true;
-        // One that is declined is sent on the wire, which a join with no MGID must be only once.
+        request.is_cancelled = true;
+        // The client sends a declined request on the wire, and a join with no MGID must not be sent twice.
         answer(request,
-               {group.is_anonymous() && group.pending ? GroupOutcome::Kind::timed_out : GroupOutcome::Kind::declined});
+               {group.lacks_mgid() && group.pending ? GroupOutcome::Kind::timed_out : GroupOutcome::Kind::declined});
         wake(group);
     }
 }

@@ -2,19 +2,11 @@
 #include "agent/groups/ledger.hpp"
 
 namespace sacache {
-namespace {
-
-GroupOutcome refusal_with(std::uint16_t status)
-{
-    return {GroupOutcome::Kind::answered, status};
-}
-
-} // namespace
 
 void Ledger::submit(const GroupRequest& request)
 {
     const Gid mgid = request.asked.member.mgid();
-    Group& group = group_of(mgid.is_multicast() ? mgid : Gid::of(0, Guid{++anonymous_joins_}));
+    Group& group = group_of(mgid.is_multicast() ? mgid : Gid::of(0, Guid{++joins_without_mgid_}));
     group.queue.push_back({request});
     group.next_deadline = std::min(group.next_deadline, request.deadline);
     wake(group);
@@ -23,11 +15,11 @@ void Ledger::submit(const GroupRequest& request)
 // They stay in the queue, since a leave takes effect in its turn whether or not anybody still waits for it.
 void Ledger::expire_requests(Group& group)
 {
-    if (world_.now() < group.next_deadline)
+    if (io_.now() < group.next_deadline)
         return;
     group.next_deadline = forever;
     for (Queued& request : group.queue) {
-        if (request.deadline <= world_.now())
+        if (request.deadline <= io_.now())
             answer(request, {GroupOutcome::Kind::timed_out});
         else
             group.next_deadline = std::min(group.next_deadline, request.deadline);
@@ -37,15 +29,7 @@ void Ledger::expire_requests(Group& group)
 void Ledger::answer(Queued& request, const GroupOutcome& outcome)
 {
     if (!std::exchange(request.is_answered, true))
-        world_.answer(request.id, outcome);
-}
-
-void Ledger::end_first_request(Group& group)
-{
-    save_hold(group, group.queue.front().holder);
-    group.queue.pop_front();
-    if (group.queue.empty())
-        group.next_deadline = forever;
+        io_.answer(request.id, outcome);
 }
 
 // These two are true if the request has ended.
@@ -54,11 +38,11 @@ bool Ledger::serve_join(Group& group, Queued& join)
     if (join.is_answered)
         return true;
     if (!find_or_add_hold(group, join.holder, join.user)) {
-        answer(join, refusal_with(status_no_resources));
+        answer(join, {.status = status_no_resources});
         return true;
     }
-    // Were it to go first, it could make the group again with another MLID than the holders'.
-    if (group.lacks_holds() && !group.refused) {
+    // The rejoin goes first, or this join could create the group with a new MLID.
+    if (group.needs_rejoin() && !group.refused) {
         if (group.rejoining.failures == 0)
             group.rejoining.due = 0;
         return false;
@@ -69,45 +53,44 @@ bool Ledger::serve_join(Group& group, Queued& join)
     const Admission admission =
         is_member && !join.refresh ? admission_of(join.asked, group.record) : Admission::unknown;
     if (admission == Admission::unknown) {
-        if (group.is_probed || group.is_anonymous())
-            fly(group, PendingQuery::Purpose::join, join.asked, &join);
+        if (group.is_probed || group.lacks_mgid())
+            send(group, Pending::Purpose::join, join.asked, &join);
         else
-            fly(group, PendingQuery::Purpose::probe,
-                {UMAD_METHOD_GET, member_mask::member, Member::of(group.key, world_.port_gid(), {})}, &join);
+            send(group, Pending::Purpose::probe, MemberRequest::probe(group.key, io_.port_gid()), &join);
         return false;
     }
     ++counts_.local_joins;
     if (admission == Admission::granted)
         grant(group, join, joined_record(join.asked.member, group.record, group.joined));
     else
-        answer(join, refusal_with(status_invalid_request));
+        answer(join, {.status = status_invalid_request});
     return true;
 }
 
 bool Ledger::serve_leave(Group& group, Queued& leave)
 {
     const JoinState state = leave.asked.member.state();
-    if (leave.is_void)
+    if (leave.is_cancelled)
         return true;
     if (!leave.is_applied) {
-        // Nobody whom we know is in the group, so the leave is between its sender and the SA.
+        // No process holds the group, so the leave is passed on.
         if (!leave.was_held && group.holds.empty()) {
             if (!leave.is_answered)
-                fly(group, PendingQuery::Purpose::relay, leave.asked, &leave);
+                send(group, Pending::Purpose::pass_on, leave.asked, &leave);
             return leave.is_answered;
         }
         if (!leave.was_held && !(group.joined | group.claimed()).includes(state)) {
             ++counts_.local_leaves;
-            answer(leave, refusal_with(status_invalid_request));
+            answer(leave, {.status = status_invalid_request});
             return true;
         }
         release(group, leave);
         leave.is_applied = true;
-        leave.involves_sa = static_cast<bool>(group.surplus() & state);
+        leave.involves_sa = static_cast<bool>(group.leavable() & state);
         counts_.local_leaves += !leave.involves_sa;
     }
-    // OpenSM may take more bits than were left. The others have them back before the leaver goes on.
-    const bool is_under_way = (group.surplus() & state) || (group.lacks_holds() && !group.refused);
+    // OpenSM may drop more bits than were left. Rejoin those before answering.
+    const bool is_under_way = (group.leavable() & state) || (group.needs_rejoin() && !group.refused);
     if (leave.involves_sa && is_under_way && !leave.is_answered) {
         if (group.rejoining.failures == 0)
             group.rejoining.due = 0;
@@ -142,7 +125,7 @@ void Ledger::grant(Group& group, Queued& join, const Member& record)
 {
     HoldState* hold = join.is_answered ? nullptr : find_or_add_hold(group, join.holder, join.user);
     if (!hold)
-        return answer(join, refusal_with(status_no_resources));
+        return answer(join, {.status = status_no_resources});
     hold->state |= join.asked.member.state();
     hold->mlid = record.mlid();
     group.owed -= hold->state;

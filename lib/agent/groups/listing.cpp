@@ -13,10 +13,10 @@ double seconds_between(Millis since, Millis now)
     return std::max(static_cast<double>(now) - static_cast<double>(since), 0.0) / 1000;
 }
 
-nlohmann::json list_hold(const McastState& facts, const GroupState& group, const HoldState& hold, Millis now)
+nlohmann::json list_hold(const McastState& recorded, const GroupState& group, const HoldState& hold, Millis now)
 {
-    const auto found = facts.holders.find(hold.holder);
-    const HolderState holder = found == facts.holders.end() ? HolderState{} : found->second;
+    const auto found = recorded.holders.find(hold.holder);
+    const HolderState holder = found == recorded.holders.end() ? HolderState{} : found->second;
     return {{"id", hold_file_name(hold.holder).text},
             {"pid", holder.pid},
             {"uid", hold.user},
@@ -29,17 +29,17 @@ nlohmann::json list_hold(const McastState& facts, const GroupState& group, const
 
 } // namespace
 
-nlohmann::json list_groups(const McastState& facts, Millis now)
+nlohmann::json list_groups(const McastState& recorded, Millis now)
 {
     auto groups = nlohmann::json::array();
-    for (const auto& [mgid, group] : facts.groups) {
+    for (const auto& [mgid, group] : recorded.groups) {
         auto holders = nlohmann::json::array();
         JoinState held;
         bool is_broken = false;
-        for (auto next = facts.holds.lower_bound({mgid, {}}); next != facts.holds.end() && next->second.mgid == mgid;
-             ++next) {
+        for (auto next = recorded.holds.lower_bound({mgid, {}});
+             next != recorded.holds.end() && next->second.mgid == mgid; ++next) {
             const HoldState& hold = next->second;
-            holders.push_back(list_hold(facts, group, hold, now));
+            holders.push_back(list_hold(recorded, group, hold, now));
             held |= hold.state | hold.tentative;
             is_broken = is_broken || hold.is_broken_in(group);
         }

@@ -6,7 +6,7 @@
 
 namespace sacache {
 
-// An array with an object for each group, as `sacache groups` starts from. MTU and rate are the wire's codes.
-nlohmann::json list_groups(const McastState& facts, Millis now);
+// An array with an object for each group, for `sacache groups`. MTU and rate are the wire's codes.
+nlohmann::json list_groups(const McastState& recorded, Millis now);
 
 } // namespace sacache

@@ -1,4 +1,4 @@
-// What the agent must not forget about groups, holds and holders. The journal stores these structs as they are.
+// The groups, holds and holders that outlive an agent. The journal stores these structs as they are.
 #pragma once
 
 #include "base/clock.hpp"
@@ -13,18 +13,18 @@ namespace sacache {
 struct GroupState {
     // As the SA last gave it. Until then it has only the MGID.
     Member record;
-    // What its joins travel on. Empty for the port's default.
+    // The route of its joins. Empty for the port's default.
     Route route;
-    // What the SA is known to have.
+    // The bits that the SA has confirmed.
     JoinState joined;
-    // What the SA may have because of us.
+    // The bits that the SA may have because of joins made through sacache.
     JoinState ours;
-    // What a program has asked to leave, and the SA may still have.
+    // The bits that a program has asked to leave, and the SA may still have.
     JoinState owed;
-    // Nonzero if somebody unseen may be a member too, so that only `owed` is ever left.
+    // Nonzero if a member that we do not count may use it too. Then only `owed` is ever left.
     std::uint8_t shared = 0;
     Millis since = 0;
-    // Nonzero if the SA has refused to let the holders in again.
+    // Nonzero if the SA has refused a rejoin.
     std::uint8_t refused = 0;
     std::uint8_t unused[7] = {};
 
@@ -37,10 +37,10 @@ struct HoldState {
     HolderId holder{};
     Millis since = 0;
     uid_t user = 0;
-    // The one that the holder was told.
+    // The MLID that the holder was given.
     Lid mlid{};
     JoinState state;
-    // Joins on the wire whose outcome is not known. They keep the bits from being left, and nothing more.
+    // Joins on the wire whose outcome is not known. They prevent a leave, but cause no rejoin.
     JoinState tentative;
 
     bool is_empty() const { return !(state | tentative); }
@@ -53,8 +53,8 @@ struct HoldState {
 
 struct HolderState {
     HolderId id{};
-    // The stamp up to which its notes have been counted.
-    Serial adopted = 0;
+    // The stamp up to which its notes have been imported.
+    Serial imported = 0;
     pid_t pid = 0;
     uid_t user = 0;
     char program[55] = {};
@@ -63,7 +63,7 @@ struct HolderState {
     bool is_empty() const { return has_ended; }
 };
 
-// Each replaces the last about the same thing, and an empty one removes it.
+// Replaces the entry with the same key, or removes it if it is empty.
 using StateChange = std::variant<GroupState, HoldState, HolderState>;
 
 struct McastState {
@@ -72,8 +72,27 @@ struct McastState {
     std::map<HolderId, HolderState> holders;
 
     // False if it changes nothing.
-    bool apply(const StateChange& fact);
+    bool apply(const StateChange& change)
+    {
+        if (const auto* group = std::get_if<GroupState>(&change))
+            return replace(groups, group->mgid(), *group);
+        if (const auto* hold = std::get_if<HoldState>(&change))
+            return replace(holds, {hold->mgid, hold->holder}, *hold);
+        const auto& holder = std::get<HolderState>(change);
+        return replace(holders, holder.id, holder);
+    }
     std::size_t size() const { return groups.size() + holds.size() + holders.size(); }
+
+private:
+    template <class Key, class Value>
+    static bool replace(std::map<Key, Value>& entries, const Key& key, const Value& value)
+    {
+        static_assert(std::has_unique_object_representations_v<Value>);
+        if (value.is_empty())
+            return entries.erase(key) > 0;
+        const auto [place, is_new] = entries.try_emplace(key, value);
+        return is_new || !std::ranges::equal(bytes_of(std::exchange(place->second, value)), bytes_of(value));
+    }
 };
 
 } // namespace sacache

@@ -1,4 +1,4 @@
-// A ledger's surroundings in memory: a clock, a journal, and the model SA behind a wire that loses MADs.
+// The ledger's I/O in memory: a clock, a journal, and the model SA behind a wire that loses MADs.
 #pragma once
 
 #include "agent/groups/journal_format.hpp"
@@ -63,11 +63,11 @@ private:
     ModelSa model_{{{raw(model_port.guid()), 1}, {other_guid, 2}}, 1};
 };
 
-class ModelWorld final : public Ledger::World {
+class FakeIo final : public Ledger::Io {
 public:
-    enum class Fate { answered, request_lost, response_lost, busy };
+    enum class Delivery { answered, request_lost, response_lost, busy };
 
-    explicit ModelWorld(unsigned seed = 1) : random(seed) { start_agent(); }
+    explicit FakeIo(unsigned seed = 1) : random(seed) { start_agent(); }
 
     Millis now() const override { return now_; }
     Millis jitter(Millis shortest, Millis longest) override
@@ -75,21 +75,21 @@ public:
         return std::uniform_int_distribution<Millis>(shortest, longest)(random);
     }
     Gid port_gid() const override { return model_port; }
-    void record(const StateChange& fact) override
+    void record(const StateChange& change) override
     {
-        if (facts.apply(fact))
-            std::ranges::copy(encode_journal_entry(fact, BootId{}), std::back_inserter(journal_));
+        if (state.apply(change))
+            std::ranges::copy(encode_journal_entry(change, BootId{}), std::back_inserter(journal_));
     }
-    void ask(const Exchange& exchange) override
+    void ask(const GroupTransaction& transaction) override
     {
-        sent.push_back(exchange.request);
-        const Fate fate = fate_of(exchange);
+        sent.push_back(transaction.request);
+        const Delivery delivery = delivery_of(transaction);
         GroupOutcome outcome{.status = UMAD_STATUS_BUSY};
-        if (fate == Fate::answered || fate == Fate::response_lost)
-            outcome = sa.serve(exchange.request);
-        const bool is_lost = fate == Fate::request_lost || fate == Fate::response_lost;
-        in_flight_.emplace(now_ + (is_lost ? exchange.budget : jitter(1, 5)),
-                           std::pair(exchange.key, is_lost ? GroupOutcome{GroupOutcome::Kind::timed_out} : outcome));
+        if (delivery == Delivery::answered || delivery == Delivery::response_lost)
+            outcome = sa.serve(transaction.request);
+        const bool is_lost = delivery == Delivery::request_lost || delivery == Delivery::response_lost;
+        in_flight_.emplace(now_ + (is_lost ? transaction.budget : jitter(1, 5)),
+                           std::pair(transaction.key, is_lost ? GroupOutcome{GroupOutcome::Kind::timed_out} : outcome));
     }
     void answer(std::uint64_t request, const GroupOutcome& outcome) override { on_answer(request, outcome); }
 
@@ -101,22 +101,22 @@ public:
     }
     void start_agent()
     {
-        facts = parse_journal(journal_, BootId{}).facts;
-        journal_ = encode_journal(facts, BootId{});
-        ledger = std::make_unique<Ledger>(*this, McastState(facts));
+        state = parse_journal(journal_, BootId{}).state;
+        journal_ = encode_journal(state, BootId{});
+        ledger = std::make_unique<Ledger>(*this, McastState(state));
     }
 
     void pass(Millis span)
     {
         for (const Millis end = now_ + span;;) {
             const Millis due = ledger ? ledger->run() : forever;
-            const Millis landing = in_flight_.empty() ? forever : in_flight_.begin()->first;
-            if (std::min(due, landing) > end) {
+            const Millis next_response = in_flight_.empty() ? forever : in_flight_.begin()->first;
+            if (std::min(due, next_response) > end) {
                 now_ = end;
                 return;
             }
-            now_ = std::max(now_, std::min(due, landing));
-            if (landing <= now_) {
+            now_ = std::max(now_, std::min(due, next_response));
+            if (next_response <= now_) {
                 const auto [key, outcome] = in_flight_.extract(in_flight_.begin()).mapped();
                 ledger->on_response(key, outcome);
             }
@@ -125,10 +125,12 @@ public:
 
     std::mt19937 random;
     LedgerSa sa;
-    McastState facts;
+    McastState state;
     std::unique_ptr<Ledger> ledger;
     std::vector<MemberRequest> sent;
-    std::function<Fate(const Exchange&)> fate_of = [](const Exchange&) { return Fate::answered; };
+    std::function<Delivery(const GroupTransaction&)> delivery_of = [](const GroupTransaction&) {
+        return Delivery::answered;
+    };
     std::function<void(std::uint64_t, const GroupOutcome&)> on_answer;
 
 private:

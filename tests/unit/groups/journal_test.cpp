@@ -17,22 +17,22 @@ HoldState some_hold(unsigned holder, unsigned state = 1)
     return {.mgid = model_mgid(1), .holder = HolderId{holder}, .state = JoinState(state)};
 }
 
-McastState some_facts()
+McastState some_state()
 {
-    McastState facts;
-    facts.apply(HolderState{.id = HolderId{1}, .pid = 42, .program = "solver"});
-    facts.apply(GroupState{.record = model_join(model_mgid(1)).member, .ours = JoinState(1), .since = 5});
-    facts.apply(some_hold(1));
-    return facts;
+    McastState state;
+    state.apply(HolderState{.id = HolderId{1}, .pid = 42, .program = "solver"});
+    state.apply(GroupState{.record = model_join(model_mgid(1)).member, .ours = JoinState(1), .since = 5});
+    state.apply(some_hold(1));
+    return state;
 }
 
-struct JournalBench {
-    McastState on_disk() const { return read_journal(directory.get(), some_port).facts; }
+struct JournalFixture {
+    McastState on_disk() const { return read_journal(directory.get(), some_port).state; }
 
     TempDir scratch;
     Fd directory{open(scratch.path().c_str(), O_RDONLY | O_DIRECTORY)};
     FileAccess file_access{directory.get()};
-    Journal journal{file_access, some_port, some_facts()};
+    Journal journal{file_access, some_port, some_state()};
     std::string path = scratch / journal_file.name(some_port).text;
 };
 
@@ -44,55 +44,55 @@ TEST_CASE("a journal of version 1 opens whole" * doctest::skip(std::endian::nati
     const std::string file = read_file(source_path("tests/unit/groups/journal-1.bin"));
     const JournalContents contents = parse_journal(std::vector<std::uint8_t>(file.begin(), file.end()), some_boot);
     CHECK(contents.damage == "");
-    CHECK(encode_journal(contents.facts, some_boot) == encode_journal(some_facts(), some_boot));
+    CHECK(encode_journal(contents.state, some_boot) == encode_journal(some_state(), some_boot));
 }
 
 TEST_CASE("a journal with any one byte changed is reported, and loses nothing")
 {
-    const auto sound = encode_journal(some_facts(), some_boot);
-    CHECK(parse_journal(sound, some_boot).damage == "");
-    for (std::size_t at = 0; at < sound.size(); ++at) {
+    const auto valid = encode_journal(some_state(), some_boot);
+    CHECK(parse_journal(valid, some_boot).damage == "");
+    for (std::size_t at = 0; at < valid.size(); ++at) {
         CAPTURE(at);
-        auto bytes = sound;
+        auto bytes = valid;
         bytes[at] ^= 0x55;
         const JournalContents contents = parse_journal(bytes, some_boot);
         REQUIRE(contents.damage != "");
         REQUIRE_FALSE(contents.has_gaps);
-        REQUIRE(encode_journal(contents.facts, some_boot) == sound);
+        REQUIRE(encode_journal(contents.state, some_boot) == valid);
     }
 }
 
 TEST_CASE("a journal that is torn anywhere in its last entry is reported, and loses at most that entry")
 {
-    const auto sound = encode_journal(some_facts(), some_boot);
+    const auto valid = encode_journal(some_state(), some_boot);
     for (std::size_t cut = 1; cut < journal_entry_size; ++cut) {
         CAPTURE(cut);
-        const JournalContents contents = parse_journal(sacache::Bytes(sound).first(sound.size() - cut), some_boot);
+        const JournalContents contents = parse_journal(sacache::Bytes(valid).first(valid.size() - cut), some_boot);
         REQUIRE(contents.damage == "its last entry is torn");
-        REQUIRE(contents.facts.size() == (cut <= journal_entry_size / 2 ? 3 : 2));
+        REQUIRE(contents.state.size() == (cut <= journal_entry_size / 2 ? 3 : 2));
     }
 }
 
 TEST_CASE("a journal's entries are read past one that is lost, and without the header")
 {
-    auto bytes = encode_journal(some_facts(), some_boot);
+    auto bytes = encode_journal(some_state(), some_boot);
     std::fill_n(bytes.begin(), 2 * journal_entry_size, 0xee);
     const JournalContents contents = parse_journal(bytes, some_boot);
     CHECK(contents.has_gaps);
-    CHECK(contents.facts.holders.empty());
-    CHECK(contents.facts.size() == 2);
+    CHECK(contents.state.holders.empty());
+    CHECK(contents.state.size() == 2);
 }
 
 TEST_CASE("a journal from before the host's last boot says nothing")
 {
-    const JournalContents contents = parse_journal(encode_journal(some_facts(), some_boot), BootId{8});
-    CHECK(contents.facts.size() == 0);
+    const JournalContents contents = parse_journal(encode_journal(some_state(), some_boot), BootId{8});
+    CHECK(contents.state.size() == 0);
     CHECK(contents.damage == "");
 }
 
 TEST_CASE("a journal of another version is reported, and not read")
 {
-    auto bytes = encode_journal(some_facts(), some_boot);
+    auto bytes = encode_journal(some_state(), some_boot);
     // The offsets of docs/multicast.md.
     store(&bytes[24], std::uint32_t{journal_version + 1});
     store(&bytes[88], hash_bytes(sacache::Bytes(bytes).first(88), 0));
@@ -100,10 +100,10 @@ TEST_CASE("a journal of another version is reported, and not read")
     const JournalContents contents = parse_journal(bytes, some_boot);
     CHECK(contents.damage == "it is of version 2, not 1");
     CHECK(contents.has_gaps);
-    CHECK(contents.facts.size() == 0);
+    CHECK(contents.state.size() == 0);
 }
 
-TEST_CASE_FIXTURE(JournalBench, "the journal does not grow with joins that have been left")
+TEST_CASE_FIXTURE(JournalFixture, "the journal does not grow with joins that have been left")
 {
     for (unsigned holder = 2; holder < 2'000; ++holder) {
         journal.record(some_hold(holder));
@@ -114,7 +114,7 @@ TEST_CASE_FIXTURE(JournalBench, "the journal does not grow with joins that have 
     CHECK(on_disk().size() == 4);
 }
 
-TEST_CASE_FIXTURE(JournalBench, "a journal that is removed or cut short is written again")
+TEST_CASE_FIXTURE(JournalFixture, "a journal that is removed or cut short is written again")
 {
     std::filesystem::remove(path);
     journal.maintain();

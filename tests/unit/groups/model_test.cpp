@@ -8,54 +8,54 @@ namespace {
 // Processes that join, leave, fork and die at random, around an agent and an SA that fail at random.
 class RandomHost {
 public:
-    explicit RandomHost(unsigned seed) : world_(seed)
+    explicit RandomHost(unsigned seed) : io_(seed)
     {
         restart_sa();
-        world_.on_answer = [this](std::uint64_t id, const GroupOutcome& outcome) { answered(id, outcome); };
-        world_.fate_of = [this](const Exchange& exchange) {
-            check_no_eviction(exchange.request);
-            return is_lossy_ ? static_cast<ModelWorld::Fate>(below(4)) : ModelWorld::Fate::answered;
+        io_.on_answer = [this](std::uint64_t id, const GroupOutcome& outcome) { answered(id, outcome); };
+        io_.delivery_of = [this](const GroupTransaction& transaction) {
+            check_no_eviction(transaction.request);
+            return is_lossy_ ? static_cast<FakeIo::Delivery>(below(4)) : FakeIo::Delivery::answered;
         };
     }
 
     void step()
     {
         const unsigned choice = below(100);
-        Family& family = families_[below(families_.size())];
+        ProcessTree& tree = trees_[below(trees_.size())];
         if (choice < 40)
-            join(family);
+            join(tree);
         else if (choice < 75)
-            leave(family);
+            leave(tree);
         else if (choice < 84)
-            kill(family);
+            kill(tree);
         else if (choice < 88)
-            ++family.processes;
+            ++tree.processes;
         else if (choice < 92)
             is_lossy_ = below(3) == 0;
-        else if (choice < 95 && world_.ledger)
+        else if (choice < 95 && io_.ledger)
             kill_agent();
-        else if (choice < 99 && !world_.ledger)
+        else if (choice < 99 && !io_.ledger)
             start_agent();
         else if (choice == 99)
             restart_sa();
-        world_.pass(below(8) ? below(4) : below(1'500));
+        io_.pass(below(8) ? below(4) : below(1'500));
     }
 
     void settle_and_check()
     {
         is_lossy_ = false;
-        if (!world_.ledger)
+        if (!io_.ledger)
             start_agent();
-        world_.pass(120'000);
+        io_.pass(120'000);
         REQUIRE(pending_.empty());
         std::size_t held_groups = 0;
         for (unsigned number = 0; number < group_count; ++number) {
             CAPTURE(number);
             const unsigned held = union_held(model_mgid(number)).bits();
-            REQUIRE(world_.sa.state(model_mgid(number)) == held);
+            REQUIRE(io_.sa.state(model_mgid(number)) == held);
             held_groups += held != 0;
         }
-        REQUIRE(world_.facts.groups.size() == held_groups);
+        REQUIRE(io_.state.groups.size() == held_groups);
         memberships_checked += held_groups;
     }
 
@@ -65,24 +65,24 @@ private:
     static constexpr unsigned group_count = 6;
 
     // A process and those that it has forked. It has one request out at a time.
-    struct Family {
+    struct ProcessTree {
         HolderId id{};
         unsigned processes = 1;
         Serial serial = 0;
-        Serial adopted = 0;
+        Serial imported = 0;
         std::map<Gid, HoldNote> notes;
         bool is_waiting = false;
     };
 
-    unsigned below(std::size_t limit) { return world_.random() % limit; }
+    unsigned below(std::size_t limit) { return io_.random() % limit; }
     // Odd groups have a full member elsewhere. In the others, only the two sustaining bits can be relied on.
     static bool is_sustained(const Gid& mgid) { return raw(mgid.guid()) % 2 != 0; }
 
     JoinState union_held(const Gid& mgid) const
     {
         JoinState all;
-        for (const Family& family : families_)
-            if (const auto found = family.notes.find(mgid); found != family.notes.end())
+        for (const ProcessTree& tree : trees_)
+            if (const auto found = tree.notes.find(mgid); found != tree.notes.end())
                 all |= found->second.held;
         return all;
     }
@@ -93,60 +93,60 @@ private:
             REQUIRE_FALSE((request.member.state() & union_held(request.member.mgid())));
     }
 
-    HoldNote& note_of(Family& family, const Gid& mgid)
+    HoldNote& note_of(ProcessTree& tree, const Gid& mgid)
     {
-        if (family.id == HolderId{})
-            family.id = HolderId{++last_id_};
-        return family.notes.try_emplace(mgid, HoldNote{Member().with_mgid(mgid)}).first->second;
+        if (tree.id == HolderId{})
+            tree.id = HolderId{++last_id_};
+        return tree.notes.try_emplace(mgid, HoldNote{Member().with_mgid(mgid)}).first->second;
     }
 
-    void join(Family& family)
+    void join(ProcessTree& tree)
     {
-        if (family.is_waiting)
+        if (tree.is_waiting)
             return;
         const Gid mgid = model_mgid(below(group_count));
         const auto request = model_join(mgid, is_sustained(mgid) ? 1 + below(15) : std::array{1, 8, 9}[below(3)]);
-        note_of(family, mgid).asked = request.member.state();
-        send(family, request);
+        note_of(tree, mgid).asked = request.member.state();
+        send(tree, request);
     }
 
-    void leave(Family& family)
+    void leave(ProcessTree& tree)
     {
         const Gid mgid = model_mgid(below(group_count));
-        HoldNote& note = note_of(family, mgid);
+        HoldNote& note = note_of(tree, mgid);
         const JoinState state = below(2) ? note.held : note.held & JoinState(below(16));
-        if (family.is_waiting || !state)
+        if (tree.is_waiting || !state)
             return;
         note.held -= state;
-        send(family, model_leave(mgid, state.bits()));
+        send(tree, model_leave(mgid, state.bits()));
     }
 
-    void send(Family& family, const MemberRequest& request)
+    void send(ProcessTree& tree, const MemberRequest& request)
     {
-        if (!world_.ledger)
-            return bypass(family, request);
-        family.is_waiting = true;
-        pending_[++last_id_] = {family.id, request};
-        world_.ledger->submit({.id = last_id_,
-                               .asked = request,
-                               .holder = family.id,
-                               .serial = ++family.serial,
-                               .timeout = 500,
-                               .deadline = world_.now() + 500 * (1 + below(4)),
-                               .was_held = request.is_leave()});
+        if (!io_.ledger)
+            return bypass(tree, request);
+        tree.is_waiting = true;
+        pending_[++last_id_] = {tree.id, request};
+        io_.ledger->submit({.id = last_id_,
+                            .asked = request,
+                            .holder = tree.id,
+                            .serial = ++tree.serial,
+                            .timeout = 500,
+                            .deadline = io_.now() + 500 * (1 + below(4)),
+                            .was_held = request.is_leave()});
     }
 
     // With no agent, a join goes to the wire and a leave is left to the next one.
-    void bypass(Family& family, const MemberRequest& request)
+    void bypass(ProcessTree& tree, const MemberRequest& request)
     {
-        HoldNote& note = note_of(family, request.member.mgid());
+        HoldNote& note = note_of(tree, request.member.mgid());
         note.asked = {};
-        note.stamp = ++family.serial;
+        note.stamp = ++tree.serial;
         if (request.is_leave()) {
             note.owed |= request.member.state();
             return;
         }
-        const GroupOutcome outcome = world_.sa.serve(request);
+        const GroupOutcome outcome = io_.sa.serve(request);
         if (is_lossy_ && below(2)) {
             note.unsure |= request.member.state();
         } else if (outcome.succeeded()) {
@@ -155,10 +155,10 @@ private:
         }
     }
 
-    Family* find(HolderId id)
+    ProcessTree* find(HolderId id)
     {
-        const auto found = std::ranges::find(families_, id, &Family::id);
-        return found == families_.end() ? nullptr : &*found;
+        const auto found = std::ranges::find(trees_, id, &ProcessTree::id);
+        return found == trees_.end() ? nullptr : &*found;
     }
 
     void answered(std::uint64_t id, const GroupOutcome& outcome)
@@ -166,11 +166,11 @@ private:
         const auto entry = pending_.extract(id);
         REQUIRE(entry);
         const auto& [holder, request] = entry.mapped();
-        Family* family = find(holder);
-        if (!family)
+        ProcessTree* tree = find(holder);
+        if (!tree)
             return;
-        family->is_waiting = false;
-        HoldNote& note = note_of(*family, request.member.mgid());
+        tree->is_waiting = false;
+        HoldNote& note = note_of(*tree, request.member.mgid());
         note.asked = {};
         if (request.is_join() && outcome.succeeded()) {
             REQUIRE(outcome.record.state().includes(request.member.state()));
@@ -179,53 +179,53 @@ private:
         }
     }
 
-    void kill(Family& family)
+    void kill(ProcessTree& tree)
     {
-        if (--family.processes > 0)
+        if (--tree.processes > 0)
             return;
-        Family dead = std::exchange(family, {});
-        if (world_.ledger)
-            world_.ledger->reap(dead.id, true);
+        ProcessTree dead = std::exchange(tree, {});
+        if (io_.ledger)
+            io_.ledger->reap(dead.id, true);
         else
-            unburied_.push_back(std::move(dead));
+            unreaped_.push_back(std::move(dead));
     }
 
     void kill_agent()
     {
-        world_.kill_agent();
+        io_.kill_agent();
         for (const auto& [id, entry] : std::exchange(pending_, {}))
-            if (Family* family = find(entry.first)) {
-                family->is_waiting = false;
-                bypass(*family, entry.second);
+            if (ProcessTree* tree = find(entry.first)) {
+                tree->is_waiting = false;
+                bypass(*tree, entry.second);
             }
     }
 
     void start_agent()
     {
-        world_.start_agent();
-        const auto adopt = [this](Family& family) {
-            for (const auto& [mgid, note] : family.notes)
-                world_.ledger->adopt(family.id, 0, note, note.stamp > family.adopted);
-            family.adopted = family.serial;
+        io_.start_agent();
+        const auto import_note = [this](ProcessTree& tree) {
+            for (const auto& [mgid, note] : tree.notes)
+                io_.ledger->import_note(tree.id, 0, note, note.stamp > tree.imported);
+            tree.imported = tree.serial;
         };
-        std::ranges::for_each(families_, adopt);
-        std::ranges::for_each(unburied_, adopt);
-        for (const Family& dead : std::exchange(unburied_, {}))
-            world_.ledger->reap(dead.id, true);
+        std::ranges::for_each(trees_, import_note);
+        std::ranges::for_each(unreaped_, import_note);
+        for (const ProcessTree& dead : std::exchange(unreaped_, {}))
+            io_.ledger->reap(dead.id, true);
     }
 
     void restart_sa()
     {
-        world_.sa.restart();
+        io_.sa.restart();
         for (unsigned number = 1; number < group_count; number += 2)
-            world_.sa.create(model_mgid(number), Lid(0xc100 + number));
-        if (world_.ledger)
-            world_.ledger->doubt_all();
+            io_.sa.create(model_mgid(number), Lid(0xc100 + number));
+        if (io_.ledger)
+            io_.ledger->unconfirm_all();
     }
 
-    ModelWorld world_;
-    std::array<Family, 6> families_;
-    std::vector<Family> unburied_;
+    FakeIo io_;
+    std::array<ProcessTree, 6> trees_;
+    std::vector<ProcessTree> unreaped_;
     std::map<std::uint64_t, std::pair<HolderId, MemberRequest>> pending_;
     std::uint64_t last_id_ = 0;
     bool is_lossy_ = false;

@@ -67,10 +67,10 @@ nlohmann::json groups_from_agent(const std::string& wanted_port)
 }
 
 // The journal has all that the last agent knew, except who has ended since.
-void drop_ended_holders(McastState& facts, int run_directory, Guid port)
+void drop_ended_holders(McastState& recorded, int run_directory, Guid port)
 {
     const Fd directory = open_holds_directory(run_directory, port);
-    std::erase_if(facts.holds, [&](const auto& entry) {
+    std::erase_if(recorded.holds, [&](const auto& entry) {
         const Fd file = open_hold_file(directory.get(), entry.second.holder, O_RDONLY);
         return file && !is_holder_alive(file.get());
     });
@@ -101,8 +101,8 @@ nlohmann::json groups_from_journals(const std::string& wanted_port)
         JournalContents journal = read_journal(directory.get(), guid);
         if (!journal.damage.empty())
             print_notice(fmt::format("{} cannot be read whole: {}", journal_file.name(guid).text, journal.damage));
-        drop_ended_holders(journal.facts, directory.get(), guid);
-        add_groups(all, list_groups(journal.facts, precise_now()), *state.device ? name_of(state) : to_string(guid));
+        drop_ended_holders(journal.state, directory.get(), guid);
+        add_groups(all, list_groups(journal.state, precise_now()), *state.device ? name_of(state) : to_string(guid));
     }
     if (!found && !wanted_port.empty())
         throw std::runtime_error(fmt::format("no agent answers, and {} has no journal of a port \"{}\" (try its GUID)",
