@@ -7,27 +7,15 @@
 namespace sacache::test {
 namespace {
 
-Command running_client(Command command)
+Command running(Command command, const std::string& program)
 {
-    command.arguments.push_back(Client::program());
+    command.arguments.push_back(program);
     return command;
-}
-
-std::string encode(const Request& request)
-{
-    std::ostringstream words;
-    words << ' ' << request.destination_lid << ' ' << request.pkey_index << ' ' << request.timeout_ms << ' '
-          << request.retries << ' ' << to_hex(request.grh_destination) << " x"
-          << to_hex({reinterpret_cast<const uint8_t*>(&request.mad), request.length});
-    return words.str();
 }
 
 std::string encode(const std::vector<Request>& requests)
 {
-    std::string words;
-    for (const auto& request : requests)
-        words += encode(request);
-    return words;
+    return " " + to_hex({reinterpret_cast<const uint8_t*>(requests.data()), requests.size() * sizeof(Request)});
 }
 
 std::vector<Response> decode(const std::string& line)
@@ -46,31 +34,42 @@ std::vector<Response> decode(const std::string& line)
 
 } // namespace
 
-Client::Client(Command command) : process_(running_client(std::move(command)))
+RemoteControl::RemoteControl(Command command, const std::string& program)
+    : process_(running(std::move(command), program))
 {
-    open_port();
 }
 
-std::string Client::program()
-{
-    return build_path("tests/support/umad-client");
-}
-
-std::string Client::tell(const std::string& command)
+std::string RemoteControl::tell(const std::string& command)
 {
     process_.write_line(command);
     return process_.read_line();
 }
 
-void Client::expect_success(const std::string& command)
+void RemoteControl::expect_success(const std::string& command)
 {
     if (const auto reply = tell(command); reply != "0")
         throw std::runtime_error("the client's \"" + command + "\" gave " + reply + "\n" + process_.errors());
 }
 
+Client::Client(Command command) : Client(std::move(command), program())
+{
+    expect_success("register-sa");
+}
+
+Client::Client(Command command, const std::string& program) : RemoteControl(std::move(command), program)
+{
+    expect_success("open");
+}
+
+std::string Client::program()
+{
+    return build_path("tests/support/client/umad-client");
+}
+
 void Client::open_port()
 {
     expect_success("open");
+    expect_success("register-sa");
 }
 
 void Client::close_port()
@@ -90,7 +89,7 @@ Response Client::ask(const Request& request)
 
 int Client::send(const Request& request)
 {
-    return std::stoi(tell("send" + encode(request)));
+    return std::stoi(tell("send" + encode({request})));
 }
 
 Response Client::receive(Duration timeout)
@@ -109,12 +108,12 @@ unsigned Client::join_state(const RawGid& mgid, const RawGid& port)
 
 void Client::begin_asking(const std::vector<Request>& requests, int threads)
 {
-    process_.write_line("ask " + std::to_string(threads) + encode(requests));
+    process().write_line("ask " + std::to_string(threads) + encode(requests));
 }
 
 std::vector<Response> Client::responses()
 {
-    return decode(process_.read_line(3 * wait_limit));
+    return decode(process().read_line(3 * wait_limit));
 }
 
 std::vector<Response> Client::ask_all(const std::vector<Request>& requests, int threads)
@@ -126,14 +125,14 @@ std::vector<Response> Client::ask_all(const std::vector<Request>& requests, int 
 void Client::begin_timing(const std::vector<Request>& requests)
 {
     being_timed_ = requests.size();
-    process_.write_line("time" + encode(requests));
+    process().write_line("time" + encode(requests));
 }
 
 std::chrono::microseconds Client::time_taken()
 {
     size_t successes = 0;
     long microseconds = 0;
-    std::istringstream(process_.read_line(3 * wait_limit)) >> successes >> microseconds;
+    std::istringstream(process().read_line(3 * wait_limit)) >> successes >> microseconds;
     if (successes != being_timed_)
         throw std::runtime_error(std::to_string(being_timed_ - successes) + " requests failed");
     return std::chrono::microseconds(microseconds);
@@ -141,7 +140,10 @@ std::chrono::microseconds Client::time_taken()
 
 Response Client::ask_in_child(const Request& request)
 {
-    return decode(tell("in-child ask 1" + encode(request))).at(0);
+    auto response = decode(tell("in-child ask 1" + encode({request}))).at(0);
+    if (const auto status = process().read_line(); status != "0")
+        throw std::runtime_error("the child ended with wait status " + status);
+    return response;
 }
 
 pid_t Client::fork_sleeper()

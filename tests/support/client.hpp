@@ -11,12 +11,32 @@ struct Waiting {
     bool in_other_thread = false;   // Which is already blocked when the request is sent.
 };
 
-// The remote control of programs/umad_client.cpp, a plain libibumad program. Its port is open from the start.
-class Client {
+// Starts a build of the client in support/client, and talks to it.
+class RemoteControl {
 public:
     // The command gives the environment, and any arguments that go before the program (such as `sacache run --`).
+    RemoteControl(Command command, const std::string& program);
+
+    // Returns the reply to any of the program's commands.
+    std::string tell(const std::string& command);
+
+    // Lets it return from main.
+    Outcome exit() { return process_.finish(); }
+    void kill() { process_.kill(); }
+    pid_t pid() const { return process_.pid(); }
+    Process& process() { return process_; }
+
+protected:
+    void expect_success(const std::string& command);
+
+private:
+    Process process_;
+};
+
+// The client as a plain libibumad program. Its port is open from the start.
+class Client : public RemoteControl {
+public:
     explicit Client(Command command);
-    Client(Client&&) noexcept = default;
 
     static std::string program();
 
@@ -44,19 +64,12 @@ public:
     pid_t fork_sleeper();
     void open_port();
     void close_port();
-    // Any other of the program's commands; returns its reply.
-    std::string tell(const std::string& command);
 
-    // Lets it return from main.
-    Outcome exit() { return process_.finish(); }
-    void kill() { process_.kill(); }
-    pid_t pid() const { return process_.pid(); }
-    Process& process() { return process_; }
+protected:
+    // Opens the port, and registers nothing.
+    Client(Command command, const std::string& program);
 
 private:
-    void expect_success(const std::string& command);
-
-    Process process_;
     size_t being_timed_ = 0;
 };
 

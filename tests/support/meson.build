@@ -6,7 +6,7 @@ foreach libdir : system_libdirs
   endif
 endforeach
 if umad2sim == ''
-  warning('ibsim is not installed, so the tests that need a fabric will fail; scripts/test installs it')
+  warning('ibsim is not installed, so the tests that need a fabric are skipped; scripts/test installs it')
 endif
 
 sanitizer_runtime = ''
@@ -21,13 +21,8 @@ quick_build = ['optimization=0', 'debug=false']
 no_sanitizer = ['-fno-sanitize=all']
 
 supervise = executable('supervise', 'programs/supervise.c', c_args: no_sanitizer, link_args: no_sanitizer)
-umad_client = executable('umad-client', 'programs/umad_client.cpp',
-  include_directories: test_includes, dependencies: [ibumad, threads], override_options: quick_build)
 
 subdir('ibsim')
-
-# What a test that uses Fabric runs.
-fabric_programs = [sa_tap, umad_client, stage]
 
 test_support = declare_dependency(
   include_directories: test_includes,
@@ -52,6 +47,11 @@ doctest_main = declare_dependency(
   compile_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
   link_with: static_library('doctest-main', 'doctest_main.cpp',
     dependencies: doctest, override_options: quick_build, cpp_args: no_sanitizer))
+
+subdir('client')
+
+# What a test that uses Fabric runs.
+fabric_programs = [sa_tap, umad_client, stage]
 
 subdir('fake')
 subdir('qemu')

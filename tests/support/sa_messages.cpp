@@ -54,6 +54,20 @@ Request Request::again() const
     return copy;
 }
 
+Bytes Request::umad(uint16_t sm_lid) const
+{
+    Bytes buffer(sizeof(ib_user_mad) + length);
+    ib_mad_addr_t& address = reinterpret_cast<ib_user_mad*>(buffer.data())->addr;
+    address.qpn = htobe32(1);
+    address.qkey = htobe32(UMAD_QKEY);
+    address.lid = htobe16(destination_lid ? destination_lid : sm_lid);
+    address.pkey_index = pkey_index;
+    address.grh_present = grh_destination != RawGid{};
+    std::ranges::copy(grh_destination, address.gid);
+    std::memcpy(buffer.data() + sizeof(ib_user_mad), &mad, length);
+    return buffer;
+}
+
 Request sa_request(uint8_t method, uint16_t attribute, uint64_t components)
 {
     Request request;

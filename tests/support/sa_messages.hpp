@@ -45,6 +45,8 @@ struct Request {
     uint32_t tid() const { return static_cast<uint32_t>(be64toh(mad.mad_hdr.tid)); }
     // The same request as a new transaction.
     Request again() const;
+    // The buffer for umad_send.
+    Bytes umad(uint16_t sm_lid) const;
 };
 
 // Each has a TID of its own.

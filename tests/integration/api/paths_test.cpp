@@ -234,10 +234,11 @@ TEST_CASE("a forked child uses the port, and leaves the parent's requests and ev
 
         const std::string in_child = Remote::line("event", 0) + ";" +
                                      Remote::line("submit", query_to(4), context_of(4)) + ";" +
-                                     Remote::line("event", 50'000);
-        CHECK(remote.call("child", in_child).result == -ETIME);
+                                     Remote::line("event", 50'000) + ";close";
+        CHECK(remote.call("in-child", in_child).result == -ETIME);
         CHECK(remote.next_reply().result == SACACHE_PENDING);
         CHECK(is_path_to(remote.next_reply().as<sacache_event>().path, 4));
+        CHECK(remote.next_reply().result == 0); // Of its close.
         CHECK(remote.next_reply().result == 0);
 
         CHECK(is_path_to(remote.next_event().path, 1));

@@ -23,10 +23,10 @@ struct Returned {
     std::string text() const { return {bytes.begin(), bytes.end()}; }
 };
 
-// The remote control of programs/api_client.cpp. Its port is open from the start.
-class Remote {
+// The client as a program that uses the C API. Its port is open from the start.
+class Remote : public RemoteControl {
 public:
-    explicit Remote(Command command, sacache_options options = {sizeof options}) : process_(running(std::move(command)))
+    explicit Remote(Command command, sacache_options options = {sizeof options}) : RemoteControl(std::move(command), build_path("tests/support/client/api-client"))
     {
         REQUIRE(call("open", options).result == 0);
     }
@@ -40,13 +40,14 @@ public:
     template <class... Parts>
     Returned call(const std::string& command, const Parts&... parts)
     {
-        process_.write_line(line(command, parts...));
+        process().write_line(line(command, parts...));
         return next_reply();
     }
     Returned next_reply()
     {
-        const std::string reply = process_.read_line();
-        return {std::stoi(reply), from_hex(reply.substr(reply.find(' ') + 1))};
+        const std::string reply = process().read_line();
+        const size_t space = std::min(reply.find(' '), reply.size() - 1);
+        return {std::stoi(reply), from_hex(reply.substr(space + 1))};
     }
 
     int resolve(const sacache_query& query) { return call("resolve", query).result; }
@@ -58,14 +59,8 @@ public:
     }
     bool has_no_event(int waiting_ms = 0) { return call("event", waiting_ms).result == -ETIME; }
     sacache_counters counters() { return call("counters").as<sacache_counters>(); }
-    Process& process() { return process_; }
 
 private:
-    static Command running(Command command)
-    {
-        command.arguments = {build_path("tests/integration/api/api-client")};
-        return command;
-    }
     static std::string word(const std::string& text) { return text; }
     template <class T>
     static std::string word(const T& value)
@@ -77,8 +72,6 @@ private:
     {
         return to_hex({reinterpret_cast<const uint8_t*>(values.data()), values.size() * sizeof(T)});
     }
-
-    Process process_;
 };
 
 inline void* context_of(uintptr_t number)

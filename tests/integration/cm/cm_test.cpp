@@ -49,12 +49,12 @@ TEST_CASE("four ranks share a Service ID, and each gets the REQ, RTU and DREQ of
 
     const auto listeners = job.listeners();
     REQUIRE(listeners.size() == 4);
-    CHECK(listeners[2]["pid"] == job.ranks[2].process.pid());
+    CHECK(listeners[2]["pid"] == job.ranks[2].process().pid());
     CHECK(listeners[2]["requests"] == 1);
     CHECK(listeners[2]["connections"] == 0);
     check_mentions(succeeds(job.host.sacache({"listeners"})), "0x123456789abcdef0  00ab0002");
     for (CmRank& rank : job.ranks) {
-        const auto outcome = rank.process.finish();
+        const auto outcome = rank.process().finish();
         CHECK(outcome.status == 0);
         CHECK(outcome.out + outcome.err == "");
     }
@@ -139,8 +139,8 @@ TEST_CASE("a killed rank loses its listens and routes, though a child of it live
     const uint32_t wire_id = job.peer.expect(UMAD_CM_ATTR_REP).local_id();
     CHECK(job.listeners()[0]["connections"] == 1);
 
-    const pid_t child = job.ranks[0].call("fork");
-    job.ranks[0].process.kill();
+    const pid_t child = job.ranks[0].fork_sleeper();
+    job.ranks[0].process().kill();
     REQUIRE(eventually([&] { return job.listeners().size() == 1; }));
     CHECK(alive(child));
     job.check_rejected(0);

@@ -1,5 +1,3 @@
-cm_rank = executable('cm-rank', 'rank.c', dependencies: [sacache_cm, ibumad])
-
 test_programs += {'cm': {
   'sources': files(
     'cm_test.cpp',

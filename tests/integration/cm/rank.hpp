@@ -1,16 +1,15 @@
 #pragma once
 
 #include "integration/cm/messages.hpp"
+#include "support/client.hpp"
 #include "support/files.hpp"
-#include "support/process.hpp"
 
 #include <doctest/doctest.h>
-#include <sstream>
 
 namespace sacache::test {
 
-// The remote control of rank.c.
-class CmRank {
+// The client as a program that speaks CM.
+class CmRank : public Client {
 public:
     struct Received : CmMessage {
         int result = 0;
@@ -18,14 +17,18 @@ public:
         int source = 0;
     };
 
-    explicit CmRank(Command command) : process(as_rank(std::move(command))), registration(call("register")) {}
-
-    std::string tell(const std::string& line)
+    explicit CmRank(Command command) : Client(std::move(command), build_path("tests/support/client/cm-rank"))
     {
-        process.write_line(line);
-        return process.read_line();
+        registration = call("register");
     }
-    int call(const std::string& line) { return std::stoi(tell(line)); }
+
+    int call(const std::string& line)
+    {
+        const int result = std::stoi(tell(line));
+        if (line == "register" && result >= 0)
+            agent_ = result;
+        return result;
+    }
 
     static std::string listen_line(unsigned rank)
     {
@@ -36,18 +39,21 @@ public:
 
     void send(int lid, const CmMessage& message, int timeout_ms = 0, int retries = 0)
     {
-        std::ostringstream line;
-        line << "send " << lid << ' ' << timeout_ms << ' ' << retries << ' ' << to_hex(message.bytes);
-        REQUIRE(call(line.str()) == 0);
+        Request request{.destination_lid = static_cast<uint16_t>(lid), .timeout_ms = timeout_ms, .retries = retries};
+        std::memcpy(&request.mad, message.bytes.data(), std::min(sizeof request.mad, message.bytes.size()));
+        REQUIRE(Client::send(request) == 0);
     }
 
     Received receive(Duration limit)
     {
+        const Response response = Client::receive(limit);
         Received received;
-        std::string hex;
-        std::istringstream(tell("receive " + std::to_string(limit.count()))) >> received.result >> received.status >>
-            received.source >> hex;
-        received.bytes = from_hex(hex);
+        received.result = response.result < 0 ? response.result : response.result != agent_;
+        if (response.result >= 0) {
+            received.status = static_cast<int>(response.header().status);
+            received.source = be16toh(response.header().addr.lid);
+            received.bytes.assign(response.buffer.begin() + sizeof(ib_user_mad), response.buffer.end());
+        }
         return received;
     }
 
@@ -62,15 +68,10 @@ public:
     }
     bool has_nothing() { return receive(50ms).result == -ETIMEDOUT; }
 
-    Process process;
-    int registration;
+    int registration = 0;
 
 private:
-    static Command as_rank(Command command)
-    {
-        command.arguments = {build_path("tests/integration/cm/cm-rank")};
-        return command;
-    }
+    int agent_ = -1;
 };
 
 // The peer connects to all ranks at once, and disconnects again. Every rank picks the same Communication ID.

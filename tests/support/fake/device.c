@@ -13,6 +13,7 @@
 #include <pthread.h>
 #include <rdma/ib_user_mad.h>
 #include <stdarg.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -140,16 +141,19 @@ int dup(int fd)
     return copy;
 }
 
-/* Returns the driver's result, or -1 with errno set. Like a system call, it is neither interrupted nor cancelled. */
-static int call_driver(int fd, const struct fake_umad_call* call)
+/* Returns the driver's result, or -1 with errno set. Like a system call, it is neither interrupted nor cancelled, and
+ * it reads the caller's buffer at the moment when the call takes effect. */
+static int call_driver(int fd, enum fake_umad_operation operation, const void* argument, size_t size)
 {
+    struct fake_umad_call call = {.operation = operation, .size = size};
+    struct iovec parts[] = {{&call, offsetof(struct fake_umad_call, umad)}, {(void*)argument, size}};
     int saved = errno;
     int reply[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, reply) < 0)
         return -1;
     int cancellation;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-    while (fake_umad_send(fd, call, sizeof *call, reply[1]) < 0 && errno == EAGAIN)
+    while (fake_umad_send_parts(fd, parts, 2, reply[1]) < 0 && errno == EAGAIN)
         poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
     close(reply[1]);
     int32_t result = -EIO; /* stays so if the device is gone */
@@ -165,11 +169,9 @@ ssize_t write(int fd, const void* data, size_t size)
 {
     if (!is_device(fd))
         return NEXT(write)(fd, data, size);
-    struct fake_umad_call call = {.operation = FAKE_UMAD_WRITE, .size = size};
-    if (size > sizeof call.umad)
+    if (size > FAKE_UMAD_INLINE_SIZE)
         return fail(EINVAL); /* requests of several segments are not modelled */
-    memcpy(call.umad, data, size);
-    return call_driver(fd, &call) < 0 ? -1 : (ssize_t)size;
+    return call_driver(fd, FAKE_UMAD_WRITE, data, size) < 0 ? -1 : (ssize_t)size;
 }
 
 ssize_t read(int fd, void* data, size_t size)
@@ -200,7 +202,7 @@ ssize_t read(int fd, void* data, size_t size)
 
 static int register_agent(int fd, struct fake_umad_registration registration, uint32_t* agent)
 {
-    int id = call_driver(fd, &(struct fake_umad_call){.operation = FAKE_UMAD_REGISTER, .registration = registration});
+    int id = call_driver(fd, FAKE_UMAD_REGISTER, &registration, sizeof registration);
     if (id < 0)
         return -1;
     *agent = id;
@@ -235,7 +237,7 @@ int ioctl(int fd, unsigned long request, ...)
         return register_agent(fd, wanted, &second->id);
     case IB_USER_MAD_UNREGISTER_AGENT:
         return call_driver(fd,
-                           &(struct fake_umad_call){.operation = FAKE_UMAD_UNREGISTER, .agent = *(uint32_t*)argument});
+                           FAKE_UMAD_UNREGISTER, argument, sizeof(uint32_t));
     default:
         return fail(ENOTTY);
     }

@@ -38,16 +38,15 @@ union fake_umad_control {
     char space[CMSG_SPACE(sizeof(int))];
 };
 
-/* Sends one message without waiting, with `attached` unless that is -1. */
-static inline ssize_t fake_umad_send(int socket, const void* data, size_t size, int attached)
+/* Sends the parts as one message without waiting, with `attached` unless that is -1. */
+static inline ssize_t fake_umad_send_parts(int socket, struct iovec* parts, size_t count, int attached)
 {
-    struct iovec part = {(void*)data, size};
     union fake_umad_control control;
     struct msghdr message;
     memset(&control, 0, sizeof control);
     memset(&message, 0, sizeof message);
-    message.msg_iov = &part;
-    message.msg_iovlen = 1;
+    message.msg_iov = parts;
+    message.msg_iovlen = count;
     if (attached >= 0) {
         message.msg_control = &control;
         message.msg_controllen = sizeof control;
@@ -57,6 +56,12 @@ static inline ssize_t fake_umad_send(int socket, const void* data, size_t size, 
         memcpy(CMSG_DATA(&control.header), &attached, sizeof attached);
     }
     return sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+static inline ssize_t fake_umad_send(int socket, const void* data, size_t size, int attached)
+{
+    struct iovec part = {(void*)data, size};
+    return fake_umad_send_parts(socket, &part, 1, attached);
 }
 
 /* Takes one message without waiting. `*attached` is the fd that came with it, or -1. */

@@ -1,6 +1,7 @@
 #include "support/ibsim/fabric.hpp"
 
 #include "support/ibsim/sa_tap.h"
+#include "support/skip.hpp"
 
 #include <filesystem>
 #include <iomanip>
@@ -15,6 +16,9 @@ constexpr auto ibsim_prompt = "sim> ";
 
 Command simulator_command(const FatTree& tree, const TempDir& directory, const std::string& socket_name)
 {
+    skip_without({"ibsim", "opensm", "saquery"});
+    if (std::string_view(UMAD2SIM).empty())
+        skip_and_exit("libumad2sim is not installed");
     write_file(directory / "fabric.net", tree.net_file());
     return {{"ibsim", "-s", "-N", std::to_string(tree.hosts + tree.switches() + 2), "-S",
              std::to_string(tree.switches() + 1), "-P", std::to_string(tree.ports()), "fabric.net"},

@@ -39,13 +39,7 @@ public:
     }
 
     // The umad buffer that carries the request to the SM.
-    Bytes addressed(const Request& request) const
-    {
-        Bytes umad(sizeof(ib_user_mad) + request.length);
-        std::memcpy(umad.data() + sizeof(ib_user_mad), &request.mad, request.length);
-        umad_set_addr(umad.data(), sm_lid_, 1, 0, static_cast<int>(UMAD_QKEY));
-        return umad;
-    }
+    Bytes addressed(const Request& request) const { return request.umad(sm_lid_); }
 
     int send(const Request& request) const
     {

@@ -1,62 +1,36 @@
-// A plain libibumad program that knows nothing of sacache. It reads one command a line and answers each with one line.
+// The client's commands for plain libibumad. A REQUEST is a Request in hex.
 //
-//   open | close                 open the default port and register for the SA class, or close it
+//   open | close                 opens the default port, or closes it
+//   register-sa | unregister
 //   wait-with CALL THREAD        umad_recv, umad_poll, poll, select or epoll; THREAD 1 waits in a second thread
-//   send REQUEST                 REQUEST is: LID (0 for the SM), P_Key index, timeout, retries, GRH GID, x and the MAD
-//   receive TIMEOUT              prints a RESPONSE: umad_recv's result, the length, x and the whole buffer in hex
-//   ask THREADS REQUEST...       sends and receives each in turn
-//   time REQUEST...              the same in one thread, but prints only the successes and the microseconds taken
+//   send REQUEST
+//   receive TIMEOUT              a RESPONSE: umad_recv's result, the length, x and the whole buffer in hex
+//   ask THREADS REQUESTS         sends and receives each in turn
+//   time REQUESTS                the same in one thread, but prints only the successes and the microseconds taken
 //   readable                     whether the port's fd polls readable now
-//   in-child COMMAND             runs the command in a forked child
-//   fork-sleeper                 prints the pid of a forked child that sleeps
-//   daemonize                    goes on in a forked child, while the parent exits
 //   replace-fds FILE             puts FILE in place of every fd that the program did not open itself
 //   close-fds                    closes those fds
 //   exec PROGRAM ARGUMENT...
-#include "support/hex.hpp"
+#include "support/client/commands.hpp"
+#include "support/sa_messages.hpp"
 
-#include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <fcntl.h>
 #include <fstream>
-#include <infiniband/umad.h>
-#include <infiniband/umad_sa.h>
 #include <iostream>
 #include <mutex>
 #include <poll.h>
-#include <sstream>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <sys/wait.h>
 #include <thread>
 #include <unistd.h>
 
+namespace sacache::test {
 namespace {
 
-using namespace sacache::test;
-
-constexpr int max_response = 4096;
-
-struct Outgoing {
-    int lid = 0;
-    int pkey_index = 0;
-    int timeout_ms = 0;
-    int retries = 0;
-    Bytes grh_destination;
-    Bytes mad;
-};
-
-std::istream& operator>>(std::istream& words, Outgoing& request)
-{
-    std::string gid, hex;
-    if (words >> request.lid >> request.pkey_index >> request.timeout_ms >> request.retries >> gid >> hex) {
-        request.grh_destination = from_hex(gid);
-        request.mad = from_hex(hex.substr(1));
-    }
-    return words;
-}
+constexpr int first_capacity = 4096;
 
 bool is_asleep(pid_t thread)
 {
@@ -65,7 +39,7 @@ bool is_asleep(pid_t thread)
     return stat.empty() || stat[stat.rfind(')') + 2] == 'S';
 }
 
-class SaPort {
+class UmadPort {
 public:
     int open()
     {
@@ -75,11 +49,19 @@ public:
         sm_lid_ = static_cast<int>(attributes.sm_lid);
         umad_release_port(&attributes);
         port_ = umad_open_port(nullptr, 0);
-        agent_ = port_ < 0 ? port_ : umad_register(port_, UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, 1, nullptr);
-        return std::min(agent_, 0);
+        return std::min(port_, 0);
     }
 
     int close() const { return umad_close_port(port_); }
+    int id() const { return port_; }
+
+    int register_for_sa()
+    {
+        agent_ = umad_register(port_, UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, 1, nullptr);
+        return std::min(agent_, 0);
+    }
+    void use_agent(int agent) { agent_ = agent; }
+    int unregister() const { return umad_unregister(port_, agent_); }
 
     int wait_with(const std::string& call, bool in_other_thread)
     {
@@ -92,41 +74,38 @@ public:
         return epoll_ctl(epoll_, EPOLL_CTL_ADD, umad_get_fd(port_), &event);
     }
 
-    int send(const Outgoing& request) const
+    int send(const Request& request) const
     {
-        Bytes buffer(umad_size() + request.mad.size());
-        std::copy(request.mad.begin(), request.mad.end(), buffer.data() + umad_size());
-        umad_set_addr(buffer.data(), request.lid ? request.lid : sm_lid_, 1, 0, static_cast<int>(UMAD_QKEY));
-        umad_set_pkey(buffer.data(), request.pkey_index);
-        ib_mad_addr_t* address = umad_get_mad_addr(buffer.data());
-        std::ranges::copy(request.grh_destination, address->gid);
-        address->grh_present = request.grh_destination != Bytes(sizeof address->gid);
-        return umad_send(port_, agent_, buffer.data(), static_cast<int>(request.mad.size()), request.timeout_ms,
-                         request.retries);
+        return umad_send(port_, agent_, request.umad(sm_lid_).data(), static_cast<int>(request.length),
+                         request.timeout_ms, request.retries);
     }
 
     // Whether the SA reports success. Nothing is formatted, so that this can be timed.
-    bool succeeds(const Outgoing& request) const
+    bool succeeds(const Request& request) const
     {
-        alignas(ib_user_mad) uint8_t buffer[sizeof(ib_user_mad) + max_response];
-        int length = max_response;
+        alignas(ib_user_mad) uint8_t buffer[sizeof(ib_user_mad) + first_capacity];
+        int length = first_capacity;
         return send(request) == 0 && umad_recv(port_, buffer, &length, request.timeout_ms) >= 0 &&
                umad_status(buffer) == 0 && static_cast<umad_hdr*>(umad_get_mad(buffer))->status == 0;
     }
 
     std::string receive(int timeout_ms) const
     {
-        Bytes buffer(umad_size() + max_response);
-        int length = max_response;
+        Bytes buffer(umad_size() + first_capacity);
+        int length = first_capacity;
         // A wait that reports a MAD must be right: the read that follows does not block.
         int result = call_ == "umad_recv" ? 0 : wait(timeout_ms);
         if (result == 0)
             result = umad_recv(port_, buffer.data(), &length, call_ == "umad_recv" ? timeout_ms : 0);
+        if (result == -ENOSPC) {
+            buffer.resize(umad_size() + length);
+            result = umad_recv(port_, buffer.data(), &length, 0);
+        }
         buffer.resize(result < 0 ? 0 : umad_size() + length);
         return std::to_string(result) + " " + std::to_string(length) + " x" + to_hex(buffer) + " ";
     }
 
-    std::string ask(const Outgoing& request) const
+    std::string ask(const Request& request) const
     {
         // Longer than the send's own timeouts, so that the MAD that reports their end is seen.
         const int timeout_ms = request.timeout_ms * (request.retries + 1) + 1000;
@@ -189,15 +168,7 @@ private:
     bool in_other_thread_ = false;
 };
 
-std::vector<Outgoing> read_requests(std::istream& words)
-{
-    std::vector<Outgoing> requests;
-    for (Outgoing request; words >> request;)
-        requests.push_back(request);
-    return requests;
-}
-
-std::string time_all(const SaPort& port, const std::vector<Outgoing>& requests)
+std::string time_all(const UmadPort& port, const std::vector<Request>& requests)
 {
     const auto begun = std::chrono::steady_clock::now();
     const auto successes = std::ranges::count_if(requests, [&](const auto& request) { return port.succeeds(request); });
@@ -205,11 +176,11 @@ std::string time_all(const SaPort& port, const std::vector<Outgoing>& requests)
     return std::to_string(successes) + " " + std::to_string(taken / std::chrono::microseconds(1));
 }
 
-std::string ask_all(const SaPort& port, std::istream& words)
+std::string ask_all(const UmadPort& port, std::istream& words)
 {
     int thread_count = 1;
     words >> thread_count;
-    const auto requests = read_requests(words);
+    const auto requests = read_all<Request>(words);
 
     std::string responses;
     std::mutex mutex;
@@ -241,7 +212,7 @@ bool belongs_to_ibsim(int fd)
 }
 
 // Returns how many fds it took.
-int take_foreign_fds(const SaPort& port, int replacement)
+int take_foreign_fds(const UmadPort& port, int replacement)
 {
     int taken = 0;
     for (int fd = STDERR_FILENO + 1; fd < FD_SETSIZE; ++fd) {
@@ -270,75 +241,52 @@ std::string exec(std::istream& words)
     return std::strerror(errno);
 }
 
-template <typename Value>
-Value next_word(std::istream& words)
+UmadPort the_port;
+
+// For a command whose reply is a number.
+template <typename Function>
+Handler number(Function function)
 {
-    Value value{};
-    words >> value;
-    return value;
+    return [function](std::istream& words) { return std::to_string(function(words)); };
 }
 
-void obey(SaPort& port, std::istream& words)
+int wait_with(std::istream& words)
 {
-    const auto command = next_word<std::string>(words);
-    if (command == "open") {
-        std::cout << port.open();
-    } else if (command == "close") {
-        std::cout << port.close();
-    } else if (command == "wait-with") {
-        const auto call = next_word<std::string>(words);
-        std::cout << port.wait_with(call, next_word<bool>(words));
-    } else if (command == "send") {
-        std::cout << port.send(next_word<Outgoing>(words));
-    } else if (command == "receive") {
-        std::cout << port.receive(next_word<int>(words));
-    } else if (command == "ask") {
-        std::cout << ask_all(port, words);
-    } else if (command == "time") {
-        std::cout << time_all(port, read_requests(words));
-    } else if (command == "readable") {
-        std::cout << port.poll_fd(0);
-    } else if (command == "in-child") {
-        // Children end with _exit, because ibsim's exit handler would disconnect the parent.
-        if (fork() == 0) {
-            obey(port, words);
-            _exit(0);
-        }
-        int status = 0;
-        if (wait(&status) > 0 && status == 0)
-            return;
-        std::cout << "the child ended with wait status " << status;
-    } else if (command == "fork-sleeper") {
-        const pid_t child = fork();
-        if (child == 0) {
-            for (const int fd : {STDIN_FILENO, STDOUT_FILENO})
-                close(fd);
-            pause();
-            _exit(0);
-        }
-        std::cout << child;
-    } else if (command == "daemonize") {
-        if (fork() > 0)
-            _exit(0);
-    } else if (command == "replace-fds") {
-        std::cout << take_foreign_fds(port, open(next_word<std::string>(words).c_str(), O_RDWR | O_CREAT, 0600));
-    } else if (command == "close-fds") {
-        std::cout << take_foreign_fds(port, -1);
-    } else if (command == "exec") {
-        std::cout << exec(words);
-    } else {
-        std::cout << "unknown command " << command;
-    }
-    std::cout << std::endl;
+    const auto call = next_word<std::string>(words);
+    return the_port.wait_with(call, next_word<bool>(words));
 }
+
+int replace_fds(std::istream& words)
+{
+    return take_foreign_fds(the_port, open(next_word<std::string>(words).c_str(), O_RDWR | O_CREAT, 0600));
+}
+
+const Commands commands{
+    {"open", number([](std::istream&) { return the_port.open(); })},
+    {"close", number([](std::istream&) { return the_port.close(); })},
+    {"register-sa", number([](std::istream&) { return the_port.register_for_sa(); })},
+    {"unregister", number([](std::istream&) { return the_port.unregister(); })},
+    {"wait-with", number(wait_with)},
+    {"send", number([](std::istream& words) { return the_port.send(read_one<Request>(words)); })},
+    {"receive", [](std::istream& words) { return the_port.receive(next_word<int>(words)); }},
+    {"ask", [](std::istream& words) { return ask_all(the_port, words); }},
+    {"time", [](std::istream& words) { return time_all(the_port, read_all<Request>(words)); }},
+    {"readable", number([](std::istream&) { return the_port.poll_fd(0); })},
+    {"replace-fds", number(replace_fds)},
+    {"close-fds", number([](std::istream&) { return take_foreign_fds(the_port, -1); })},
+    {"exec", exec},
+};
 
 } // namespace
 
-int main() // NOLINT(bugprone-exception-escape): an abort is how a test learns of it.
+int umad_port()
 {
-    SaPort port;
-    for (std::string line; std::getline(std::cin, line);) {
-        std::istringstream words(line);
-        obey(port, words);
-    }
+    return the_port.id();
 }
+
+void use_mad_agent(int agent)
+{
+    the_port.use_agent(agent);
+}
+
+} // namespace sacache::test
