@@ -1,5 +1,6 @@
 // Groups, and learning that a path or a group has changed, through the C API.
 #include "integration/api/remote.hpp"
+#include "support/fake/opensm_fabric.hpp"
 
 namespace sacache::test {
 namespace {
@@ -11,21 +12,16 @@ sacache_membership membership_of(const RawGid& mgid)
     return {sizeof(sacache_membership), be64toh(join.mad.comp_mask) & ~defaults, join.member(), 50'000};
 }
 
-int state_at_sa(FakeFabric& rig, const RawGid& mgid)
+void wait_for_subscription(FakeHost& rig, uint16_t trap)
 {
-    return rig.with_sa([&](ModelSa& sa) { return sa.join_state(mgid, 0); });
-}
-
-void wait_for_subscription(FakeFabric& rig, uint16_t trap)
-{
-    REQUIRE(eventually([&] { return rig.with_sa([&](ModelSa& sa) { return sa.subscribed(0, trap); }); }));
+    REQUIRE(eventually([&] { return rig.is_subscribed(trap); }));
 }
 
 } // namespace
 
 TEST_CASE("joins through the API and through libibumad are counted together")
 {
-    FakeFabric rig;
+    OpenSmFabric rig;
     rig.start_agent();
     const RawGid mgid = test_mgid(1);
     Remote first(rig.plain());
@@ -44,22 +40,22 @@ TEST_CASE("joins through the API and through libibumad are counted together")
     CHECK(third.ask(leave_request(mgid, rig_host(0).gid())).ok());
     CHECK(second.call("close").result == 0);
     CHECK(rig.gate().traffic().joins == 1);
-    CHECK(state_at_sa(rig, mgid) == 1);
+    CHECK(rig.join_state(mgid) == 1);
     second.process().kill();
-    CHECK(eventually([&] { return state_at_sa(rig, mgid) == 0; }));
+    CHECK(eventually([&] { return rig.join_state(mgid) == 0; }));
 }
 
 TEST_CASE("without an agent a group is made, joined and left on the wire")
 {
-    FakeFabric rig;
+    OpenSmFabric rig;
     for (const Command& command : {without_agent(rig.plain()), rig.plain().with("SACACHE_MODE", "off")}) {
         Remote remote(command);
         const Returned made = remote.call("join", membership_of({}));
         REQUIRE(made.result == 0);
         const auto mgid = made.as<RawGid>();
-        CHECK(state_at_sa(rig, mgid) == 1);
+        CHECK(rig.join_state(mgid) == 1);
         CHECK(remote.call("leave", membership_of(mgid)).result == 0);
-        CHECK(state_at_sa(rig, mgid) == 0);
+        CHECK(rig.join_state(mgid) == 0);
     }
     CHECK(rig.agent_pid() == 0);
 }

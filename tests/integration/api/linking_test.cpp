@@ -1,5 +1,5 @@
 // The ways by which the library gets into a program, and what it shows there.
-#include "support/fake/fake_fabric.hpp"
+#include "support/fake/opensm_fabric.hpp"
 #include "support/skip.hpp"
 
 #include <doctest/doctest.h>
@@ -24,7 +24,7 @@ std::set<std::string> exports_of(const std::string& library)
 }
 
 // Of the two that path_asker.c makes.
-size_t queries_reaching_sa(FakeFabric& rig, const Command& command)
+size_t queries_reaching_sa(OpenSmFabric& rig, const Command& command)
 {
     REQUIRE(rig.sacache({"flush"}).status == 0);
     rig.gate().take_traffic();
@@ -58,7 +58,7 @@ TEST_CASE("the library needs only the C library, and has no constructor of its o
 
 TEST_CASE("linking -lsacache before -libumad gives the switch, and the preload adds no second one")
 {
-    FakeFabric rig;
+    OpenSmFabric rig;
     rig.start_agent();
     const Arguments program{build_path("tests/integration/api/asker-linked")};
     CHECK(queries_reaching_sa(rig, rig.plain(program)) == 1);
@@ -73,7 +73,7 @@ TEST_CASE("linking -lsacache before -libumad gives the switch, and the preload a
 
 TEST_CASE("a module that brings libibumad in RTLD_LOCAL gets hits")
 {
-    FakeFabric rig;
+    OpenSmFabric rig;
     rig.start_agent();
     const Arguments program{build_path("tests/integration/api/load-local"),
                             build_path("tests/integration/api/libasker.so")};
@@ -83,7 +83,7 @@ TEST_CASE("a module that brings libibumad in RTLD_LOCAL gets hits")
 
 TEST_CASE("a program that dlopens libibumad.so gets hits, and finds every symbol, through the stand-in")
 {
-    FakeFabric rig;
+    OpenSmFabric rig;
     rig.start_agent();
     Arguments program{build_path("tests/integration/api/asker-by-handle")};
     for (const std::string& symbol : exports_of(LIBIBUMAD))

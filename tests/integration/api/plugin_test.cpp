@@ -1,5 +1,5 @@
 // Plug-ins that are loaded into the switch.
-#include "support/fake/fake_fabric.hpp"
+#include "support/fake/opensm_fabric.hpp"
 #include "support/ibsim/fabric.hpp"
 #include "support/skip.hpp"
 
@@ -58,7 +58,7 @@ TEST_CASE("the example plug-in keeps saquery's query for all pairs from the SA, 
 
 TEST_CASE("a plug-in stands in for a registration, and answers, times out and injects from a thread")
 {
-    FakeFabric rig;
+    OpenSmFabric rig;
     const Command host = rig.cached();
     const std::string echo = copy_plugin(host.directory, "tests/integration/api/echo.so");
     const Outcome answered = run_echo_user(host, echo + ":" + echo, {"1"});
@@ -77,7 +77,7 @@ TEST_CASE("a plug-in stands in for a registration, and answers, times out and in
 
 TEST_CASE("a plug-in transmits past the cache, and hears of responses, timeouts and forks")
 {
-    FakeFabric rig({.hosts = 4});
+    OpenSmFabric rig;
     const std::string detour = copy_plugin(rig.directory(), "tests/integration/api/detour.so");
     Client client(rig.cached().with("SACACHE_PLUGINS", detour).with("SACACHE_LOG", "1"));
     const auto has_logged = [&](const std::string& event) {
@@ -102,7 +102,7 @@ TEST_CASE("a plug-in transmits past the cache, and hears of responses, timeouts 
 
 TEST_CASE("a plug-in that cannot be used is skipped and logged, and the next one works")
 {
-    FakeFabric rig;
+    OpenSmFabric rig;
     const std::string echo = copy_plugin(rig.directory(), "tests/integration/api/echo.so");
     const auto check_skipped = [&](const std::string& name, const std::string& reason) {
         const Outcome outcome = run_echo_user(rig.cached(), name + "::" + echo, {"1"});
@@ -137,7 +137,7 @@ TEST_CASE("another user's plug-in is skipped")
 {
     if (geteuid() != 0)
         return skip("only root can give a file away");
-    FakeFabric rig;
+    OpenSmFabric rig;
     const std::string echo = copy_plugin(rig.directory(), "tests/integration/api/echo.so");
     REQUIRE(chown(echo.c_str(), 12345, 12345) == 0);
     CHECK(contains(run_echo_user(rig.cached(), echo, {"3", "leave"}).err, "only root or this user can change"));
@@ -145,7 +145,7 @@ TEST_CASE("another user's plug-in is skipped")
 
 TEST_CASE("the config's plug-ins reach programs through the agent, outlast it, and follow a reload")
 {
-    FakeFabric rig({.hosts = 4});
+    OpenSmFabric rig;
     const std::string guard = copy_plugin(rig.directory(), "examples/table_guard.so");
     rig.configure("plugins = ['/absent.so', '" + guard + "']\n");
     CHECK(contains(rig.start_agent().errors(), "plug-in /absent.so: No such file"));

@@ -1,5 +1,5 @@
 // Holds where ibsim cannot go: real timeouts, forked children that ask, other users, and an agent that stands still.
-#include "support/fake/fake_fabric.hpp"
+#include "support/fake/opensm_fabric.hpp"
 #include "support/skip.hpp"
 
 #include <doctest/doctest.h>
@@ -26,10 +26,7 @@ struct HoldFixture {
         return request;
     }
 
-    unsigned state(unsigned group = 1)
-    {
-        return rig.with_sa([&](ModelSa& sa) { return sa.join_state(test_mgid(group), 0); });
-    }
+    unsigned state(unsigned group = 1) { return rig.join_state(test_mgid(group)); }
     bool comes_to(unsigned expected, unsigned group = 1)
     {
         return eventually([&] { return state(group) == expected; });
@@ -53,7 +50,7 @@ struct HoldFixture {
     }
     void forbid_agents() const { rig.configure("this is not TOML"); }
 
-    FakeFabric rig{{.hosts = 16}};
+    OpenSmFabric rig;
 };
 
 } // namespace

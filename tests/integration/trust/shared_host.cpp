@@ -52,7 +52,7 @@ bool SharedHost::is_possible()
     return possible;
 }
 
-SharedHost::SharedHost(const std::string& settings) : FakeFabric({.hosts = 256})
+SharedHost::SharedHost(const std::string& settings) : OpenSmFabric({.hosts = 256})
 {
     configure("audit_interval = '1h'\nwarm_after = 'never'\n" + settings);
     require_success(chmod(directory().c_str(), 0755), "chmod");
@@ -77,7 +77,7 @@ Outcome SharedHost::sacache_as(User user, const Arguments& arguments) const
 
 bool SharedHost::serves(User user, int destination)
 {
-    const Bytes expected = bytes_of(path_between(rig_host(0), rig_host(destination)));
+    const Bytes expected = bytes_of(path(path_to(destination)));
     const auto is_answered = [&] { return bytes_of(client_of(user).ask(path_to(destination)).path()) == expected; };
     const bool first = is_answered();
     const size_t asked = gate().traffic().paths();
@@ -86,7 +86,7 @@ bool SharedHost::serves(User user, int destination)
 
 bool SharedHost::is_joined(unsigned group)
 {
-    return with_sa([&](ModelSa& sa) { return sa.join_state(test_mgid(group), 0) != 0; });
+    return join_state(test_mgid(group)) != 0;
 }
 
 std::vector<std::string> SharedHost::files(const std::string& prefix) const

@@ -3,7 +3,7 @@
 
 #include "proto/channel.hpp"
 #include "proto/warm_messages.hpp"
-#include "support/fake/fake_fabric.hpp"
+#include "support/fake/opensm_fabric.hpp"
 
 namespace sacache::test {
 
@@ -27,7 +27,7 @@ public:
     ~As();
 };
 
-class SharedHost : public FakeFabric {
+class SharedHost : public OpenSmFabric {
 public:
     // If false, the case has been reported as skipped.
     static bool is_possible();
