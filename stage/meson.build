@@ -22,7 +22,8 @@ endforeach
 stage = custom_target('stage', input: copies, output: 'staged', capture: true, build_by_default: true,
   command: ['ln', '-sf', 'libsacache.so.0', staged_libdir / 'libsacache-preload.so'])
 
-# For programs of this build that link with the libraries.
-sacache_api = declare_dependency(link_with: sacache_library, include_directories: project_includes,
-  link_args: '-Wl,-rpath,' + staged_libdir)
-sacache_cm = declare_dependency(link_with: cm_library, dependencies: sacache_api)
+# For programs of this build that link with the libraries. With link_with they would load the unstaged ones, which
+# cannot find the program.
+sacache_api = declare_dependency(sources: stage, include_directories: project_includes,
+  link_args: ['-L' + staged_libdir, '-l:libsacache.so.0', '-Wl,-rpath,' + staged_libdir])
+sacache_cm = declare_dependency(link_args: '-l:libsacache-cm.so.0', dependencies: sacache_api)
