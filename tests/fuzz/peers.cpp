@@ -14,11 +14,11 @@ relay::Key relay_key()
 void read_datagram(Bytes input)
 {
     constexpr relay::Stamp now = 1'000'000;
-    expect(std::holds_alternative<relay::Drop>(relay::admit(input, relay_key(), link_local_prefix, now)),
-           "nothing is admitted without the key");
-    const auto admitted = relay::admit(relay::seal(joined({input}), relay_key()), relay_key(), link_local_prefix, now);
+    expect(std::holds_alternative<relay::Drop>(relay::verify(input, relay_key(), link_local_prefix, now)),
+           "nothing is verified without the key");
+    const auto verified = relay::verify(relay::sign(joined({input}), relay_key()), relay_key(), link_local_prefix, now);
     const auto datagram = relay::parse(input);
-    expect(datagram || std::holds_alternative<relay::Drop>(admitted), "nothing malformed is admitted");
+    expect(datagram || std::holds_alternative<relay::Drop>(verified), "nothing malformed is verified");
     if (!datagram)
         return;
     const Input written = relay::encode(*datagram, relay_key());
@@ -33,10 +33,10 @@ std::vector<Input> datagram_seeds()
     const Notice notice{UMAD_SM_GID_OUT_OF_SERVICE_TRAP, Gid::of(link_local_prefix, Guid{3})};
     std::vector<Input> seeds;
     for (const relay::Datagram& datagram :
-         {relay::Datagram{Kind::news, link_local_prefix, Guid{1}, 1'000'000, 5, 1, 2, 0, 1'000, 0, {notice, notice}},
+         {relay::Datagram{Kind::update, link_local_prefix, Guid{1}, 1'000'000, 5, 1, 2, 0, 1'000, 0, {notice, notice}},
           relay::Datagram{Kind::request, link_local_prefix, Guid{2}, 1'000'000, 5, 1, 2}}) {
         Input& body = seeds.emplace_back(relay::encode(datagram, relay_key()));
-        body.resize(body.size() - relay::seal({}, relay_key()).size());
+        body.resize(body.size() - relay::sign({}, relay_key()).size());
         expect(relay::parse(body).has_value(), "a seed is well formed");
     }
     return seeds;

@@ -15,19 +15,19 @@ union Address {
 };
 
 // UDP on one interface. A listener's socket is in the group; a relay's has a port of its own, where requests arrive.
-// It is opened again when the interface has come, or has been replaced.
+// It is opened again when the interface appears, or has been replaced.
 class GroupSocket {
 public:
     using Receiver = std::function<void(Bytes datagram, const Address& from)>;
 
     GroupSocket(EventLoop& loop, const RelaySettings& settings, Receiver receiver);
 
-    // Call now and then.
+    // Call once a second.
     void maintain();
     // What cannot be sent is lost, like any datagram.
     void send(Bytes datagram, const Address& to);
     const Address& group() const { return group_; }
-    // Empty while all is well.
+    // Empty if it works.
     const std::string& problem() const { return problem_; }
 
 private:

@@ -4,9 +4,9 @@
 
 namespace sacache::relay {
 
-Listener::Listener(Party party, Effects& effects, Millis heartbeat, Millis fallback_jitter, Clocks now)
-    : party_(std::move(party)), effects_(effects), fallback_jitter_(fallback_jitter),
-      all_silent_at_(now.steady + beats_of_silence * heartbeat)
+Listener::Listener(Endpoint endpoint, Effects& effects, Millis heartbeat, Millis fallback_jitter, Clocks now)
+    : endpoint_(std::move(endpoint)), effects_(effects), fallback_jitter_(fallback_jitter),
+      all_silent_at_(now.steady + max_missed_heartbeats * heartbeat)
 {
     // So that a cluster that boots does not subscribe for the moment before it hears a relay.
     set_relayed(effects_.is_self_sufficient());
@@ -14,7 +14,7 @@ Listener::Listener(Party party, Effects& effects, Millis heartbeat, Millis fallb
 
 void Listener::Stream::begin(Millis since)
 {
-    whole_since = since;
+    complete_since = since;
     covers = false;
     next = latest + 1;
     ahead.clear();
@@ -23,44 +23,44 @@ void Listener::Stream::begin(Millis since)
 
 std::optional<Guid> Listener::receive(Bytes bytes, Clocks now)
 {
-    const auto news = party_.hear(bytes, Datagram::Kind::news, now);
-    if (!news || (streams_.size() >= max_relays && !streams_.contains(news->sender)))
+    const auto update = endpoint_.accept(bytes, Datagram::Kind::update, now);
+    if (!update || (streams_.size() >= max_relays && !streams_.contains(update->sender)))
         return {};
-    const auto [place, is_new] = streams_.try_emplace(news->sender);
+    const auto [place, is_new] = streams_.try_emplace(update->sender);
     Stream& stream = place->second;
 
-    // One that was overtaken may still fill a gap, but is no sign of life.
-    if (!is_new && news->stamp <= stream.stamp) {
-        if (news->epoch != stream.epoch || !apply(stream, *news))
-            party_.count(Drop::replayed);
+    // A datagram that arrives out of order may still fill a gap, but does not count as a heartbeat.
+    if (!is_new && update->stamp <= stream.stamp) {
+        if (update->epoch != stream.epoch || !apply(stream, *update))
+            endpoint_.count(Drop::replayed);
         return {};
     }
 
-    const bool sm_restarted = !is_new && news->sm_restarted > stream.sm_restarted;
-    stream.stamp = news->stamp;
-    stream.sm_restarted = news->sm_restarted;
+    const bool sm_restarted = !is_new && update->sm_restarted > stream.sm_restarted;
+    stream.stamp = update->stamp;
+    stream.sm_restarted = update->sm_restarted;
     stream.heard_at = now.steady;
-    stream.heartbeat = news->heartbeat;
-    if (std::exchange(stream.epoch, news->epoch) != news->epoch) {
-        stream.latest = news->notices.empty() ? news->last : news->first - 1;
-        stream.begin(now.steady - (news->notices.empty() ? news->quiet : 0));
+    stream.heartbeat = update->heartbeat;
+    if (std::exchange(stream.epoch, update->epoch) != update->epoch) {
+        stream.latest = update->notices.empty() ? update->last : update->first - 1;
+        stream.begin(now.steady - (update->notices.empty() ? update->quiet : 0));
     }
     if (sm_restarted)
         effects_.sm_restarted();
     if (stream.epoch != 0) {
-        sequence_ = stream.latest = std::max(stream.latest, news->last);
-        apply(stream, *news);
+        sequence_ = stream.latest = std::max(stream.latest, update->last);
+        apply(stream, *update);
         all_silent_at_ = std::max(all_silent_at_, stream.silent_at());
     }
-    return news->sender;
+    return update->sender;
 }
 
 // False if it had nothing new.
-bool Listener::apply(Stream& stream, const Datagram& news)
+bool Listener::apply(Stream& stream, const Datagram& update)
 {
     const std::uint64_t before = counts_.notices;
-    Sequence number = news.first;
-    for (const Notice& notice : news.notices) {
+    Sequence number = update.first;
+    for (const Notice& notice : update.notices) {
         if (number >= stream.next && stream.ahead.insert(number).second) {
             ++counts_.notices;
             effects_.notice(notice);
@@ -82,7 +82,7 @@ Millis Listener::advance(Clocks now)
         if (stream.epoch != 0 && now.steady >= stream.silent_at())
             stream.epoch = 0;
         if (stream.epoch != 0)
-            mend(relay, stream, now);
+            recover_gap(relay, stream, now);
     }
     choose_source(now.steady);
 
@@ -94,7 +94,7 @@ Millis Listener::advance(Clocks now)
 }
 
 // A gap shows within one heartbeat of the loss, and is filled or given up well within the next.
-void Listener::mend(Guid relay, Stream& stream, Clocks now)
+void Listener::recover_gap(Guid relay, Stream& stream, Clocks now)
 {
     if (stream.gap && stream.next > stream.gap->last) {
         ++counts_.recovered;
@@ -104,7 +104,7 @@ void Listener::mend(Guid relay, Stream& stream, Clocks now)
         return;
     if (!stream.gap) {
         ++counts_.gaps;
-        // The repeat goes to the whole group, so the first to ask spares the others.
+        // The repeat goes to the whole group, so one request serves all listeners.
         stream.gap = {stream.latest, now.steady + effects_.jitter(stream.heartbeat / 8),
                       now.steady + stream.heartbeat * 3 / 4};
     }
@@ -114,21 +114,21 @@ void Listener::mend(Guid relay, Stream& stream, Clocks now)
     while (stream.ahead.contains(gap.last))
         --gap.last;
 
-    if (now.steady >= gap.give_up_at || stream.latest - stream.next >= widest_gap)
+    if (now.steady >= gap.give_up_at || stream.latest - stream.next >= max_gap)
         return stream.begin(now.steady);
     if (now.steady < gap.ask_at)
         return;
     gap.ask_at = now.steady + stream.heartbeat / 12 + effects_.jitter(stream.heartbeat / 16);
     const Datagram request{
         .kind = Datagram::Kind::request, .epoch = stream.epoch, .first = stream.next, .last = gap.last};
-    effects_.send_to(relay, party_.say(request, now));
+    effects_.send_to(relay, endpoint_.encode_next(request, now));
 }
 
 void Listener::choose_source(Millis now)
 {
     const bool is_self_sufficient = effects_.is_self_sufficient();
     if (is_self_sufficient)
-        right_until_ = now;
+        valid_until_ = now;
 
     bool is_heard = false;
     bool is_covered = false;
@@ -136,9 +136,9 @@ void Listener::choose_source(Millis now)
         if (stream.epoch == 0)
             continue;
         // A whole heartbeat of overlap allows for the time that notices and datagrams travel.
-        stream.covers = stream.covers || stream.whole_since + stream.heartbeat <= right_until_;
+        stream.covers = stream.covers || stream.complete_since + stream.heartbeat <= valid_until_;
         if (stream.covers && !stream.gap)
-            right_until_ = std::max(right_until_, stream.heard_at);
+            valid_until_ = std::max(valid_until_, stream.heard_at);
         is_heard = true;
         is_covered = is_covered || stream.covers;
     }
@@ -149,7 +149,7 @@ void Listener::choose_source(Millis now)
             ++counts_.flushes;
             effects_.flush();
         }
-        right_until_ = now;
+        valid_until_ = now;
         for (auto& [relay, stream] : streams_)
             stream.covers = true;
         is_covered = true;

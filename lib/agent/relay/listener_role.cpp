@@ -1,4 +1,4 @@
-// Joins a Listener to the port's cache and to the network.
+// Connects a Listener to the port's cache and to the network.
 #include "agent/core/log.hpp"
 #include "agent/relay/listener.hpp"
 #include "agent/relay/role.hpp"
@@ -11,20 +11,13 @@ namespace {
 
 class ListenerRole final : public Role, Listener::Effects {
 public:
-    ListenerRole(ServedPort& port, Subscriptions& subscriptions, const RelaySettings& settings, Party party)
-        : Role(port, subscriptions, settings, [this](Bytes news, const Address& from) { received(news, from); }),
-          listener_(std::move(party), *this, settings.heartbeat, settings.fallback_jitter, now())
+    ListenerRole(ServedPort& port, Subscriptions& subscriptions, const RelaySettings& settings, Endpoint endpoint)
+        : Role(port, subscriptions, settings, [this](Bytes update, const Address& from) { received(update, from); }),
+          listener_(std::move(endpoint), *this, settings.heartbeat, settings.fallback_jitter, now())
     {
-        timer_.start_in(0);
     }
 
-    void port_was_reset() override { listener_.party().set_subnet(port_.state().prefix); }
-
-    void tick() override
-    {
-        socket_.maintain();
-        advance();
-    }
+    Endpoint& endpoint() override { return listener_.endpoint(); }
 
     void describe(nlohmann::json& port) const override
     {
@@ -39,16 +32,15 @@ public:
                               {"gaps", counts.gaps},
                               {"recovered", counts.recovered},
                               {"flushes", counts.flushes},
-                              {"fallbacks", counts.fallbacks},
-                              {"dropped", describe_drops(listener_.party())}});
+                              {"fallbacks", counts.fallbacks}});
         port["signals"]["relay"] = fmt::format("listener, relays heard {}, sequence {}, gaps {} ({} recovered)",
                                                relays.size(), listener_.sequence(), counts.gaps, counts.recovered);
     }
 
 private:
-    void received(Bytes news, const Address& from)
+    void received(Bytes update, const Address& from)
     {
-        if (const auto relay = listener_.receive(news, now())) {
+        if (const auto relay = listener_.receive(update, now())) {
             if (addresses_.size() > Listener::max_relays)
                 addresses_.clear();
             addresses_[*relay] = from;
@@ -89,9 +81,9 @@ private:
 } // namespace
 
 std::unique_ptr<Role> make_listener(ServedPort& port, Subscriptions& subscriptions, const RelaySettings& settings,
-                                    Party party)
+                                    Endpoint endpoint)
 {
-    return std::make_unique<ListenerRole>(port, subscriptions, settings, std::move(party));
+    return std::make_unique<ListenerRole>(port, subscriptions, settings, std::move(endpoint));
 }
 
 } // namespace sacache::relay

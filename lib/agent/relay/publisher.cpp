@@ -44,16 +44,18 @@ void Publisher::publish(const Notice& notice, Clocks now)
 
 void Publisher::receive(Bytes bytes, Clocks now)
 {
-    const auto request = party_.hear(bytes, Datagram::Kind::request, now);
+    const auto request = endpoint_.accept(bytes, Datagram::Kind::request, now);
     if (!request)
         return;
     if (is_replay(*request, now))
-        return party_.count(Drop::replayed);
+        return endpoint_.count(Drop::replayed);
     if (request->epoch != epoch_ || request->first + history_.size() <= latest_)
         return;
 
     // One repeat serves all who ask at about the same time.
-    const auto is_due = [&](Sequence number) { return now.steady - past(number).repeated_at >= heartbeat_ / 16; };
+    const auto is_due = [&](Sequence number) {
+        return now.steady - sent_notice(number).repeated_at >= heartbeat_ / 16;
+    };
     Sequence first = request->first;
     const Sequence last = std::min({request->last, sent_, first + max_repeated - 1});
     while (first <= last && !is_due(first))
@@ -61,7 +63,7 @@ void Publisher::receive(Bytes bytes, Clocks now)
     if (first > last)
         return;
     for (Sequence number = first; number <= last; ++number)
-        past(number).repeated_at = now.steady;
+        sent_notice(number).repeated_at = now.steady;
     repeated_ += last - first + 1;
     send_range(first, last, now);
 }
@@ -91,15 +93,15 @@ void Publisher::send_range(Sequence first, Sequence last, Clocks now)
 {
     const Millis quiet = sent_ < latest_ ? 0 : std::min<Millis>(now.steady - quiet_since_, UINT32_MAX);
     do {
-        Datagram news{.epoch = epoch_,
-                      .first = first,
-                      .last = std::max(sent_, last),
-                      .sm_restarted = sm_restarted_,
-                      .heartbeat = static_cast<std::uint32_t>(heartbeat_),
-                      .quiet = static_cast<std::uint32_t>(quiet)};
-        while (first <= last && news.notices.size() < Datagram::max_notices)
-            news.notices.push_back(past(first++).notice);
-        send_(party_.say(std::move(news), now));
+        Datagram update{.epoch = epoch_,
+                        .first = first,
+                        .last = std::max(sent_, last),
+                        .sm_restarted = sm_restarted_,
+                        .heartbeat = static_cast<std::uint32_t>(heartbeat_),
+                        .quiet = static_cast<std::uint32_t>(quiet)};
+        while (first <= last && update.notices.size() < Datagram::max_notices)
+            update.notices.push_back(sent_notice(first++).notice);
+        send_(endpoint_.encode_next(std::move(update), now));
     } while (first <= last);
 }
 

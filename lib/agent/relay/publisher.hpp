@@ -8,7 +8,7 @@
 
 namespace sacache::relay {
 
-// What a relay says, and when. No I/O: all that it sends goes to the whole group, through `send`.
+// What a relay sends, and when. No I/O: all that it sends goes to the whole group, through `send`.
 class Publisher {
 public:
     using Send = std::function<void(Bytes)>;
@@ -16,8 +16,8 @@ public:
     // For one request.
     static constexpr std::size_t max_repeated = 1'024;
 
-    Publisher(Party party, Millis heartbeat, Send send)
-        : party_(std::move(party)), heartbeat_(heartbeat), send_(std::move(send))
+    Publisher(Endpoint endpoint, Millis heartbeat, Send send)
+        : endpoint_(std::move(endpoint)), heartbeat_(heartbeat), send_(std::move(send))
     {
     }
 
@@ -31,29 +31,28 @@ public:
     // Call after each of the above, and at the time that it returns.
     Millis advance(Clocks now);
 
-    Party& party() { return party_; }
-    const Party& party() const { return party_; }
+    Endpoint& endpoint() { return endpoint_; }
     std::uint64_t epoch() const { return epoch_; }
     Sequence sequence() const { return latest_; }
     std::uint64_t repeated() const { return repeated_; }
 
 private:
-    struct Past {
+    struct HistoryEntry {
         Notice notice;
         Millis repeated_at = -forever;
     };
 
-    Past& past(Sequence number) { return history_[history_.size() - 1 - (latest_ - number)]; }
+    HistoryEntry& sent_notice(Sequence number) { return history_[history_.size() - 1 - (latest_ - number)]; }
     bool is_replay(const Datagram& request, Clocks now);
     void send_range(Sequence first, Sequence last, Clocks now);
 
-    Party party_;
+    Endpoint endpoint_;
     Millis heartbeat_;
     Send send_;
     std::uint64_t epoch_ = 0;
     Stamp sm_restarted_ = 0;
-    // The history ends with `latest_`. What follows `sent_` is waiting for company.
-    std::deque<Past> history_;
+    // The history ends with `latest_`. What follows `sent_` is waiting to be sent in a batch.
+    std::deque<HistoryEntry> history_;
     Sequence latest_ = 0;
     Sequence sent_ = 0;
     Millis quiet_since_ = 0;

@@ -1,4 +1,4 @@
-// Joins a Publisher to the port's subscriptions and to the network.
+// Connects a Publisher to the port's subscriptions and to the network.
 #include "agent/relay/publisher.hpp"
 #include "agent/relay/role.hpp"
 #include "base/random.hpp"
@@ -10,19 +10,24 @@ namespace {
 
 class RelayRole final : public Role {
 public:
-    RelayRole(ServedPort& port, Subscriptions& subscriptions, const RelaySettings& settings, Party party)
+    RelayRole(ServedPort& port, Subscriptions& subscriptions, const RelaySettings& settings, Endpoint endpoint)
         : Role(port, subscriptions, settings,
                [this](Bytes request, const Address&) { publisher_.receive(request, now()); }),
-          publisher_(std::move(party), settings.heartbeat, [this](Bytes news) { socket_.send(news, socket_.group()); }),
+          publisher_(std::move(endpoint), settings.heartbeat,
+                     [this](Bytes update) { socket_.send(update, socket_.group()); }),
           check_interval_(2 * settings.heartbeat), was_active_(port.state().active),
           check_timer_(port.loop(), [this] { check_subscription(); })
     {
-        timer_.start_in(0);
         check_timer_.start_in(check_interval_);
     }
 
-    ~RelayRole() override { withdraw(); }
+    ~RelayRole() override
+    {
+        publisher_.begin_epoch(0, now());
+        publisher_.advance(now());
+    }
 
+    Endpoint& endpoint() override { return publisher_.endpoint(); }
     bool wants_notices(Topic /*topic*/) const override { return true; }
     void stopping() override { advance(); }
 
@@ -38,15 +43,8 @@ public:
     {
         check_.cancel();
         check_timer_.start_in(check_interval_);
-        publisher_.party().set_subnet(port_.state().prefix);
         if (std::exchange(was_active_, port_.state().active) && was_active_)
             publisher_.announce_sm_restart(now());
-        advance();
-    }
-
-    void tick() override
-    {
-        socket_.maintain();
         advance();
     }
 
@@ -58,10 +56,8 @@ public:
     void describe(nlohmann::json& port) const override
     {
         const bool is_live = publisher_.epoch() != 0;
-        port["relay"].update({{"live", is_live},
-                              {"sequence", publisher_.sequence()},
-                              {"repeated", publisher_.repeated()},
-                              {"dropped", describe_drops(publisher_.party())}});
+        port["relay"].update(
+            {{"live", is_live}, {"sequence", publisher_.sequence()}, {"repeated", publisher_.repeated()}});
         port["signals"]["relay"] =
             is_live ? "relay, publishing, sequence " + std::to_string(publisher_.sequence()) : "relay, not subscribed";
     }
@@ -82,13 +78,7 @@ private:
             publisher_.begin_epoch(is_live ? random_word() | 1 : 0, now());
     }
 
-    void withdraw()
-    {
-        publisher_.begin_epoch(0, now());
-        publisher_.advance(now());
-    }
-
-    // An SM that restarts forgets us without a word. The audit would find out only on a host that makes lookups.
+    // An SM that restarts drops our subscriptions silently. The audit would find out only on a host that makes lookups.
     void check_subscription()
     {
         if (publisher_.epoch() == 0)
@@ -116,9 +106,9 @@ private:
 } // namespace
 
 std::unique_ptr<Role> make_relay(ServedPort& port, Subscriptions& subscriptions, const RelaySettings& settings,
-                                 Party party)
+                                 Endpoint endpoint)
 {
-    return std::make_unique<RelayRole>(port, subscriptions, settings, std::move(party));
+    return std::make_unique<RelayRole>(port, subscriptions, settings, std::move(endpoint));
 }
 
 } // namespace sacache::relay

@@ -20,14 +20,6 @@ relay::Key relay::read_key_file(const std::string& path)
     return {key.begin(), key.end()};
 }
 
-nlohmann::json relay::describe_drops(const Party& party)
-{
-    nlohmann::json drops;
-    for (std::size_t reason = 0; reason < drop_names.size(); ++reason)
-        drops[drop_names[reason]] = party.dropped()[reason];
-    return drops;
-}
-
 Relaying::Relaying(ServedPort& port, Subscriptions& subscriptions) : port_(port), subscriptions_(subscriptions)
 {
     take_role();
@@ -41,7 +33,7 @@ void Relaying::take_role()
 
     relay::Key key;
     try {
-        // Two rails often have the same subnet prefix, and a relay of one must not vouch for the other.
+        // Two rails often have the same subnet prefix, and a relay of one says nothing about the other.
         if (settings && settings->port.empty() && find_local_ports().size() > 1)
             throw std::runtime_error("this host has several ports, so [[relay]] must name one with port =");
         if (settings)
@@ -79,8 +71,10 @@ void Relaying::noticed(const Notice& notice)
 
 void Relaying::port_was_reset()
 {
-    if (role_)
+    if (role_) {
+        role_->endpoint().set_subnet(port_.state().prefix);
         role_->port_was_reset();
+    }
 }
 
 void Relaying::tick()
@@ -104,8 +98,11 @@ void Relaying::describe(nlohmann::json& port) const
     if (!settings_)
         return;
     port["relay"] = {{"role", relay_role_names[raw(settings_->role)]}, {"live", false}};
-    if (role_)
+    if (role_) {
         role_->describe(port);
+        for (std::size_t reason = 0; reason < relay::drop_names.size(); ++reason)
+            port["relay"]["dropped"][relay::drop_names[reason]] = role_->endpoint().dropped()[reason];
+    }
     if (!problem_.empty()) {
         port["relay"].update({{"live", false}, {"problem", problem_}});
         port["signals"]["relay"] = "off: " + problem_;

@@ -4,7 +4,7 @@
 
 namespace sacache {
 
-// Gives the port the role that the configuration names, if any. A role that cannot be had leaves the port with its
+// Gives the port the role that the configuration names, if any. A role that cannot start leaves the port with its
 // own subscriptions, and is tried again every second.
 class Relaying final : public Service {
 public:

@@ -6,17 +6,25 @@
 
 namespace sacache::relay {
 
-// What a relay and a listener have in common: a socket, and a timer for the decisions behind it.
+// What a relay and a listener have in common: a socket, and a timer for advance().
 class Role : public Service {
 public:
     // Why it does not work. Empty if it does.
     virtual std::string problem() const { return socket_.problem(); }
+    virtual Endpoint& endpoint() = 0;
+
+    void tick() override
+    {
+        socket_.maintain();
+        advance();
+    }
 
 protected:
     Role(ServedPort& port, Subscriptions& subscriptions, const RelaySettings& settings, GroupSocket::Receiver receiver)
         : port_(port), subscriptions_(subscriptions), socket_(port.loop(), settings, std::move(receiver)),
           timer_(port.loop(), [this] { advance(); })
     {
+        timer_.start_in(0);
     }
 
     virtual void advance() = 0;
@@ -35,12 +43,11 @@ protected:
 };
 
 std::unique_ptr<Role> make_relay(ServedPort& port, Subscriptions& subscriptions, const RelaySettings& settings,
-                                 Party party);
+                                 Endpoint endpoint);
 std::unique_ptr<Role> make_listener(ServedPort& port, Subscriptions& subscriptions, const RelaySettings& settings,
-                                    Party party);
+                                    Endpoint endpoint);
 
 // Throws std::runtime_error.
 Key read_key_file(const std::string& path);
-nlohmann::json describe_drops(const Party& party);
 
 } // namespace sacache::relay

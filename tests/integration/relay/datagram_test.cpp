@@ -27,8 +27,8 @@ Datagram sample_news()
 std::string verdict(Bytes bytes, const Key& key = sample_key, std::uint64_t subnet = link_local_prefix,
                     Stamp now = sample_time)
 {
-    const auto admitted = admit(bytes, key, subnet, now);
-    return admitted.index() == 0 ? "admitted" : drop_names[raw(std::get<Drop>(admitted))];
+    const auto verified = verify(bytes, key, subnet, now);
+    return verified.index() == 0 ? "verified" : drop_names[raw(std::get<Drop>(verified))];
 }
 
 } // namespace
@@ -51,18 +51,18 @@ TEST_CASE("a datagram has the documented layout")
 
 TEST_CASE("the seal is HMAC-SHA-256, by the first test vector of RFC 4231")
 {
-    CHECK(test::to_hex(seal(test::from_hex("4869205468657265"), Key(20, 0x0b))) ==
+    CHECK(test::to_hex(sign(test::from_hex("4869205468657265"), Key(20, 0x0b))) ==
           "4869205468657265b0344c61d8db38535ca8afceaf0bf12b881dc200c9833da726e9376c2e32cff7");
 }
 
 TEST_CASE("a datagram of another key, subnet or time is dropped for that reason")
 {
     const auto bytes = encode(sample_news(), sample_key);
-    CHECK(verdict(bytes) == "admitted");
+    CHECK(verdict(bytes) == "verified");
     CHECK(verdict(bytes, Key(32, 'x')) == "unauthenticated");
     CHECK(verdict(bytes, sample_key, link_local_prefix + 1) == "other_subnet");
     for (const int sign : {-1, 1}) {
-        CHECK(verdict(bytes, sample_key, link_local_prefix, sample_time + sign * 30'000'000) == "admitted");
+        CHECK(verdict(bytes, sample_key, link_local_prefix, sample_time + sign * 30'000'000) == "verified");
         CHECK(verdict(bytes, sample_key, link_local_prefix, sample_time + sign * 30'000'001) == "outdated");
     }
 }
@@ -74,7 +74,7 @@ TEST_CASE("a datagram that is cut, or has any one bit changed, is dropped")
         CHECK(verdict(Bytes(bytes).first(size)) == "malformed");
     for (std::size_t bit = 0; bit < bytes.size() * 8; ++bit) {
         bytes[bit / 8] ^= 1 << bit % 8;
-        CHECK(verdict(bytes) != "admitted");
+        CHECK(verdict(bytes) != "verified");
         bytes[bit / 8] ^= 1 << bit % 8;
     }
 }
@@ -113,7 +113,7 @@ TEST_CASE("whatever the parser accepts is written back byte for byte")
             body[random() % body.size()] = random();
         if (const auto datagram = parse(body)) {
             ++accepted;
-            REQUIRE(encode(*datagram, sample_key) == seal(body, sample_key));
+            REQUIRE(encode(*datagram, sample_key) == sign(body, sample_key));
         }
     }
     CHECK(accepted > 300);

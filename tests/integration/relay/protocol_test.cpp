@@ -6,7 +6,7 @@ namespace sacache::relay {
 namespace {
 
 constexpr Millis beat = Simulation::beat;
-constexpr Millis until_fallback = Listener::beats_of_silence * beat + Simulation::fallback_jitter + 10;
+constexpr Millis until_fallback = Listener::max_missed_heartbeats * beat + Simulation::fallback_jitter + 10;
 
 void lose_changes(Simulation& world, int count)
 {
@@ -68,7 +68,7 @@ TEST_CASE("a relay repeats a notice once for many listeners, and nothing for a r
     world.run(10);
     Publisher& relay = *world.relays[0];
     const auto request = [&](std::size_t asker, Sequence first, std::uint64_t epoch) {
-        return Simulation::party(asker).say(
+        return Simulation::endpoint(asker).encode_next(
             {.kind = Datagram::Kind::request, .epoch = epoch, .first = first, .last = first}, world.now());
     };
     const auto first_request = request(200, 11, relay.epoch());
@@ -79,7 +79,7 @@ TEST_CASE("a relay repeats a notice once for many listeners, and nothing for a r
 
     world.run(beat);
     world.deliver(0, first_request);
-    CHECK(relay.party().dropped()[raw(Drop::replayed)] == 1);
+    CHECK(relay.endpoint().dropped()[raw(Drop::replayed)] == 1);
     world.deliver(0, request(300, 10, relay.epoch()));
     world.deliver(0, request(301, relay.sequence() + 1, relay.epoch()));
     world.deliver(0, request(302, 11, relay.epoch() + 2));
@@ -122,7 +122,7 @@ TEST_CASE("a relay that starts just after the other has died does not hide the h
     world.change();
     world.run(100);
     world.start_relay(1);
-    world.run(Listener::beats_of_silence * beat);
+    world.run(Listener::max_missed_heartbeats * beat);
     CHECK(world.stale.empty());
     CHECK(world.flushes == 1);
 }
@@ -137,7 +137,7 @@ TEST_CASE("when the relays fall silent listeners subscribe at different times, a
         while (!world.is_subscribed && world.now().steady < died_at + until_fallback)
             world.run(50);
         REQUIRE(world.is_subscribed);
-        CHECK(world.now().steady >= died_at + (Listener::beats_of_silence - 1) * beat);
+        CHECK(world.now().steady >= died_at + (Listener::max_missed_heartbeats - 1) * beat);
         times.insert(world.now().steady);
 
         world.start_relay(0);

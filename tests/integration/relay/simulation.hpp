@@ -18,7 +18,7 @@ public:
     // The listener's cache is empty at first, and has every destination from then on.
     explicit Simulation(unsigned seed = 1, std::size_t relay_count = 1) : random(seed), relays(relay_count)
     {
-        listener.emplace(party(100), static_cast<Effects&>(*this), beat, fallback_jitter, now());
+        listener.emplace(endpoint(100), static_cast<Effects&>(*this), beat, fallback_jitter, now());
         for (std::size_t index = 0; index < relay_count; ++index)
             start_relay(index);
         run(2 * beat);
@@ -26,12 +26,12 @@ public:
     }
 
     Clocks now() const { return {time_, static_cast<Stamp>(1'700'000'000'000 + time_) * 1000}; }
-    static Party party(std::size_t guid) { return {Key(32, 'k'), Guid{guid}, link_local_prefix}; }
-    std::uint64_t dropped(Drop reason) const { return listener->party().dropped()[raw(reason)]; }
+    static Endpoint endpoint(std::size_t guid) { return {Key(32, 'k'), Guid{guid}, link_local_prefix}; }
+    std::uint64_t dropped(Drop reason) { return listener->endpoint().dropped()[raw(reason)]; }
 
     void start_relay(std::size_t index)
     {
-        relays[index].emplace(party(index + 1), beat, [this](Bytes news) {
+        relays[index].emplace(endpoint(index + 1), beat, [this](Bytes news) {
             said.emplace_back(news.begin(), news.end());
             transmit(to_listener, news);
         });
