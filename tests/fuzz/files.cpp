@@ -31,7 +31,7 @@ void read_snapshot(Bytes input)
         for (const SavedClass& saved : SavedClass::all_in(snapshot)) {
             expect(saved.sample(input.size()).first.is_path(), "a sample is a path query");
             expect(saved.targets(snapshot.port.lmc).size() <= saved.paths().size(), "each target has a path");
-            expect(!Evidence({}, 0, snapshot.port.lmc).confirms(saved), "no evidence confirms nothing");
+            expect(!CurrentPaths({}, 0, snapshot.port.lmc).confirms(saved), "no current paths confirm nothing");
         }
     }
 }

@@ -78,7 +78,7 @@ TEST_CASE("only a new and identical path confirms a saved one")
         ReplicaContents present = saved.replica;
         present.paths[0].asked_at = 100;
         change(present);
-        return Evidence(present, 100, 0).confirms(saved);
+        return CurrentPaths(present, 100, 0).confirms(saved);
     };
     CHECK(confirms_after([](ReplicaContents&) {}));
     CHECK(!confirms_after([](ReplicaContents& present) { present.paths.clear(); }));

@@ -80,7 +80,7 @@ public:
     {
         number(value);
         if (value < 0 || value > max_time)
-            throw BadSnapshot("has a time that cannot be");
+            throw BadSnapshot("has an invalid timestamp");
     }
     void age(Millis& asked_at)
     {
@@ -96,7 +96,7 @@ public:
     void expect_end() const
     {
         if (!rest_.empty())
-            throw BadSnapshot("goes on after its end");
+            throw BadSnapshot("has bytes after its end");
     }
 
 private:
@@ -118,7 +118,7 @@ void code_query(Coder& coder, QueryKey& key)
     coder.verbatim(record);
     if ((method != UMAD_METHOD_GET && method != UMAD_SA_METHOD_GET_TABLE) || route.sl > 15 ||
         !KeyMaker().make(mask, QueryKey::pack(route, UMAD_SA_ATTR_PATH_REC, method), record.data(), key))
-        throw BadSnapshot("has a query that cannot be");
+        throw BadSnapshot("has an invalid query");
 }
 
 template <class Coder>
@@ -131,7 +131,7 @@ void code_framing(Coder& coder, Framing& framing)
     framing.records_size = sizeof(RecordWords);
     framing.attr_offset = htobe16(sizeof(RecordWords) / 8);
     if (framing.length < sa_header_size + sizeof(RecordWords) || framing.length > mad_size)
-        throw BadSnapshot("has a response of a length that cannot be");
+        throw BadSnapshot("has a response of an invalid length");
 }
 
 template <class Coder>
@@ -197,7 +197,7 @@ PortSnapshot decode_section(Guid port, std::string_view section)
     code_section(decoder, snapshot);
     decoder.expect_end();
     if (snapshot.port.lmc > highest_lmc)
-        throw BadSnapshot("has an LMC that cannot be");
+        throw BadSnapshot("has an invalid LMC");
     return snapshot;
 }
 

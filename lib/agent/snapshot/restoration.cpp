@@ -21,42 +21,42 @@ Restoration::Restoration(ServedPort& port, Auditor& auditor, Replicator& replica
     if (const auto downtime = BootTimestamp::now().since(snapshot.saved_at))
         saved_at_ = begun_at_ - *downtime - 2;
     else
-        doubt_ = "the clock cannot tell its age";
+        rejection_ = "the clock cannot tell its age";
     if (!has_same_addresses(snapshot.port, port.state()))
-        doubt_ = "this port's addresses have changed";
+        rejection_ = "this port's addresses have changed";
 
     for (SavedClass& saved : SavedClass::all_in(std::move(snapshot)))
         if (classes_.size() < max_restored_classes && !saved.targets(0).empty())
             classes_.push_back(std::move(saved));
     if (classes_.empty())
-        has_ended_ = true;
+        state_ = State::complete;
     else
-        fetch_anew([this] { judge_fabric(); });
+        refetch([this] { compare_with_sa(); });
 }
 
-void Restoration::fetch_anew(const std::function<void()>& then)
+void Restoration::refetch(const std::function<void()>& then)
 {
     const SavedClass& saved = classes_.front();
     PathFetch::Plan plan{saved.replica.path_class, saved.targets(port_.state().lmc),
                          port_.loop().now() + WarmRequest::usual_timeout};
     const auto fetched = [this, then](const PathFetch::Result& result) {
         fetched_ += result.paths;
-        if (result.error != ETIMEDOUT)
+        if (result.error != ETIMEDOUT && port_.state().active)
             return then();
-        doubt_ = "the SA does not answer";
-        end();
+        state_ = State::interrupted;
+        log("{}: the snapshot is kept, to be restored later: {}", port_.name(), result.cause);
     };
     fetch_ = std::make_shared<PathFetch>(port_, auditor_, replicator_, std::move(plan), fetched);
 }
 
-void Restoration::judge_fabric()
+void Restoration::compare_with_sa()
 {
     SavedClass& largest = classes_.front();
     const ReplicaWriter* present = port_.store().replica_of(largest.replica.path_class);
-    evidence_.emplace(present ? present->contents() : ReplicaContents{}, begun_at_ - replica_time_step,
-                      port_.state().lmc);
-    if (!doubt_ && !evidence_->confirms(largest))
-        doubt_ = "the SA's paths are not as they were";
+    current_.emplace(present ? present->contents() : ReplicaContents{}, begun_at_ - replica_time_step,
+                     port_.state().lmc);
+    if (!rejection_ && !current_->confirms(largest))
+        rejection_ = "the SA's paths are not as they were";
 
     largest.replica.paths.clear();
     if (largest.answers.empty() || !may_load(largest))
@@ -72,7 +72,7 @@ void Restoration::next_class()
     else if (may_load(classes_.front()))
         check_sample();
     else
-        fetch_anew([this] { next_class(); });
+        refetch([this] { next_class(); });
 }
 
 bool Restoration::may_load(const SavedClass& saved) const
@@ -81,9 +81,9 @@ bool Restoration::may_load(const SavedClass& saved) const
     const PathClass& path_class = saved.replica.path_class;
     const Millis oldest = coarse_now() - store.policy().max_served_age() - saved_at_;
     const auto is_good = [&](const ReplicaPath& path) {
-        return path.asked_at > oldest && evidence_->confirms_address(path);
+        return path.asked_at > oldest && current_->confirms_address(path);
     };
-    return !doubt_ && !store.invalidations().all_invalidated_since(epoch_) &&
+    return !rejection_ && !store.invalidations().all_invalidated_since(epoch_) &&
            (saved.replica.paths.empty() || (!store.replica_of(path_class) && replicator_.has_room_for(path_class))) &&
            std::ranges::all_of(saved.paths(), is_good);
 }
@@ -94,9 +94,9 @@ void Restoration::check_sample()
     const auto sample = classes_.front().sample(random_word());
     queries_.ask(sample.first.request(), sample.first.route(), [this, saved = sample.second](const SaReply& reply) {
         if (!reply.succeeded() || reply.mad.record_count() != 1 || reply.mad.record<RecordWords>() != saved)
-            doubt_ = "the SA's paths are not as they were";
+            rejection_ = "the SA's paths are not as they were";
         if (!may_load(classes_.front()))
-            return fetch_anew([this] { next_class(); });
+            return refetch([this] { next_class(); });
         load_class();
         next_class();
     });
@@ -124,10 +124,10 @@ void Restoration::load_class()
 
 void Restoration::end()
 {
-    has_ended_ = true;
+    state_ = State::complete;
     log("{}: {}; paths loaded from it: {}, fetched anew: {}", port_.name(),
-        doubt_ ? fmt::format("the snapshot is only a list of what to warm, since {}", doubt_)
-               : "the SA has confirmed the snapshot",
+        rejection_ ? fmt::format("the snapshot is only a list of what to warm, since {}", rejection_)
+                   : "the SA has confirmed the snapshot",
         loaded_, fetched_);
 }
 

@@ -6,17 +6,19 @@
 namespace sacache {
 
 // Brings a snapshot back into the store. No sample can show that no LID has moved, so the largest class is fetched
-// anew, and is the evidence for the others. What it does not confirm is fetched anew too.
+// anew, and the others are checked against it. What it does not confirm is fetched anew too.
 class Restoration {
 public:
     // Begins at once. The port must be up.
     Restoration(ServedPort& port, Auditor& auditor, Replicator& replicator, PortSnapshot snapshot);
 
-    bool has_ended() const { return has_ended_; }
+    // Interrupted: the SA did not answer or the port went down, so the snapshot has not been used up.
+    enum class State { running, complete, interrupted };
+    State state() const { return state_; }
 
 private:
-    void fetch_anew(const std::function<void()>& then);
-    void judge_fabric();
+    void refetch(const std::function<void()>& then);
+    void compare_with_sa();
     void next_class();
     bool may_load(const SavedClass& saved) const;
     void check_sample();
@@ -28,18 +30,18 @@ private:
     Replicator& replicator_;
     Millis begun_at_;
     Store::Epoch epoch_;
-    // On the coarse clock, and never later than it was.
+    // On the coarse clock, and never later than the true time.
     Millis saved_at_ = 0;
-    // Why the snapshot is only a list of what to warm. Null while it is believed.
-    const char* doubt_ = nullptr;
-    // The first is the one in hand.
+    // Why the snapshot is only a list of what to warm. Null while its paths may be loaded.
+    const char* rejection_ = nullptr;
+    // The first is being restored.
     std::deque<SavedClass> classes_;
-    std::optional<Evidence> evidence_;
+    std::optional<CurrentPaths> current_;
     std::shared_ptr<PathFetch> fetch_;
     PacedQueries queries_;
     std::size_t loaded_ = 0;
     std::size_t fetched_ = 0;
-    bool has_ended_ = false;
+    State state_ = State::running;
 };
 
 } // namespace sacache

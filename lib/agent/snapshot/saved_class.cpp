@@ -54,7 +54,7 @@ std::pair<QueryKey, RecordWords> SavedClass::sample(std::uint64_t random) const
     return {key_for_path(replica.path_class, PathView(record)), record};
 }
 
-Evidence::Evidence(const ReplicaContents& present, Millis since, unsigned lmc)
+CurrentPaths::CurrentPaths(const ReplicaContents& present, Millis since, unsigned lmc)
     : answers_slid_(present.answers_slid), lmc_(lmc)
 {
     for (const ReplicaPath& path : present.paths)
@@ -62,7 +62,7 @@ Evidence::Evidence(const ReplicaContents& present, Millis since, unsigned lmc)
             paths_.emplace(PathView(path.record).dgid().guid(), path);
 }
 
-bool Evidence::confirms_address(const ReplicaPath& saved) const
+bool CurrentPaths::confirms_address(const ReplicaPath& saved) const
 {
     const PathView path(saved.record);
     const auto found = paths_.find(path.dgid().guid());
@@ -70,7 +70,7 @@ bool Evidence::confirms_address(const ReplicaPath& saved) const
            base_lid(PathView(found->second.record).dlid(), lmc_) == base_lid(path.dlid(), lmc_);
 }
 
-bool Evidence::confirms(const SavedClass& saved) const
+bool CurrentPaths::confirms(const SavedClass& saved) const
 {
     const auto is_same = [this](const ReplicaPath& path) {
         const auto found = paths_.find(PathView(path.record).dgid().guid());

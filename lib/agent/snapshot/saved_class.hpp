@@ -1,4 +1,4 @@
-// What a snapshot holds for one class of query, and what it takes to believe it.
+// What a snapshot holds for one class of query, and how it is checked against the SA.
 #pragma once
 
 #include "agent/snapshot/format.hpp"
@@ -24,11 +24,11 @@ struct SavedClass {
     std::pair<QueryKey, RecordWords> sample(std::uint64_t random) const;
 };
 
-// The SA's present paths of one class, as evidence about saved ones.
-class Evidence {
+// The SA's current paths of one class, to which saved ones are compared.
+class CurrentPaths {
 public:
     // Only paths that were asked for since then count.
-    Evidence(const ReplicaContents& present, Millis since, unsigned lmc);
+    CurrentPaths(const ReplicaContents& present, Millis since, unsigned lmc);
 
     // The port is still at that LID.
     bool confirms_address(const ReplicaPath& saved) const;

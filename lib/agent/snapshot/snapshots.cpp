@@ -32,32 +32,45 @@ PortSnapshot capture(ServedPort& port)
 } // namespace
 
 Snapshots::Snapshots(ServedPort& port, Auditor& auditor, Replicator& replicator)
-    : port_(port), auditor_(auditor), replicator_(replicator), turn_(port.loop(), [this] { restore(); }),
+    : port_(port), auditor_(auditor), replicator_(replicator), start_timer_(port.loop(), [this] { restore(); }),
       saved_at_(port.loop().now()), saved_in_(port.store().epoch())
 {
     if (!port.config().snapshot.empty())
         loaded_ = load_snapshot(port.config().snapshot, port.state().guid);
-    if (!loaded_)
+    schedule_restore(0);
+}
+
+void Snapshots::schedule_restore(Millis delay)
+{
+    if (!loaded_ || restoration_)
         return;
     // A cluster's hosts boot together. A millisecond for each peer spreads them to a thousand a second.
     auto peers = std::ssize(loaded_->answers);
     for (const ReplicaContents& replica : loaded_->replicas)
         peers = std::max(peers, std::ssize(replica.paths));
-    turn_.start_in(port.loop().jitter(0, std::min<Millis>(peers, max_restore_delay)));
+    start_timer_.start_in(delay + port_.loop().jitter(0, std::min<Millis>(peers, max_restore_delay)));
 }
 
 void Snapshots::restore()
 {
     if (!port_.state().active)
-        return turn_.start_in(port_check_interval);
-    restoration_.emplace(port_, auditor_, replicator_, std::move(*loaded_));
-    loaded_.reset();
+        return start_timer_.start_in(port_check_interval);
+    restoration_.emplace(port_, auditor_, replicator_, *loaded_);
+}
+
+void Snapshots::collect_restoration()
+{
+    if (!restoration_ || restoration_->state() == Restoration::State::running)
+        return;
+    if (restoration_->state() == Restoration::State::complete)
+        loaded_.reset();
+    restoration_.reset();
+    schedule_restore(save_interval);
 }
 
 void Snapshots::tick()
 {
-    if (restoration_ && restoration_->has_ended())
-        restoration_.reset();
+    collect_restoration();
     const bool is_saving = saving_.valid() && saving_.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
     const bool is_due = port_.loop().now() - saved_at_ >= save_interval && port_.sa().mads_sent() != mads_sent_;
     // What has been flushed must not come back after a crash.
@@ -67,17 +80,17 @@ void Snapshots::tick()
 
 void Snapshots::stopping()
 {
-    turn_.cancel();
     if (saving_.valid())
         saving_.wait();
+    collect_restoration();
+    start_timer_.cancel();
     save();
     restoration_.reset();
 }
 
 void Snapshots::save()
 {
-    // Until it has been restored, the file knows more than the store does.
-    if (port_.config().snapshot.empty() || loaded_ || (restoration_ && !restoration_->has_ended()))
+    if (port_.config().snapshot.empty() || loaded_)
         return;
     saved_at_ = port_.loop().now();
     saved_in_ = port_.store().epoch();

@@ -11,21 +11,24 @@ class Snapshots final : public Service {
 public:
     Snapshots(ServedPort& port, Auditor& auditor, Replicator& replicator);
 
+    void port_was_reset() override { schedule_restore(0); }
     void tick() override;
     void stopping() override;
     bool has_duties() const override { return restoration_.has_value(); }
     bool wants_notices(Topic topic) const override { return topic == Topic::ports && restoration_; }
 
 private:
+    void schedule_restore(Millis delay);
     void restore();
+    void collect_restoration();
     void save();
 
     ServedPort& port_;
     Auditor& auditor_;
     Replicator& replicator_;
-    // Until the restoration begins.
+    // Until it has been restored. Meanwhile the file knows more than the store does, and is not replaced.
     std::optional<PortSnapshot> loaded_;
-    Timer turn_;
+    Timer start_timer_;
     std::optional<Restoration> restoration_;
 
     // As of the last save.

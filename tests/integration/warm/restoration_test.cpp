@@ -68,6 +68,23 @@ TEST_CASE("nothing of a snapshot is served while the SA is silent, and an exit t
     CHECK((read_file(rig.file) == saved));
 }
 
+TEST_CASE("a snapshot whose restore has timed out is not overwritten")
+{
+    WarmFixture rig({.hosts = 16});
+    const std::string file = rig.directory() + "/snapshot";
+    rig.set("snapshot = '" + file + "'\n");
+    rig.ends_with(0, {"warm", "[4-6]"});
+    rig.ends_with(0, {"stop"});
+    const std::string saved = read_file(file);
+
+    rig.gate().set_fault({.silent = true});
+    const Process& agent = rig.start_agent();
+    REQUIRE(eventually([&] { return contains(agent.errors(), "the snapshot is "); }, 90s));
+    rig.gate().set_fault({});
+    rig.ends_with(0, {"stop"});
+    CHECK((read_file(file) == saved));
+}
+
 TEST_CASE("a loaded path is older by the time that the agent was away")
 {
     SavedFixture rig;
