@@ -1,24 +1,16 @@
 #include "ibacm/options.hpp"
 
-#include "base/text/text.hpp"
+#include "base/text/syntax.hpp"
 #include "ibacm/word_file.hpp"
 
 namespace sacache::ibacm {
 namespace {
 
-bool read_number(const std::string& word, std::uint64_t min, std::uint64_t max, Millis& number)
-{
-    const auto value = parse_number(word);
-    const bool is_valid = value && *value >= min && *value <= max;
-    number = is_valid ? static_cast<Millis>(*value) : number;
-    return is_valid;
-}
-
 const char* read_option(const std::string& name, const std::string& value, Options& options)
 {
-    if (name == "timeout" && !read_number(value, 1, 3'600'000, options.timeout))
+    if (name == "timeout" && !number_syntax(options.timeout, 1, 3'600'000).accept(value))
         return "ignored: expected milliseconds, from 1 to 3600000";
-    if (name == "retries" && !read_number(value, 0, 1'000, options.retries))
+    if (name == "retries" && !number_syntax(options.retries, 0, 1'000).accept(value))
         return "ignored: expected a number from 0 to 1000";
     if (name == "addr_data_file") {
         if (value.empty())

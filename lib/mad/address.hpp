@@ -1,11 +1,10 @@
 // Reads addresses and local ports as people write them. It needs base/text, so it is not for libsacache.
 #pragma once
 
-#include "base/text/text.hpp"
+#include "base/text/syntax.hpp"
 #include "mad/port_state.hpp"
 #include "mad/text.hpp"
 
-#include <algorithm>
 #include <variant>
 
 namespace sacache {
@@ -48,9 +47,6 @@ inline Gid gid_of(const Address& address, std::uint64_t prefix)
 
 // A local port: a GUID, a device, or a device and a number.
 struct PortName {
-    static constexpr const char* syntax =
-        R"(a local port: a GUID, a device, or a device and a number as in "mlx5_0/1")";
-
     std::optional<Guid> guid;
     std::string device;
     std::optional<std::uint64_t> number;
@@ -72,6 +68,12 @@ struct PortName {
                                                                                     : std::nullopt;
     }
 };
+
+inline Syntax port_syntax(std::string& name)
+{
+    return {R"(a local port: a GUID, a device, or a device and a number as in "mlx5_0/1")",
+            [&name](const std::string& text) { return PortName::parse(name = text).has_value(); }};
+}
 
 // An empty name stands for every port.
 inline bool names_port(std::string_view name, const PortState& port)

@@ -2,7 +2,11 @@
 // It returns the exit status, or throws an error that names the thing, the cause and the way out.
 #pragma once
 
+#include "control.hpp"
+#include "mad/address.hpp"
+#include "output.hpp"
 #include "parser/command_line.hpp"
+#include "status_report.hpp"
 
 namespace sacache {
 

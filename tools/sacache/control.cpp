@@ -64,10 +64,9 @@ nlohmann::json Control::receive(Millis timeout)
             throw std::runtime_error("the agent refuses: " + std::string(message.body.begin(), message.body.end()));
     } while (message.type != MessageType::control);
 
-    const std::string text(message.body.begin(), message.body.end());
-    nlohmann::json reply = nlohmann::json::parse(text, nullptr, false);
+    nlohmann::json reply = nlohmann::json::parse(message.body.begin(), message.body.end(), nullptr, false);
     if (!reply.is_object())
-        throw std::runtime_error(fmt::format("the agent in {} answers nonsense (restart it)", directory_.path()));
+        throw std::runtime_error(fmt::format("the agent in {} sent an invalid reply (restart it)", directory_.path()));
     if (reply.contains("error"))
         throw std::runtime_error(reply["error"].get<std::string>());
     return reply;

@@ -8,7 +8,7 @@
 
 namespace sacache {
 
-// No agent answers: there is none, it cannot be reached, or it stands still.
+// No agent answers: there is none, it cannot be reached, or it is stopped or stuck.
 struct NoAgent : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
@@ -30,8 +30,6 @@ public:
     nlohmann::json receive(Millis timeout = default_timeout);
     // False if the connection is still open after that long.
     bool wait_for_hang_up(Millis timeout);
-
-    const RunDirectory& directory() const { return directory_; }
 
 private:
     RunDirectory directory_;

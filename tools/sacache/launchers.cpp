@@ -44,7 +44,7 @@ bool is_option(const std::string& word, std::initializer_list<std::string_view> 
     return (dashes == 1 || dashes == 2) && std::ranges::count(names, std::string_view(word).substr(dashes));
 }
 
-// Where the launcher's options end. Its table of options is not ours to know, so the first word that can be run, and
+// Where the launcher's options end. We do not know all its options, so the first word that can be run, and
 // is no value of an option that we do know, is taken for the program.
 std::size_t find_program(const LaunchWords& words, std::size_t first)
 {
@@ -156,7 +156,7 @@ void pass_to_hydra(Launch& launch)
 std::string extend_slurm_list(const std::string& list, const Launch& launch)
 {
     const auto is = [](const std::string& item, const char* word) { return strcasecmp(item.c_str(), word) == 0; };
-    // NONE takes no company, and a list of names alone passes nothing else either.
+    // NONE cannot be combined with names, but a list of names alone passes nothing else either.
     if (is(list, "NONE") || is(list, "NIL"))
         return with_our_names("", ',', launch);
     const bool has_all =
@@ -196,7 +196,7 @@ Launcher recognise_launcher(const std::string& program)
     if (name != "mpirun" && name != "mpiexec")
         return Launcher::none;
 
-    // A program or a script of its own, which only its neighbours tell apart.
+    // A program or a script of its own, which only the files beside it identify.
     const auto has_beside = [&](const char* other) { return access((real.parent_path() / other).c_str(), X_OK) == 0; };
     const bool openmpi = has_beside("ompi_info");
     return openmpi == has_beside("mpiexec.hydra") ? Launcher::none : openmpi ? Launcher::openmpi : Launcher::hydra;

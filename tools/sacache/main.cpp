@@ -1,10 +1,6 @@
-#include "base/text/text.hpp"
 #include "commands.hpp"
-#include "output.hpp"
 
 #include <algorithm>
-#include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 namespace sacache {
 namespace {
@@ -59,9 +55,8 @@ const Subcommand& find_subcommand(const std::string& typed)
     }
     const bool is_option = typed.starts_with('-');
     names.insert(names.end(), {is_option ? "--help" : "help", is_option ? "--version" : "version", "--json"});
-    const std::string nearest = nearest_word(typed, names);
-    throw UsageError(fmt::format("unknown {} \"{}\"{}", is_option ? "option" : "command", typed,
-                                 nearest.empty() ? "" : "; did you mean \"" + nearest + "\"?"));
+    throw UsageError(
+        fmt::format("unknown {} {}{}", is_option ? "option" : "command", quotation(typed), suggestion(typed, names)));
 }
 
 // Sets `help` to the command that explains a UsageError.

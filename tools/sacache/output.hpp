@@ -16,7 +16,6 @@ public:
 
     // One cell for each heading. An empty one shows as "-".
     void add_row(std::vector<std::string> cells);
-    std::size_t row_count() const { return rows_.size() - 1; }
     std::string text() const;
 
 private:

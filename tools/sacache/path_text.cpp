@@ -82,12 +82,10 @@ std::string query_text(const QueryKey& key)
                      : (key.mask & path_mask::dgid)       ? "by GID"
                                                           : "by LID";
     std::string text = fmt::format("{} {}", method_text(key), by);
-    if (key.mask & ~ends) {
-        const nlohmann::json fields = path_json(key.fields);
-        for (const auto& [bit, name] : query_components)
-            if (key.mask & bit & ~ends)
-                text += fmt::format(", {}={}", name, plain_text(fields[name]));
-    }
+    const nlohmann::json fields = key.mask & ~ends ? path_json(key.fields) : nlohmann::json();
+    for (const auto& [bit, name] : query_components)
+        if (key.mask & bit & ~ends)
+            text += fmt::format(", {}={}", name, plain_text(fields[name]));
     if (key.mask & path_mask::path_count)
         text += fmt::format(", paths={}", key.path().path_count());
     return text;

@@ -1,9 +1,10 @@
 #include "status_report.hpp"
 
 #include "control.hpp"
+#include "mad/address.hpp"
 #include "output.hpp"
 
-#include <fmt/core.h>
+#include <pwd.h>
 
 namespace sacache {
 
@@ -12,11 +13,40 @@ nlohmann::json ask_status()
     return Control().ask({{"command", "status"}});
 }
 
+nlohmann::json ask_each_port(const char* command, const std::string& port, Millis timeout)
+{
+    Control control;
+    const nlohmann::json status = control.ask({{"command", "status"}, {"port", port}}, timeout);
+    auto all = nlohmann::json::array();
+    for (const nlohmann::json& served : field(status, "ports")) {
+        const nlohmann::json reply = control.ask({{"command", command}, {"port", field(served, "guid")}});
+        for (const nlohmann::json& item : field(reply, command))
+            all.emplace_back(item)["port"] = port_label(served);
+    }
+    return all;
+}
+
+NodeNames ask_node_names(Guid local_port)
+try {
+    const nlohmann::json reply = Control().ask({{"command", "names"}, {"port", to_string(local_port)}});
+    NodeNames names;
+    for (const auto& entry : reply.at("names").items())
+        names[Guid{parse_number(entry.key()).value()}] = entry.value();
+    return names;
+} catch (const std::exception&) {
+    return {};
+}
+
 const nlohmann::json& field(const nlohmann::json& object, const char* name)
 {
     static const nlohmann::json none;
     const auto found = object.find(name);
     return found == object.end() ? none : *found;
+}
+
+std::string text_field(const nlohmann::json& object, const char* name)
+{
+    return plain_text(field(object, name));
 }
 
 double figure(const nlohmann::json& object, const char* name)
@@ -28,21 +58,27 @@ double figure(const nlohmann::json& object, const char* name)
 std::string agent_summary(const nlohmann::json& status)
 {
     const nlohmann::json& agent = field(status, "agent");
-    return fmt::format("sacache agent {}, pid {}, up {}{}", plain_text(field(agent, "version")),
-                       plain_text(field(agent, "pid")), age_text(static_cast<Millis>(figure(agent, "uptime_s") * 1000)),
+    return fmt::format("sacache agent {}, pid {}, up {}{}", text_field(agent, "version"), text_field(agent, "pid"),
+                       age_text(static_cast<Millis>(figure(agent, "uptime_s") * 1000)),
                        field(agent, "self_started") == true ? ", started by a program" : "");
 }
 
 std::string port_label(const nlohmann::json& port)
 {
-    return plain_text(field(port, "device")) + '/' + plain_text(field(port, "port"));
+    return text_field(port, "device") + '/' + text_field(port, "port");
+}
+
+std::string user_label(const nlohmann::json& user)
+{
+    const passwd* entry = user.is_number_unsigned() ? getpwuid(user.get<uid_t>()) : nullptr;
+    return entry ? entry->pw_name : plain_text(user);
 }
 
 std::string hit_rate_text(double hits, double misses)
 {
     if (!(hits + misses > 0))
         return "";
-    // Rounded down, so that 100% means no miss at all. Rates are inexact, so an exact share can come out a hair short.
+    // Rounded down, so that 100% means no miss at all. Rates are inexact, so an exact share can come out slightly low.
     const double permille = std::floor(1000 * hits / (hits + misses) + 1e-9);
     return fmt::format("{:.1f}%", std::min(permille, misses > 0 ? 999.0 : 1000.0) / 10);
 }

@@ -80,28 +80,33 @@ std::vector<RecordWords> records_of(const Cache& cache, const Answer& answer)
     return records;
 }
 
-std::vector<PathEntry> path_entries(const Cache& cache)
+std::vector<CacheEntry> all_entries(const Cache& cache)
 {
-    std::vector<PathEntry> entries;
+    std::vector<CacheEntry> entries;
     const auto add = [&](const QueryKey& key, const Answer& answer, bool replicated) {
-        if (auto records = records_of(cache, answer); key.is_path() && !records.empty())
-            entries.push_back({key, answer.asked_at, replicated, std::move(records)});
+        if (auto records = records_of(cache, answer); !records.empty())
+            entries.push_back({key, answer.asked_at, replicated, std::move(records), answer.framing.records_size});
     };
     cache.for_each_answer([&](const QueryKey& key, const Answer& answer) { add(key, answer, false); });
     cache.for_each_replicated([&](const QueryKey& key, const Answer& answer) { add(key, answer, true); });
+    return entries;
+}
 
-    const auto order = [](const PathEntry& entry) {
+std::vector<CacheEntry> path_entries(const Cache& cache)
+{
+    std::vector<CacheEntry> entries = all_entries(cache);
+    std::erase_if(entries, [](const CacheEntry& entry) { return !entry.key.is_path(); });
+    const auto order = [](const CacheEntry& entry) {
         return std::tuple(PathView(entry.records[0]).dgid(), entry.key.mask, entry.key.envelope, entry.key.fields,
                           entry.replicated);
     };
-    std::sort(entries.begin(), entries.end(), [&](const auto& a, const auto& b) { return order(a) < order(b); });
+    std::ranges::sort(entries, {}, order);
     return entries;
 }
 
 void port_option(CommandLine& line, std::string& port)
 {
-    const auto accept = [&port](const std::string& text) { return PortName::parse(port = text).has_value(); };
-    line.custom("-P,--port", "PORT", PortName::syntax, accept, "Only this local port: mlx5_0, mlx5_0/1 or a GUID");
+    line.option("-P,--port", "PORT", port_syntax(port), "Only this local port: mlx5_0, mlx5_0/1 or a GUID");
 }
 
 } // namespace sacache

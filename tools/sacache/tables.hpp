@@ -10,12 +10,14 @@
 
 namespace sacache {
 
-// One cached answer to a path query.
-struct PathEntry {
+// One cached answer.
+struct CacheEntry {
     QueryKey key;
     Millis asked_at = 0;
     bool replicated = false;
     std::vector<RecordWords> records;
+    // In bytes, without the padding.
+    std::size_t size = 0;
 };
 
 class Tables {
@@ -41,8 +43,9 @@ private:
 // In pieces of 64 bytes, the last one padded with zeros. Empty if they have been overwritten.
 std::vector<RecordWords> records_of(const Cache& cache, const Answer& answer);
 
+std::vector<CacheEntry> all_entries(const Cache& cache);
 // Sorted by destination.
-std::vector<PathEntry> path_entries(const Cache& cache);
+std::vector<CacheEntry> path_entries(const Cache& cache);
 
 void port_option(CommandLine& line, std::string& port);
 

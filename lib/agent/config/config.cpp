@@ -1,6 +1,6 @@
 #include "agent/config/config.hpp"
 
-#include "agent/config/rules.hpp"
+#include "agent/config/section.hpp"
 #include "base/text/text_file.hpp"
 
 #include <unistd.h>
@@ -14,21 +14,22 @@ constexpr std::size_t max_config_file = 1 << 20;
 // A new setting is a member of Config, a line here, and a row in docs/configuration.md and docs/man/sacache.toml.5.
 void read_settings(Section& file, Config& config)
 {
-    file.duration("max_age", config.max_age, 1, max_setting);
+    file.duration("max_age", config.max_age, 1, max_duration);
     file.number("capacity", config.capacity, 1, 1 << 22);
-    file.duration("audit_interval", config.audit_interval, 10, max_setting);
+    file.duration("audit_interval", config.audit_interval, 10, max_duration);
     file.flag("notices", config.notices);
     file.flag("watch_neighbours", config.watch_neighbours);
     file.choice("on_exit", config.on_exit, std::array{"leave", "keep"});
-    file.duration("idle_exit", config.idle_exit, 1, max_setting);
+    file.duration("idle_exit", config.idle_exit, 1, max_duration);
     file.number("max_outstanding", config.max_outstanding, 1, 4'096);
 
-    file.custom("warm_after", R"(a number of misses, "auto" or "never")", [&](const std::string& text) {
+    const auto accept_misses = [&](const std::string& text) {
         const std::string word = lower_case(text);
         const auto count = word == "never" ? 0 : parse_number(word);
         config.warm_after = count;
         return word == "auto" || (count && *count <= UINT32_MAX);
-    });
+    };
+    file.value("warm_after", {R"(a number of misses, "auto" or "never")", accept_misses});
     file.number("replicas", config.replicas, 0, 16);
     file.absolute_path("snapshot", config.snapshot);
     file.texts("plugins", config.plugins);
@@ -43,9 +44,9 @@ void read_settings(Section& file, Config& config)
     file.number("max_holds", config.max_holds, 1, 1 << 20);
     file.number("max_listens", config.max_listens, 0, 1 << 16);
 
-    // Tables come last, so that a top-level key that strays into one is recognised.
-    config.rules = read_rules(file);
-    config.relays = read_relay_settings(file);
+    // Tables come last, so that a top-level key written inside one is recognised as misplaced.
+    read_rules(file, config);
+    read_relay_settings(file, config);
 }
 
 } // namespace

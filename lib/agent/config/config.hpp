@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/config/relay_settings.hpp"
-#include "base/text/text.hpp"
+#include "base/text/syntax.hpp"
 #include "table/policy.hpp"
 
 namespace sacache {
@@ -17,7 +17,7 @@ struct PortRule {
 };
 
 struct Config {
-    // What becomes of a membership when its last holder ends without leaving.
+    // What happens to a membership when its last holder ends without leaving.
     enum class OnExit { leave, keep };
 
     Millis max_age = 15 * 60'000;
@@ -65,7 +65,7 @@ std::string config_file_name(const std::string& path);
 Config load_config(const std::string& path);
 Config parse_config(std::string_view text, const std::string& file_name);
 
-// A name or a number. Empty if this host has no user of that name.
-std::optional<uid_t> parse_user(const std::string& text);
+// A user's name or number.
+Syntax user_syntax(uid_t& user);
 
 } // namespace sacache

@@ -1,8 +1,6 @@
-#include "agent/config/relay_settings.hpp"
-
+#include "agent/config/config.hpp"
 #include "agent/config/section.hpp"
 
-#include <arpa/inet.h>
 #include <net/if.h>
 
 namespace sacache {
@@ -19,18 +17,16 @@ bool is_multicast_address(const std::string& text)
 
 } // namespace
 
-std::vector<RelaySettings> read_relay_settings(Section& file)
+void read_relay_settings(Section& file, Config& config)
 {
-    std::vector<RelaySettings> all;
-    const auto read = [&](Section& section) {
-        RelaySettings& settings = all.emplace_back();
+    file.tables("relay", [&](Section& section) {
+        RelaySettings& settings = config.relays.emplace_back();
         const bool has_role = section.choice("role", settings.role, relay_role_names);
-        section.custom("port", PortName::syntax,
-                       [&](auto& text) { return PortName::parse(settings.port = text).has_value(); });
+        section.value("port", port_syntax(settings.port));
         section.text("interface", settings.interface, IFNAMSIZ - 1);
         section.absolute_path("key_file", settings.key_file);
-        section.custom("group", R"(an IPv4 or IPv6 multicast address, such as "239.255.83.65")",
-                       [&](auto& text) { return is_multicast_address(settings.group = text); });
+        section.value("group", {R"(an IPv4 or IPv6 multicast address, such as "239.255.83.65")",
+                                [&](auto& text) { return is_multicast_address(settings.group = text); }});
         section.number("udp_port", settings.udp_port, 1, UINT16_MAX);
         section.duration("heartbeat", settings.heartbeat, RelaySettings::min_heartbeat, RelaySettings::max_heartbeat);
         section.duration("fallback_jitter", settings.fallback_jitter, 0, 300'000);
@@ -43,11 +39,9 @@ std::vector<RelaySettings> read_relay_settings(Section& file)
             section.fail("interface", R"(expected a network interface, such as "ib0", but the key is missing)");
         if (settings.key_file.empty())
             section.fail("key_file", "expected the path of the key that relays and listeners share");
-        if (std::ranges::count(all, settings.port, &RelaySettings::port) > 1)
+        if (std::ranges::count(config.relays, settings.port, &RelaySettings::port) > 1)
             section.fail("port", "expected one [[relay]] table for each port, but an earlier one has the same");
-    };
-    file.tables("relay", read);
-    return all;
+    });
 }
 
 } // namespace sacache

@@ -4,15 +4,12 @@
 
 #include <array>
 #include <string>
-#include <vector>
 
 namespace sacache {
 
-class Section;
-
 inline constexpr std::array relay_role_names{"relay", "listener"};
 
-// One [[relay]] table: a port's part in passing notices on by multicast.
+// One [[relay]] table: a port's role in relaying notices by multicast.
 struct RelaySettings {
     enum class Role { relay, listener };
     static constexpr Millis min_heartbeat = 50;
@@ -30,7 +27,5 @@ struct RelaySettings {
 
     bool operator==(const RelaySettings&) const = default;
 };
-
-std::vector<RelaySettings> read_relay_settings(Section& file);
 
 } // namespace sacache

@@ -1,6 +1,6 @@
-#include "agent/config/rules.hpp"
+#include "agent/config/config.hpp"
+#include "agent/config/section.hpp"
 
-#include <fmt/core.h>
 #include <pwd.h>
 
 namespace sacache {
@@ -60,21 +60,15 @@ void read_conditions(Section& section, PortRule& entry)
         section.fail("program", "expected a program's name or a pattern for it, without its directory");
     copy_text(rule.program, program.c_str());
 
-    require(Rule::on_user, section.custom("user", "the name of a user of this host, or a user id", [&](auto& text) {
-        const auto user = parse_user(text);
-        rule.user = user.value_or(0);
-        return user.has_value();
-    }));
-    section.custom("port", PortName::syntax,
-                   [&](auto& text) { return PortName::parse(entry.port = text).has_value(); });
-    require(Rule::on_pkey, section.custom("pkey", "a P_Key from 0x0001 to 0xffff, other than 0x8000", [&](auto& text) {
-        const std::uint64_t value = parse_number(text).value_or(0);
-        rule.pkey = PKey(value);
-        return value <= 0xffff && partition_of(rule.pkey) != PKey{};
-    }));
+    require(Rule::on_user, section.value("user", user_syntax(rule.user)));
+    section.value("port", port_syntax(entry.port));
+    const auto accept_pkey = [&](const std::string& text) {
+        return number_syntax(rule.pkey, 0, 0xffff).accept(text) && partition_of(rule.pkey) != PKey{};
+    };
+    require(Rule::on_pkey, section.value("pkey", {"a P_Key from 0x0001 to 0xffff, other than 0x8000", accept_pkey}));
     require(Rule::on_service_id,
-            section.custom("service_id", R"(a ServiceID, or a range from low to high as in "0x1060000-0x106ffff")",
-                           [&](auto& text) { return parse_service_ids(text, rule); }));
+            section.value("service_id", {R"(a ServiceID, or a range from low to high as in "0x1060000-0x106ffff")",
+                                         [&](auto& text) { return parse_service_ids(text, rule); }}));
     require(Rule::on_qos_class, section.number("qos_class", rule.qos_class, 0, 0xfff));
     require(Rule::on_origin, section.choice("origin", rule.origin, origin_names));
 }
@@ -90,7 +84,7 @@ PortRule read_rule(Section& section)
     read_conditions(section, entry);
 
     section.choice("mode", rule.mode, mode_names);
-    section.duration("max_age", rule.max_age, 1, max_setting);
+    section.duration("max_age", rule.max_age, 1, max_duration);
     bool shared = true;
     section.flag("shared", shared);
     rule.shared = shared;
@@ -99,29 +93,30 @@ PortRule read_rule(Section& section)
 
 } // namespace
 
-std::optional<uid_t> parse_user(const std::string& text)
+Syntax user_syntax(uid_t& user)
 {
-    if (const auto number = parse_number(text))
-        return *number < uid_t(-1) ? std::optional<uid_t>(*number) : std::nullopt;
-    passwd entry;
-    passwd* found = nullptr;
-    std::vector<char> strings(16'384);
-    getpwnam_r(text.c_str(), &entry, strings.data(), strings.size(), &found);
-    return found ? std::optional(found->pw_uid) : std::nullopt;
+    return {"the name of a user of this host, or a user id", [&user](const std::string& text) {
+                if (parse_number(text))
+                    return number_syntax(user, 0, uid_t(-2)).accept(text);
+                passwd entry;
+                passwd* found = nullptr;
+                std::vector<char> strings(16'384);
+                getpwnam_r(text.c_str(), &entry, strings.data(), strings.size(), &found);
+                user = found ? found->pw_uid : 0;
+                return found != nullptr;
+            }};
 }
 
-std::vector<PortRule> read_rules(Section& file)
+void read_rules(Section& file, Config& config)
 {
     const std::vector<PortRule> built_in = built_in_rules();
     const std::size_t room = Policy::max_rules - built_in.size();
-    std::vector<PortRule> rules;
     file.tables("rule", [&](Section& section) {
-        if (rules.size() == room)
+        if (config.rules.size() == room)
             section.fail("", fmt::format("expected at most {} rules", room));
-        rules.push_back(read_rule(section));
+        config.rules.push_back(read_rule(section));
     });
-    rules.insert(rules.end(), built_in.begin(), built_in.end());
-    return rules;
+    config.rules.insert(config.rules.end(), built_in.begin(), built_in.end());
 }
 
 } // namespace sacache

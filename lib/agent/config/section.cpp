@@ -2,9 +2,6 @@
 
 #include "base/text/text_file.hpp"
 
-#include <algorithm>
-#include <fmt/format.h>
-
 namespace sacache {
 namespace {
 
@@ -62,7 +59,7 @@ toml::table parse_toml(std::string_view text, const std::string& file_name)
     }
 }
 
-// What a string says, or a number's digits.
+// A string's contents, or a number or a truth value as text.
 std::optional<std::string> scalar_text(const toml::node& node)
 {
     if (const auto* text = node.as_string())
@@ -71,6 +68,8 @@ std::optional<std::string> scalar_text(const toml::node& node)
         return std::to_string(integer->get());
     if (const auto* fraction = node.as_floating_point())
         return fmt::format("{}", fraction->get());
+    if (const auto* truth = node.as_boolean())
+        return truth->get() ? "true" : "false";
     return {};
 }
 
@@ -78,8 +77,6 @@ std::string value_for_message(const toml::node& node)
 {
     if (const auto text = scalar_text(node))
         return node.is_string() ? quotation(*text) : *text;
-    if (const auto* truth = node.as_boolean())
-        return truth->get() ? "true" : "false";
     return node.is_table() ? "a table" : node.is_array() ? "a list" : "a date or time";
 }
 
@@ -93,13 +90,16 @@ Section::Section(const toml::table& table, const std::string& file_name, std::st
 void Section::read_file(std::string_view text, const std::string& file_name, const Reader& read)
 {
     const toml::table root = parse_toml(text, file_name);
-    Section(root, file_name, "", nullptr).read_all(read);
+    Section file(root, file_name, "", nullptr);
+    read(file);
+    file.refuse_unknown_keys();
 }
 
-void Section::read_all(const Reader& read)
+void Section::read_table(const char* key, const toml::node& table, const Reader& read) const
 {
-    read(*this);
-    refuse_unknown_keys();
+    Section section(*table.as_table(), file_name_, name_.empty() ? key : name_ + '.' + key, this);
+    read(section);
+    section.refuse_unknown_keys();
 }
 
 void Section::refuse_unknown_keys() const
@@ -109,9 +109,9 @@ void Section::refuse_unknown_keys() const
             continue;
         if (parent_ && std::ranges::count(parent_->known_keys_, key.str()))
             fail(key, "this key belongs at the top of the file, before the first table");
-        const std::string nearest = nearest_word(key, known_keys_);
-        fail(key, nearest.empty() ? fmt::format("unknown key; expected one of {}", fmt::join(known_keys_, ", "))
-                                  : fmt::format("unknown key; did you mean \"{}\"?", nearest));
+        const std::string hint = suggestion(key, known_keys_);
+        fail(key,
+             "unknown key" + (hint.empty() ? fmt::format("; expected one of {}", fmt::join(known_keys_, ", ")) : hint));
     }
 }
 
@@ -122,9 +122,10 @@ void Section::fail(std::string_view key, std::string_view problem) const
                                  name_.empty() || key.empty() ? "" : ".", printable(key), problem));
 }
 
-void Section::expected(const char* key, std::string_view what, std::string_view hint) const
+void Section::expected(const char* key, const Syntax& syntax) const
 {
-    fail(key, fmt::format("expected {}, found {}{}", what, value_for_message(*table_.get(key)), hint));
+    const toml::node& node = *table_.get(key);
+    fail(key, syntax.error(scalar_text(node).value_or(""), value_for_message(node)));
 }
 
 const toml::node* Section::find(const char* key)
@@ -133,54 +134,30 @@ const toml::node* Section::find(const char* key)
     return table_.get(key);
 }
 
-bool Section::custom(const char* key, std::string_view what, const std::function<bool(const std::string&)>& accept)
+bool Section::value(const char* key, const Syntax& syntax)
 {
     const toml::node* node = find(key);
-    if (!node)
-        return false;
-    if (const auto written = scalar_text(*node);
-        !written || written->find('\0') != std::string::npos || !accept(*written))
-        expected(key, what);
-    return true;
+    const auto written = node ? scalar_text(*node) : std::nullopt;
+    if (node && (!written || written->find('\0') != std::string::npos || !syntax.accept(*written)))
+        expected(key, syntax);
+    return node != nullptr;
 }
 
-bool Section::flag(const char* key, bool& value)
+bool Section::flag(const char* key, bool& on)
 {
-    const toml::node* node = find(key);
-    if (!node)
-        return false;
-    const std::string word =
-        node->is_boolean() ? value_for_message(*node) : lower_case(scalar_text(*node).value_or(""));
-    if (word != "true" && word != "false")
-        expected(key, "true or false");
-    value = word == "true";
-    return true;
+    return value(key, {"true or false", choice_syntax(on, {"false", "true"}).accept});
 }
 
-bool Section::duration(const char* key, Millis& value, Millis least, Millis most)
+bool Section::text(const char* key, std::string& written, std::size_t max_size)
 {
-    const std::string what = fmt::format(R"(seconds or a duration such as "500ms", "30s" or "15m", from {} to {})",
-                                         duration_text(least), duration_text(most));
-    return custom(key, what, [&](const std::string& written) {
-        value = parse_duration(written).value_or(-1);
-        return value >= least && value <= most;
-    });
+    const auto accept = [&](const std::string& text) { return !(written = text).empty() && text.size() <= max_size; };
+    return value(key, {fmt::format("text of 1 to {} bytes", max_size), accept});
 }
 
-bool Section::text(const char* key, std::string& value, std::size_t longest)
+bool Section::absolute_path(const char* key, std::string& path)
 {
-    return custom(key, fmt::format("text of 1 to {} bytes", longest), [&](const std::string& written) {
-        value = written;
-        return !value.empty() && value.size() <= longest;
-    });
-}
-
-bool Section::absolute_path(const char* key, std::string& value)
-{
-    return custom(key, R"(an absolute path, or "" for none)", [&](const std::string& written) {
-        value = written;
-        return value.empty() || value.starts_with('/');
-    });
+    const auto accept = [&](const std::string& text) { return (path = text).empty() || text.starts_with('/'); };
+    return value(key, {R"(an absolute path, or "" for none)", accept});
 }
 
 bool Section::texts(const char* key, std::vector<std::string>& values)
@@ -201,38 +178,14 @@ bool Section::texts(const char* key, std::vector<std::string>& values)
     return true;
 }
 
-std::optional<std::uint64_t> Section::read_number(const char* key, std::uint64_t least, std::uint64_t most)
-{
-    std::optional<std::uint64_t> value;
-    custom(key, fmt::format("a whole number from {} to {}", least, most), [&](const std::string& written) {
-        value = parse_number(written);
-        return value && *value >= least && *value <= most;
-    });
-    return value;
-}
-
-std::optional<std::uint64_t> Section::read_choice(const char* key, std::span<const char* const> names)
-{
-    const toml::node* node = find(key);
-    if (!node)
-        return {};
-    const std::vector<std::string> words(names.begin(), names.end());
-    const std::string word = lower_case(scalar_text(*node).value_or(""));
-    if (const auto found = std::ranges::find(words, word); found != words.end())
-        return found - words.begin();
-    const std::string nearest = nearest_word(word, words);
-    expected(key, fmt::format("one of \"{}\"", fmt::join(words, "\", \"")),
-             nearest.empty() ? "" : fmt::format("; did you mean \"{}\"?", nearest));
-}
-
 bool Section::table(const char* key, const Reader& read)
 {
     const toml::node* node = find(key);
     if (!node)
         return false;
     if (!node->is_table())
-        expected(key, fmt::format("a table that starts with [{}]", key));
-    Section(*node->as_table(), file_name_, name_.empty() ? key : name_ + '.' + key, this).read_all(read);
+        expected(key, {fmt::format("a table that starts with [{}]", key)});
+    read_table(key, *node, read);
     return true;
 }
 
@@ -243,9 +196,9 @@ void Section::tables(const char* key, const Reader& read)
         return;
     const toml::array* list = node->as_array();
     if (!list || !(list->empty() || list->is_array_of_tables()))
-        expected(key, fmt::format("tables that each start with [[{}]], in double brackets", key));
+        expected(key, {fmt::format("tables that each start with [[{}]], in double brackets", key)});
     for (const toml::node& item : *list)
-        Section(*item.as_table(), file_name_, name_.empty() ? key : name_ + '.' + key, this).read_all(read);
+        read_table(key, item, read);
 }
 
 } // namespace sacache

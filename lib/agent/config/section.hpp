@@ -1,16 +1,15 @@
-// Reads typed settings from one TOML table, and words what is wrong with them.
+// Reads typed settings from one TOML table, and says what is wrong with them.
 #pragma once
 
 #include "mad/address.hpp"
 
-#include <functional>
 #include <span>
 #include <toml++/toml.h>
 
 namespace sacache {
 
-// Each reader leaves `value` as it is and returns false if the key is absent, and throws InputError if it is wrong.
-// The keys that a section knows are those that it was asked for.
+// Each reader leaves its variable as it is and returns false if the key is absent, and throws InputError if it is
+// wrong. The keys that a section knows are those that it was asked for.
 class Section {
 public:
     using Reader = std::function<void(Section&)>;
@@ -18,35 +17,34 @@ public:
     // Parses a file's text, has `read` take its settings, and refuses whatever is left.
     static void read_file(std::string_view text, const std::string& file_name, const Reader& read);
 
-    bool flag(const char* key, bool& value);
-    bool duration(const char* key, Millis& value, Millis least, Millis most);
-    bool text(const char* key, std::string& value, std::size_t longest);
-    bool absolute_path(const char* key, std::string& value);
+    // A value of any syntax, which gets a string, or a number or a truth value as text.
+    bool value(const char* key, const Syntax& syntax);
+    bool flag(const char* key, bool& on);
+    bool text(const char* key, std::string& written, std::size_t max_size);
+    bool absolute_path(const char* key, std::string& path);
     // A list of strings, or one string.
     bool texts(const char* key, std::vector<std::string>& values);
 
-    template <class Number>
-    bool number(const char* key, Number& value, std::uint64_t least, std::uint64_t most)
+    bool duration(const char* key, Millis& span, Millis min, Millis max)
     {
-        return assign(value, read_number(key, least, most));
+        return value(key, duration_syntax(span, min, max));
     }
-
+    bool number(const char* key, auto& count, std::uint64_t min, std::uint64_t max)
+    {
+        return value(key, number_syntax(count, min, max));
+    }
     // `names` are in the order of the enum's values.
-    template <class Enum>
-    bool choice(const char* key, Enum& value, std::span<const char* const> names)
+    bool choice(const char* key, auto& chosen, std::span<const char* const> names)
     {
-        return assign(value, read_choice(key, names));
+        return value(key, choice_syntax(chosen, {names.begin(), names.end()}));
     }
-
-    // A value with a syntax of its own. `accept` gets a string, or the digits of an integer.
-    bool custom(const char* key, std::string_view expected, const std::function<bool(const std::string&)>& accept);
 
     // [key]
     bool table(const char* key, const Reader& read);
     // Each [[key]], in order.
     void tables(const char* key, const Reader& read);
 
-    // Those that have not been asked for so far. It is done anyway when the section has been read.
+    // Keys that have not been asked for so far. This also happens once the section has been read.
     void refuse_unknown_keys() const;
     // At the key's line, or at the section's if the key is absent.
     [[noreturn]] void fail(std::string_view key, std::string_view problem) const;
@@ -57,18 +55,8 @@ private:
     Section(const toml::table& table, const std::string& file_name, std::string name, const Section* parent);
 
     const toml::node* find(const char* key);
-    [[noreturn]] void expected(const char* key, std::string_view what, std::string_view hint = {}) const;
-    void read_all(const Reader& read);
-    std::optional<std::uint64_t> read_number(const char* key, std::uint64_t least, std::uint64_t most);
-    std::optional<std::uint64_t> read_choice(const char* key, std::span<const char* const> names);
-
-    template <class Value>
-    static bool assign(Value& value, std::optional<std::uint64_t> found)
-    {
-        if (found)
-            value = static_cast<Value>(*found);
-        return found.has_value();
-    }
+    [[noreturn]] void expected(const char* key, const Syntax& syntax) const;
+    void read_table(const char* key, const toml::node& table, const Reader& read) const;
 
     const toml::table& table_;
     const std::string& file_name_;
@@ -76,5 +64,10 @@ private:
     const Section* parent_;
     std::vector<std::string> known_keys_;
 };
+
+struct Config;
+// The file's [[rule]] tables, followed by the built-in rules.
+void read_rules(Section& file, Config& config);
+void read_relay_settings(Section& file, Config& config);
 
 } // namespace sacache

@@ -8,7 +8,7 @@
 namespace sacache {
 namespace {
 
-constexpr auto nowhere = std::string_view::npos;
+constexpr auto npos = std::string_view::npos;
 
 // Skips blank lines and comments.
 void for_each_entry(std::string_view contents, const std::string& file_name,
@@ -17,14 +17,14 @@ void for_each_entry(std::string_view contents, const std::string& file_name,
     constexpr std::size_t max_line = 1 << 20;
     for_each_line(contents, file_name, max_line, [&](std::string_view saved, std::size_t) {
         const std::string line(trimmed(with_plain_spaces(saved)));
-        if (line.find('\0') != nowhere)
+        if (line.find('\0') != npos)
             throw InputError("this is not text (save the file as UTF-8)");
         if (!line.empty() && line.front() != '#')
             read(line);
     });
 }
 
-// Spaces and commas part words, except within brackets and next to the "=" or ":" of an option.
+// Spaces and commas separate words, except within brackets and next to the "=" or ":" of an option.
 std::vector<std::string> words_of(std::string_view line)
 {
     std::vector<std::string> words;
@@ -57,12 +57,12 @@ std::string bare_host(std::string word)
 std::vector<std::string> hosts_on(std::string_view line)
 {
     const std::vector<std::string> words = words_of(line.substr(0, std::min(line.find('#'), line.find("//"))));
-    if (words.size() > 1 && lower_case(words[0]) == "rank" && words[1].find('=') != nowhere)
+    if (words.size() > 1 && lower_case(words[0]) == "rank" && words[1].find('=') != npos)
         return {bare_host(words[1].substr(words[1].find('=') + 1))};
 
     std::vector<std::string> hosts;
     for (const std::string& word : words) {
-        const bool is_option = word.find('=') != nowhere;
+        const bool is_option = word.find('=') != npos;
         if (is_option && hosts.empty())
             throw InputError(fmt::format("expected a host name before \"{}\"", printable(word)));
         // Grid Engine and LSF put a bare count after a name.
@@ -109,7 +109,7 @@ NodeNameMap parse_node_name_map(std::string_view contents, const std::string& fi
         const std::size_t end = is_quoted ? rest.find('"', 1) : std::min(rest.find('#'), rest.size());
         const std::string_view name = trimmed(rest.substr(is_quoted, end - is_quoted));
         const auto guid = parse_as<Guid>(std::string(number));
-        if (!guid || end == nowhere || name.empty())
+        if (!guid || end == npos || name.empty())
             throw InputError(R"(expected a GUID and a name, as in: 0x0002c90300001234 "node1 HCA-1")");
         names[*guid] = name;
     });

@@ -1,7 +1,6 @@
 #include "agent/warm/hostlist.hpp"
 
 #include <algorithm>
-#include <charconv>
 
 namespace sacache {
 namespace {
@@ -22,10 +21,8 @@ InputError too_many_names(std::string_view written)
 
 std::optional<std::uint64_t> parse_digits(std::string_view text)
 {
-    std::uint64_t value = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    const bool is_whole = error == std::errc() && end == text.data() + text.size() && text.size() <= max_digits;
-    return is_whole ? std::optional(value) : std::nullopt;
+    const bool is_decimal = text.size() <= max_digits && text.find_first_not_of("0123456789") == std::string_view::npos;
+    return is_decimal ? parse_number(text) : std::nullopt;
 }
 
 } // namespace

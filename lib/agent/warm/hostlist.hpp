@@ -10,7 +10,7 @@ public:
     static constexpr std::size_t max_names = 1'000'000;
     static constexpr std::size_t max_name = 255;
 
-    // Commas and line ends part the names. Throws InputError, and then adds nothing of the faulty name.
+    // Commas and line ends separate the names. Throws InputError, and then adds nothing of the faulty name.
     void add(std::string_view text);
 
     std::size_t size() const { return patterns_.empty() ? 0 : patterns_.back().end; }
@@ -19,7 +19,7 @@ public:
 private:
     struct Range {
         std::uint64_t first;
-        // Numbers are padded to the first, and have at most the second.
+        // In digits: what numbers are padded to, and the most that one has.
         std::size_t width;
         std::size_t longest;
         // How many numbers this range and those before it hold.

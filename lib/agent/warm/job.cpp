@@ -1,15 +1,12 @@
 #include "agent/warm/job.hpp"
 
-#include "base/text/text.hpp"
 #include "mad/text.hpp"
-
-#include <fmt/core.h>
 
 namespace sacache {
 namespace {
 
-// A node may change its description with no notice, so an unknown name is worth a second look at an older directory.
-constexpr Millis age_that_may_hide_a_name = 30'000;
+// A node may change its description with no notice, so an unknown name is looked up again in a newer directory.
+constexpr Millis max_age_for_unknown_name = 30'000;
 
 PathClass class_to_warm(const WarmRequest& request, const PortState& port)
 {
@@ -23,23 +20,23 @@ PathClass class_to_warm(const WarmRequest& request, const PortState& port)
 
 } // namespace
 
-WarmJob::WarmJob(const WarmTools& tools, const WarmRequest& request, Hostlist destinations, const Connection& waiter,
-                 Done done)
-    : tools_(tools), request_(request), destinations_(std::move(destinations)), lane_(waiter.id()),
+WarmJob::WarmJob(const WarmServices& services, const WarmRequest& request, Hostlist destinations,
+                 const Connection& waiter, Done done)
+    : services_(services), request_(request), destinations_(std::move(destinations)), lane_(waiter.id()),
       is_privileged_(waiter.peer().is_privileged()), done_(std::move(done)),
-      stagger_(tools.port.loop(), [this] { begin(); }), next_step_(tools.port.loop(), [this] { find_targets(); }),
-      deadline_(tools.port.loop(), [this] { end(ETIMEDOUT, "the time ran out before the nodes' names were known"); })
+      stagger_(services.port.loop(), [this] { begin(); }), next_step_(services.port.loop(), [this] { find_targets(); }),
+      deadline_(services.port.loop(), [this] { end(ETIMEDOUT, "the time ran out before the nodes' names were known"); })
 {
-    stagger_.start_in(tools.port.loop().jitter(0, request.stagger));
+    stagger_.start_in(services.port.loop().jitter(0, request.stagger));
 }
 
 void WarmJob::begin()
 {
-    begun_at_ = tools_.port.loop().now();
-    if (!tools_.port.state().active)
-        return end(EIO, fmt::format("port {} is down", tools_.port.name()));
+    begun_at_ = services_.port.loop().now();
+    if (!services_.port.state().active)
+        return end(EIO, fmt::format("port {} is down", services_.port.name()));
     deadline_.start_in(request_.timeout);
-    finder_.emplace(destinations_, tools_.port.state(), nullptr);
+    finder_.emplace(destinations_, services_.port.state(), nullptr);
     find_targets();
 }
 
@@ -56,23 +53,25 @@ void WarmJob::find_targets()
 
 void WarmJob::look_up_names()
 {
-    const Millis max_age = name_lookups_++ == 0 ? NodeDirectory::lifetime : age_that_may_hide_a_name;
-    tools_.directory.get(max_age, [weak = weak_from_this()](const auto& nodes, const std::string& error) {
+    const Millis max_age = name_lookups_++ == 0 ? NodeDirectory::lifetime : max_age_for_unknown_name;
+    services_.directory.get(max_age, [weak = weak_from_this()](const auto& nodes, const std::string& error) {
         const auto self = weak.lock();
         if (!self)
             return;
-        if (!nodes) {
+        if (nodes) {
+            self->nodes_ = nodes;
+        } else {
             self->name_lookups_ = 2;
             self->outcome_.problems.push_back("cannot look up the nodes' names: " + error);
         }
-        self->finder_.emplace(self->destinations_, self->tools_.port.state(), nodes ? nodes : self->finder_->nodes());
+        self->finder_.emplace(self->destinations_, self->services_.port.state(), self->nodes_);
         self->find_targets();
     });
 }
 
 void WarmJob::fetch()
 {
-    ServedPort& port = tools_.port;
+    ServedPort& port = services_.port;
     deadline_.cancel();
     outcome_.result.failed = finder_->outcome().result.failed;
     std::ranges::move(finder_->outcome().problems, std::back_inserter(outcome_.problems));
@@ -81,7 +80,7 @@ void WarmJob::fetch()
     finder_.reset();
     if (plan.targets.empty() && destinations_.size() > 0)
         return end(0, "");
-    fetch_ = std::make_shared<PathFetch>(port, tools_.auditor, tools_.replicator, std::move(plan),
+    fetch_ = std::make_shared<PathFetch>(port, services_.auditor, services_.replicator, std::move(plan),
                                          [this](const PathFetch::Result& paths) { fetched(paths); });
 }
 
@@ -90,10 +89,10 @@ void WarmJob::fetched(const PathFetch::Result& paths)
     outcome_.result.paths = paths.paths;
     outcome_.result.queries = paths.queries;
     for (const Target& target : paths.unreachable) {
-        const std::string written = destinations_[target.written_at];
+        const std::string written = destinations_[target.list_index];
         const bool is_name = !target.gid.is_zero() && target.lid != Lid{};
-        outcome_.leave_cold(fmt::format("the SA has no path to {}{}", printable(written),
-                                        is_name ? " at " + to_string(target.gid) : ""));
+        outcome_.add_failure(fmt::format("the SA has no path to {}{}", printable(written),
+                                         is_name ? " at " + to_string(target.gid) : ""));
     }
     if (paths.error == 0 && paths.paths == 0 && destinations_.size() == 0)
         return end(EIO, "the SA has no such paths");
@@ -108,7 +107,7 @@ void WarmJob::end(int error, const std::string& cause)
     if (error != 0)
         outcome.problems.push_back(cause);
     outcome.result.error = error == 0 && outcome.result.failed > 0 ? ENOENT : error;
-    outcome.result.elapsed = tools_.port.loop().now() - begun_at_;
+    outcome.result.elapsed = services_.port.loop().now() - begun_at_;
     const Done done = std::move(done_);
     done(outcome);
 }

@@ -6,20 +6,21 @@
 namespace sacache {
 
 // The services that a warm-up works with.
-struct WarmTools {
+struct WarmServices {
     ServedPort& port;
     Auditor& auditor;
     Replicator& replicator;
     NodeDirectory& directory;
 };
 
-// One warm-up: it waits its turn, finds the ports that its destinations stand for, and fetches the paths to them.
+// One warm-up: it waits for its stagger, finds the ports that its destinations stand for, and fetches the paths to
+// them.
 class WarmJob : public std::enable_shared_from_this<WarmJob> {
 public:
     using Done = std::function<void(const WarmOutcome&)>;
 
-    // No destinations stand for the whole fabric. `done` is called once from the event loop, and may destroy the job.
-    WarmJob(const WarmTools& tools, const WarmRequest& request, Hostlist destinations, const Connection& waiter,
+    // An empty list means the whole fabric. `done` is called once from the event loop, and may destroy the job.
+    WarmJob(const WarmServices& services, const WarmRequest& request, Hostlist destinations, const Connection& waiter,
             Done done);
 
     bool is_fetching() const { return fetch_ != nullptr; }
@@ -33,7 +34,7 @@ private:
     void fetched(const PathFetch::Result& paths);
     void end(int error, const std::string& cause);
 
-    WarmTools tools_;
+    WarmServices services_;
     WarmRequest request_;
     Hostlist destinations_;
     std::uint64_t lane_;
@@ -42,6 +43,7 @@ private:
 
     Millis begun_at_ = 0;
     unsigned name_lookups_ = 0;
+    std::shared_ptr<const NodeIndex> nodes_;
     std::optional<TargetFinder> finder_;
     std::shared_ptr<PathFetch> fetch_;
     WarmOutcome outcome_;

@@ -14,7 +14,8 @@ constexpr Millis node_table_timeout = 4'000;
 } // namespace
 
 NodeDirectory::NodeDirectory(ServedPort& port)
-    : port_(port), starting_(port.loop(), [this] { index_ ? tell(std::shared_ptr(index_), "") : fetch(); }),
+    : port_(port),
+      start_timer_(port.loop(), [this] { index_ ? notify_waiters(std::shared_ptr(index_), "") : fetch(); }),
       queries_(port, 0)
 {
 }
@@ -24,7 +25,7 @@ void NodeDirectory::get(Millis max_age, Done done)
     if (port_.loop().now() - fetched_at_ > max_age)
         index_.reset();
     if (waiting_.empty())
-        starting_.start_in(0);
+        start_timer_.start_in(0);
     waiting_.push_back(std::move(done));
 }
 
@@ -60,7 +61,7 @@ Bytes NodeDirectory::names_reply(const std::shared_ptr<const NodeIndex>& index)
 void NodeDirectory::noticed(const Notice& notice)
 {
     if (!notice.gid.is_multicast())
-        forget();
+        invalidate();
 }
 
 void NodeDirectory::tick()
@@ -71,7 +72,7 @@ void NodeDirectory::tick()
         std::string().swap(reply_);
 }
 
-void NodeDirectory::forget()
+void NodeDirectory::invalidate()
 {
     index_.reset();
     is_outdated_ = true;
@@ -83,7 +84,7 @@ void NodeDirectory::fetch()
     collected_.clear();
     const auto take = [this](const SaReply& reply) {
         if (!reply.succeeded())
-            return tell(nullptr, failure_of(reply));
+            return notify_waiters(nullptr, failure_of(reply));
         if (port_.transport().is_cut(reply.mad))
             return walk();
         collected_ = NodeRecord::in(reply.mad);
@@ -98,7 +99,7 @@ void NodeDirectory::walk()
         queries_.ask(make_node_query(lid), port_.state().default_route(), [this](const SaReply& reply) {
             if (!reply.is_answered()) {
                 queries_.cancel();
-                return tell(nullptr, failure_of(reply));
+                return notify_waiters(nullptr, failure_of(reply));
             }
             std::ranges::move(NodeRecord::in(reply.mad), std::back_inserter(collected_));
         });
@@ -110,13 +111,13 @@ void NodeDirectory::finish()
 {
     const auto index = std::make_shared<const NodeIndex>(std::exchange(collected_, {}), read_map());
     fetched_at_ = port_.loop().now();
-    // Those who wait can use it all the same, since a LID is checked when it is used.
+    // The waiters can use an outdated index, since a LID is checked when it is used.
     if (!is_outdated_)
         index_ = index;
-    tell(index, "");
+    notify_waiters(index, "");
 }
 
-void NodeDirectory::tell(const std::shared_ptr<const NodeIndex>& index, const std::string& error)
+void NodeDirectory::notify_waiters(const std::shared_ptr<const NodeIndex>& index, const std::string& error)
 {
     asking_connections_.clear();
     for (const Done& done : std::exchange(waiting_, {}))

@@ -20,8 +20,8 @@ public:
 
     bool control(Connection& connection, std::uint64_t id, const nlohmann::json& request) override;
     void noticed(const Notice& notice) override;
-    void port_was_reset() override { forget(); }
-    void reconfigured() override { forget(); }
+    void port_was_reset() override { invalidate(); }
+    void reconfigured() override { invalidate(); }
     void tick() override;
     void stopping() override { queries_.cancel(); }
 
@@ -29,8 +29,8 @@ private:
     void fetch();
     void walk();
     void finish();
-    void tell(const std::shared_ptr<const NodeIndex>& index, const std::string& error);
-    void forget();
+    void notify_waiters(const std::shared_ptr<const NodeIndex>& index, const std::string& error);
+    void invalidate();
     Bytes names_reply(const std::shared_ptr<const NodeIndex>& index);
     NodeNameMap read_map() const;
 
@@ -39,7 +39,7 @@ private:
     Millis fetched_at_ = 0;
     std::vector<Done> waiting_;
     std::set<std::uint64_t> asking_connections_;
-    Timer starting_;
+    Timer start_timer_;
     // Made once for each index, since it takes long on a large fabric.
     std::string reply_;
     std::weak_ptr<const NodeIndex> reply_is_for_;

@@ -1,9 +1,7 @@
 #include "agent/warm/node_index.hpp"
 
-#include "base/text/text.hpp"
-
 #include <algorithm>
-#include <functional>
+#include <fnmatch.h>
 
 namespace sacache {
 namespace {
@@ -56,7 +54,7 @@ NodeIndex::Match NodeIndex::find(std::string_view name) const
         return {};
 
     Match match;
-    const auto take = [&](const std::function<bool(const std::string&)>& fits) {
+    const auto take = [&](const auto& fits) {
         for (const NodeRecord* port : candidates->second)
             if (fits(port->description))
                 match.ports.push_back(port);
@@ -72,6 +70,14 @@ NodeIndex::Match NodeIndex::find(std::string_view name) const
     }
     match.is_ambiguous = are_of_several_hosts(match.ports);
     return match;
+}
+
+bool description_fits(const std::string& pattern, const std::string& description)
+{
+    const std::array forms{description, host_in(description), without_domain(host_in(description))};
+    return !description.empty() && std::ranges::any_of(forms, [&](const std::string& form) {
+        return fnmatch(pattern.c_str(), form.c_str(), FNM_CASEFOLD) == 0;
+    });
 }
 
 } // namespace sacache

@@ -16,7 +16,7 @@ public:
         bool is_ambiguous = false;
     };
 
-    // The map's names take the place of the nodes' own.
+    // The map's names replace the nodes' own.
     NodeIndex(std::vector<NodeRecord> nodes, const NodeNameMap& map);
     NodeIndex(const NodeIndex&) = delete;
     NodeIndex& operator=(const NodeIndex&) = delete;
@@ -31,5 +31,8 @@ private:
     // By the first word without its domain, in lower case.
     std::unordered_map<std::string, std::vector<const NodeRecord*>> by_short_name_;
 };
+
+// A shell pattern, in either letter case, for a whole description or for its first word, with or without the domain.
+bool description_fits(const std::string& pattern, const std::string& description);
 
 } // namespace sacache

@@ -12,7 +12,7 @@ public:
 
     PacedQueries(ServedPort& port, std::uint64_t lane) : port_(port), lane_(lane) {}
 
-    // `drained` is called when the feed has run dry and all are answered. It alone may destroy this object.
+    // `drained` is called when the feed has no more and all are answered. It alone may destroy this object.
     void run(Feed feed, std::function<void()> drained);
     // From the feed, from another query's `done`, or before run().
     void ask(const SaPacket& mad, Route route, SaCall::Done done, Millis timeout = SaRequest{}.timeout);

@@ -65,7 +65,7 @@ void PathFetch::attempt()
     replicator_.fetch(plan_.path_class, plan_.deadline - port_.loop().now(),
                       [weak = weak_from_this()](const Replicator::Result& table) {
                           if (const auto self = weak.lock(); self && !self->has_ended_)
-                              self->table_came(table);
+                              self->on_table(table);
                       });
 }
 
@@ -77,7 +77,7 @@ bool PathFetch::is_table_cheaper() const
     return plan_.targets.empty() || plan_.targets.size() >= queries_worth_a_table(highest, port_.state().lmc);
 }
 
-void PathFetch::table_came(const Replicator::Result& table)
+void PathFetch::on_table(const Replicator::Result& table)
 {
     if (table.outcome == Replicator::Result::Outcome::cut)
         return ask_singly();
@@ -93,7 +93,7 @@ void PathFetch::table_came(const Replicator::Result& table)
 void PathFetch::ask_singly()
 {
     collector_.emplace(plan_.path_class, port_.state(), port_.transport().traits().pads_responses);
-    const auto drained = [this] { singles_came(); };
+    const auto drained = [this] { on_singles_done(); };
     if (plan_.targets.empty())
         return queries_.walk_lids(
             [this](Lid lid, std::size_t lids) {
@@ -123,10 +123,10 @@ void PathFetch::ask_by_gid(const Target& target)
                      if (!is_usable(reply))
                          return;
                      if (reply.mad.record_count() == 0)
-                         return settle(target, false);
+                         return count_target(target, false);
                      const auto record = reply.mad.record<RecordWords>();
                      const Lid lid = base_lid(PathView(record).dlid(), port_.state().lmc);
-                     ask_by_lid({target.gid, lid, target.written_at}, true);
+                     ask_by_lid({target.gid, lid, target.list_index}, true);
                  });
 }
 
@@ -140,15 +140,15 @@ void PathFetch::ask_by_lid(const Target& target, bool is_lid_confirmed)
         if (!is_usable(reply))
             return;
         if (!port_.transport().is_cut(reply.mad) && leads_to(reply.mad, target.gid))
-            settle(target, collector_->add(key, reply.mad, reply.from, reply.asked_at));
+            count_target(target, collector_->add(key, reply.mad, reply.from, reply.asked_at));
         else if (is_lid_confirmed)
-            settle(target, false);
+            count_target(target, false);
         else
             ask_by_gid(target);
     });
 }
 
-// Ends the fetch unless the reply is the SA's word on a destination.
+// Ends the fetch unless the reply says whether there is a path.
 bool PathFetch::is_usable(const SaReply& reply)
 {
     const auto says = [&](unsigned code) { return reply.is_answered() && reply.mad.status() == sa_status(code); };
@@ -159,14 +159,14 @@ bool PathFetch::is_usable(const SaReply& reply)
     return false;
 }
 
-void PathFetch::settle(const Target& target, bool is_reachable)
+void PathFetch::count_target(const Target& target, bool is_reachable)
 {
     ++progress_.done;
     if (!is_reachable && !plan_.targets.empty())
         result_.unreachable.push_back(target);
 }
 
-void PathFetch::singles_came()
+void PathFetch::on_singles_done()
 {
     if (retry_if_flushed())
         return;

@@ -38,13 +38,13 @@ public:
 private:
     void attempt();
     bool is_table_cheaper() const;
-    void table_came(const Replicator::Result& table);
+    void on_table(const Replicator::Result& table);
     void ask_singly();
     void ask_by_gid(const Target& target);
     void ask_by_lid(const Target& target, bool is_lid_confirmed);
     bool is_usable(const SaReply& reply);
-    void settle(const Target& target, bool is_reachable);
-    void singles_came();
+    void count_target(const Target& target, bool is_reachable);
+    void on_singles_done();
     Replicator::Result install();
     bool retry_if_flushed();
     void time_out();
@@ -63,7 +63,7 @@ private:
     Store::Epoch epoch_ = 0;
     std::optional<ReplicaCollector> collector_;
     PacedQueries queries_;
-    // Starts the fetch, and tells of its end.
+    // Starts the fetch, and reports its end.
     Timer next_;
     Timer deadline_;
 };

@@ -26,11 +26,11 @@ void TargetFinder::find(const std::string& written)
         return find_name(written);
     if (const auto* lid = std::get_if<Lid>(&*address))
         return is_unicast(*lid) ? add({}, base_lid(*lid, port_.lmc))
-                                : outcome_.leave_cold(fmt::format("{} is not a unicast LID", written));
+                                : outcome_.add_failure(fmt::format("{} is not a unicast LID", written));
 
     const Gid gid = gid_of(*address, port_.prefix);
     if (!port_.on_subnet(gid) || gid.guid() == Guid{})
-        return outcome_.leave_cold(fmt::format("{} is no port of this subnet", written));
+        return outcome_.add_failure(fmt::format("{} is no port of this subnet", written));
     add(Gid::of(port_.prefix, gid.guid()), {});
 }
 
@@ -41,16 +41,16 @@ void TargetFinder::find_name(const std::string& name)
 
     in_addr ip{};
     if (inet_pton(AF_INET, name.c_str(), &ip) == 1)
-        return outcome_.leave_cold(
+        return outcome_.add_failure(
             fmt::format("{} is an IP address, which the SA does not know (give the host's name)", name));
 
     const NodeIndex::Match match = nodes_ ? nodes_->find(name) : NodeIndex::Match{};
     if (match.ports.empty()) {
         met_unknown_name_ = true;
-        return outcome_.leave_cold(fmt::format("no node is named \"{}\"", printable(name)));
+        return outcome_.add_failure(fmt::format("no node is named \"{}\"", printable(name)));
     }
     if (match.is_ambiguous)
-        return outcome_.leave_cold(fmt::format(
+        return outcome_.add_failure(fmt::format(
             "\"{}\" is ambiguous: {} ports of different hosts have that name, among them {} and {} (give the GUID)",
             printable(name), match.ports.size(), to_string(match.ports.front()->port),
             to_string(match.ports.back()->port)));
@@ -63,7 +63,7 @@ void TargetFinder::add(const Gid& gid, Lid lid)
     if (seen_.contains({gid, lid}))
         return;
     if (targets_.size() == max_targets)
-        return outcome_.leave_cold(
+        return outcome_.add_failure(
             fmt::format("{} comes after more destinations than a subnet can have", printable(destinations_[next_])));
     seen_.emplace(gid, lid);
     targets_.push_back({gid, lid, next_});

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "agent/warm/node_index.hpp"
-#include "agent/warm/outcome.hpp"
 #include "mad/port_state.hpp"
+#include "proto/warm_messages.hpp"
 
 #include <memory>
 #include <set>
@@ -14,8 +14,23 @@ namespace sacache {
 struct Target {
     Gid gid;
     Lid lid{};
-    // Its place in the hostlist.
-    std::size_t written_at = 0;
+    // Its index in the hostlist.
+    std::size_t list_index = 0;
+};
+
+struct WarmOutcome {
+    static constexpr std::size_t max_problems = 100;
+
+    WarmResult result;
+    // Sentences that are safe to print. Only the first `max_problems` failed destinations have one.
+    std::vector<std::string> problems;
+
+    void add_failure(std::string problem)
+    {
+        ++result.failed;
+        if (problems.size() < max_problems)
+            problems.push_back(std::move(problem));
+    }
 };
 
 // Goes through a hostlist in steps, so that a million names do not stall the agent.
@@ -24,17 +39,16 @@ public:
     // More than a subnet has LIDs.
     static constexpr std::size_t max_targets = 1 << 16;
 
-    // Both must outlive it. `nodes` may be null, which makes every name unknown.
+    // The first two must outlive it. With no `nodes`, every name is unknown.
     TargetFinder(const Hostlist& destinations, const PortState& port, std::shared_ptr<const NodeIndex> nodes);
 
     // False once all are done.
     bool step();
 
     bool met_unknown_name() const { return met_unknown_name_; }
-    const std::shared_ptr<const NodeIndex>& nodes() const { return nodes_; }
     // Each port once.
     std::vector<Target>& targets() { return targets_; }
-    // Has the destinations that stand for no port.
+    // Lists the destinations that are no port.
     WarmOutcome& outcome() { return outcome_; }
 
 private:

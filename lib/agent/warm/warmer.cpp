@@ -9,7 +9,7 @@ namespace {
 constexpr Millis progress_interval = 100;
 constexpr Millis max_silence = 800;
 
-bool is_sound(const WarmRequest& request)
+bool is_valid(const WarmRequest& request)
 {
     return (request.flags & ~(WarmRequest::with_pkey | WarmRequest::with_service_id)) == 0 && request.timeout > 0 &&
            request.stagger >= 0 && std::max(request.timeout, request.stagger) <= WarmRequest::max_wait;
@@ -18,7 +18,7 @@ bool is_sound(const WarmRequest& request)
 } // namespace
 
 Warmer::Warmer(ServedPort& port, Auditor& auditor, Replicator& replicator, NodeDirectory& directory)
-    : tools_{port, auditor, replicator, directory}, progress_(port.loop(), [this] { tell_progress(); })
+    : services_{port, auditor, replicator, directory}, progress_(port.loop(), [this] { send_progress(); })
 {
 }
 
@@ -53,7 +53,7 @@ bool Warmer::control(Connection& connection, std::uint64_t id, const nlohmann::j
 void Warmer::stopping()
 {
     for (const Running& running : std::exchange(jobs_, {}))
-        running.waiter.turn_down(EIO, "the agent has stopped serving the port");
+        running.waiter.refuse(EIO, "the agent has stopped serving the port");
 }
 
 bool Warmer::wants_notices(Topic topic) const
@@ -66,27 +66,27 @@ void Warmer::start(const Waiter& waiter, const WarmRequest& request, std::string
 {
     const auto connection = waiter.connection.lock();
     const uid_t user = connection->peer().user;
-    if (!is_sound(request))
-        return waiter.turn_down(EINVAL, "the request has an unknown flag, no timeout, or a wait of more than an hour");
+    if (!is_valid(request))
+        return waiter.refuse(EINVAL, "the request has an unknown flag, no timeout, or a wait of more than an hour");
     jobs_.remove_if([](const Running& running) { return running.waiter.connection.expired(); });
     if (!connection->peer().is_privileged() && !has_room_for(user, destinations.size()))
-        return waiter.turn_down(EBUSY,
-                                fmt::format("user {} may run {} warm-ups at a time, with {} MiB of destinations in all",
-                                            user, max_jobs_for_user, max_text_for_user >> 20));
+        return waiter.refuse(EBUSY,
+                             fmt::format("user {} may run {} warm-ups at a time, with {} MiB of destinations in all",
+                                         user, max_jobs_for_user, max_text_for_user >> 20));
 
     Hostlist hostlist;
     try {
         hostlist.add(destinations);
     } catch (const InputError& error) {
-        return waiter.turn_down(error.code, error.what());
+        return waiter.refuse(error.code, error.what());
     }
     if (hostlist.size() == 0 && !destinations.empty())
-        return waiter.turn_down(EINVAL, "the list of destinations is blank");
+        return waiter.refuse(EINVAL, "the list of destinations is blank");
 
     const auto running = jobs_.insert(jobs_.end(), {waiter, user, destinations.size()});
-    running->job = std::make_shared<WarmJob>(tools_, request, std::move(hostlist), *connection,
+    running->job = std::make_shared<WarmJob>(services_, request, std::move(hostlist), *connection,
                                              [this, running](const WarmOutcome& outcome) {
-                                                 running->waiter.tell(outcome);
+                                                 running->waiter.send(outcome);
                                                  jobs_.erase(running);
                                              });
     if (!progress_.is_running())
@@ -104,36 +104,36 @@ bool Warmer::has_room_for(uid_t user, std::size_t text_size) const
     return jobs < max_jobs_for_user && text_size <= max_text_for_user;
 }
 
-void Warmer::tell_progress()
+void Warmer::send_progress()
 {
     jobs_.remove_if([](const Running& running) { return running.waiter.connection.expired(); });
-    const Millis now = tools_.port.loop().now();
+    const Millis now = services_.port.loop().now();
     for (Running& running : jobs_) {
         const WarmProgress progress = running.job->progress();
-        if (progress.done == running.told.done && now - running.told_at < max_silence)
+        if (progress.done == running.last_sent.done && now - running.sent_at < max_silence)
             continue;
-        running.told = progress;
-        running.told_at = now;
-        running.waiter.tell(progress);
+        running.last_sent = progress;
+        running.sent_at = now;
+        running.waiter.send(progress);
     }
     if (!jobs_.empty())
         progress_.start_in(progress_interval);
 }
 
-void Warmer::Waiter::tell(WarmProgress progress) const
+void Warmer::Waiter::send(WarmProgress progress) const
 {
     if (const auto to = connection.lock())
-        speaks_json ? to->send_json(message_id, {{"done", progress.done}, {"total", progress.total}})
-                    : to->send(MessageType::warm_progress, message_id, bytes_of(progress));
+        wants_json ? to->send_json(message_id, {{"done", progress.done}, {"total", progress.total}})
+                   : to->send(MessageType::warm_progress, message_id, bytes_of(progress));
 }
 
-void Warmer::Waiter::tell(const WarmOutcome& outcome) const
+void Warmer::Waiter::send(const WarmOutcome& outcome) const
 {
     const auto to = connection.lock();
     if (!to)
         return;
     const WarmResult& result = outcome.result;
-    if (speaks_json)
+    if (wants_json)
         return to->send_json(message_id, {{"complete", result.error == 0},
                                           {"timed_out", result.error == ETIMEDOUT},
                                           {"paths", result.paths},

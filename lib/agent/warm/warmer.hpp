@@ -4,7 +4,7 @@
 
 namespace sacache {
 
-// Runs the warm-ups that clients ask for, by MessageType::warm or by the command "warm", and tells them how it goes.
+// Runs the warm-ups that clients ask for, by MessageType::warm or by the command "warm", and reports their progress.
 class Warmer final : public Service {
 public:
     static constexpr std::size_t max_jobs_for_user = 16;
@@ -18,33 +18,33 @@ public:
     bool control(Connection& connection, std::uint64_t id, const nlohmann::json& request) override;
     void stopping() override;
     bool has_duties() const override { return !jobs_.empty(); }
-    // A long walk stores nothing until its end, and must hear of what changes meanwhile.
+    // A long walk stores nothing until its end, so it needs the notices of that time.
     bool wants_notices(Topic topic) const override;
 
 private:
     struct Waiter {
         std::weak_ptr<Connection> connection;
         std::uint64_t message_id = 0;
-        bool speaks_json = false;
+        bool wants_json = false;
 
-        void tell(WarmProgress progress) const;
-        void tell(const WarmOutcome& outcome) const;
-        void turn_down(int error, const std::string& cause) const { tell({{.error = error}, {cause}}); }
+        void send(WarmProgress progress) const;
+        void send(const WarmOutcome& outcome) const;
+        void refuse(int error, const std::string& cause) const { send({{.error = error}, {cause}}); }
     };
     struct Running {
         Waiter waiter;
         uid_t user = 0;
         std::size_t text_size = 0;
         std::shared_ptr<WarmJob> job;
-        WarmProgress told;
-        Millis told_at = 0;
+        WarmProgress last_sent;
+        Millis sent_at = 0;
     };
 
     void start(const Waiter& waiter, const WarmRequest& request, std::string_view destinations);
     bool has_room_for(uid_t user, std::size_t text_size) const;
-    void tell_progress();
+    void send_progress();
 
-    WarmTools tools_;
+    WarmServices services_;
     std::list<Running> jobs_;
     Timer progress_;
 };

@@ -113,7 +113,7 @@ std::string size_text(std::size_t bytes)
     return bytes % (1 << 20) == 0 ? fmt::format("{} MiB", bytes >> 20) : fmt::format("{} KiB", bytes >> 10);
 }
 
-std::string nearest_word(std::string_view typed, const std::vector<std::string>& words)
+std::string suggestion(std::string_view typed, const std::vector<std::string>& words)
 {
     const std::string lower = lower_case(typed.substr(0, 64));
     std::string nearest;
@@ -127,7 +127,7 @@ std::string nearest_word(std::string_view typed, const std::vector<std::string>&
             nearest = word;
         }
     }
-    return nearest;
+    return nearest.empty() ? "" : "; did you mean \"" + nearest + "\"?";
 }
 
 std::string printable(std::string_view text)

@@ -26,6 +26,8 @@ std::vector<std::string> split(std::string_view text, std::string_view separator
 // Decimal, or hex after 0x or 0X. Underscores may separate the digits.
 std::optional<std::uint64_t> parse_number(std::string_view text);
 
+// The longest duration that any setting takes.
+inline constexpr Millis max_duration = Millis{365} * 24 * 3'600'000;
 // Seconds, or a number with one of ms, s, m, h and d: "0.5", "500ms", "15 min".
 std::optional<Millis> parse_duration(std::string_view text);
 // In the largest unit that loses nothing, so that parse_duration() gives it back.
@@ -33,8 +35,8 @@ std::string duration_text(Millis span);
 // For a whole number of KiB: "4 KiB", "64 MiB".
 std::string size_text(std::size_t bytes);
 
-// The word of which `typed` is most likely a misspelling. Empty if none is near.
-std::string nearest_word(std::string_view typed, const std::vector<std::string>& words);
+// `; did you mean "WORD"?`, with the word that is nearest to `typed`. Empty if none is near.
+std::string suggestion(std::string_view typed, const std::vector<std::string>& words);
 
 // Safe to show on a terminal, on one line: control characters and broken UTF-8 become \xNN.
 std::string printable(std::string_view text);

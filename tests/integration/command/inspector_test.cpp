@@ -82,6 +82,18 @@ TEST_CASE("a damaged table is named")
     }
 }
 
+TEST_CASE("explain and paths read a GUID in each form that warm takes")
+{
+    const CommandFixture place;
+    WrittenTable table(place);
+    table.add(7);
+    table.add(8);
+    for (const char* guid : {"0002c90300000007", "0x2c90300000007", "0002:c903:0000:0007"}) {
+        CHECK(place.json({"explain", guid, "--port", "0000000000000abc"})["path"]["dlid"] == 7);
+        CHECK(listed_lids(place, {guid}) == std::vector{7});
+    }
+}
+
 TEST_CASE("explain gives the outcome, the reason and the rule")
 {
     const CommandFixture place;

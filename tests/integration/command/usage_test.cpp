@@ -11,7 +11,7 @@ TEST_CASE("every subcommand has help, and refuses an option that it does not kno
     CHECK(names.size() >= 10);
     for (const std::string& name : names) {
         check_prints(place.sacache({name, "--help"}), "Usage: sacache " + name);
-        check_failure(place.sacache({name, "--hlep"}), 2, "did you mean --help?");
+        check_failure(place.sacache({name, "--hlep"}), 2, "did you mean \"--help\"?");
     }
     CHECK(place.sacache({"--version"}).out ==
           "sacache " + place.json({"--version"})["version"].get<std::string>() + "\n");
@@ -23,12 +23,12 @@ TEST_CASE("a mistyped command, option or value is named, with a suggestion")
     check_failure(place.sacache({}), 2, "Usage:");
     check_failure(place.sacache({"stauts"}), 2, "did you mean \"status\"?");
     check_failure(place.sacache({"--verison"}), 2, "did you mean \"--version\"?");
-    check_failure(place.sacache({"paths", "--service_id=1"}), 2, "did you mean --service-id?");
-    check_failure(place.sacache({"status", "-json"}), 2, "did you mean --json?");
+    check_failure(place.sacache({"paths", "--service_id=1"}), 2, "did you mean \"--service-id\"?");
+    check_failure(place.sacache({"status", "-json"}), 2, "did you mean \"--json\"?");
     check_failure(place.sacache({"status", "now"}), 2, "unexpected argument \"now\"");
     check_failure(place.sacache({"paths", "--sl"}), 2, "--sl needs a value");
-    check_failure(place.sacache({"paths", "--sl", "16"}), 2, "--sl: expected a number from 0 to 15");
-    check_failure(place.sacache({"explain", "1", "--origin", "moon"}), 2, "one of umad, api, ibacm, kernel");
+    check_failure(place.sacache({"paths", "--sl", "16"}), 2, "--sl: expected a whole number from 0 to 15");
+    check_failure(place.sacache({"explain", "1", "--origin", "moon"}), 2, R"(one of "umad", "api", "ibacm", "kernel")");
     check_failure(place.sacache({hostile_text}), 2, hostile_text_shown);
 }
 
@@ -59,7 +59,7 @@ TEST_CASE("the agent's error, or its nonsense, becomes the command's")
         return request["command"] == "flush" ? Json{{"error", hostile_text}}.dump() : "[1, ";
     });
     check_failure(place.sacache({"flush"}), 1, "sacache: " + hostile_text_shown + "\n");
-    check_failure(place.sacache({"status"}), 1, "answers nonsense");
+    check_failure(place.sacache({"status"}), 1, "invalid reply");
 }
 
 TEST_CASE("output that cannot be written is an error")

@@ -2,6 +2,8 @@
 #include "integration/warm/warm_fixture.hpp"
 #include "support/skip.hpp"
 
+#include <utility>
+
 namespace sacache::test {
 
 TEST_CASE("a long hostlist costs one table of paths, and a short one a query for each host")
@@ -51,6 +53,24 @@ TEST_CASE("a node that comes up is known by name at once")
     rig.ends_with(1, {"warm", "h[4-5]"});
     rig.with_sa([](ModelSa& sa) { sa.set_up(5, true); });
     CHECK(eventually([&] { return rig.sacache({"warm", "h5"}).status == 0; }, 25s));
+}
+
+TEST_CASE("known names are warmed when a second query for an unknown name fails")
+{
+    WarmFixture rig({.hosts = 200});
+    Process& agent = rig.start_agent();
+    rig.gate().set_script([is_first = true](const umad_sa_packet& request) mutable {
+        return is_whole_table(request) && std::exchange(is_first, false) ? Fault{.delay = 3s}
+                                                                         : Fault{.refuses_tables = true};
+    });
+    Process warm(rig.plain({sacache_program(), "warm", "h3", "nobody"}));
+    REQUIRE(eventually([&] { return rig.gate().traffic().whole_tables > 0; }));
+    // The names on their way are now out of date, so the unknown one is looked up again.
+    agent.signal(SIGHUP);
+    const Outcome outcome = warm.finish();
+    CHECK(contains(outcome.err, "cannot look up the nodes' names"));
+    CHECK(contains(outcome.out, "Warmed 1 path"));
+    CHECK(rig.is_hit(3));
 }
 
 TEST_CASE("a node-name-map names nodes for warm and for paths")

@@ -1,12 +1,6 @@
 #include "agent/agent.hpp"
 #include "agent/config/config.hpp"
-#include "base/text/text.hpp"
 #include "commands.hpp"
-#include "mad/text.hpp"
-#include "output.hpp"
-
-#include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 namespace sacache {
 namespace {

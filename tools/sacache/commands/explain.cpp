@@ -1,16 +1,10 @@
 #include "agent/config/config.hpp"
+#include "agent/warm/node_index.hpp"
 #include "client/client.hpp"
 #include "commands.hpp"
 #include "inspect/explanation.hpp"
-#include "mad/address.hpp"
-#include "node_names.hpp"
-#include "output.hpp"
 #include "path_text.hpp"
 #include "tables.hpp"
-
-#include <fmt/core.h>
-#include <nlohmann/json.hpp>
-#include <variant>
 
 namespace sacache {
 namespace {
@@ -23,12 +17,13 @@ PathEnd path_end_of(const std::string& text, const PortState& port)
         return *lid;
     if (const auto address = parse_address(text))
         return gid_of(*address, port.prefix);
-    const std::vector<Guid> named = NodeNames(port.guid).find(text);
+    NodeNames named = ask_node_names(port.guid);
+    std::erase_if(named, [&](const auto& node) { return !description_fits(text, node.second); });
     if (named.size() != 1)
         throw std::runtime_error(fmt::format("\"{}\" {} (give a GID, a GUID or a LID)", text,
                                              named.empty() ? "is no node name that the agent knows"
                                                            : fmt::format("names {} ports", named.size())));
-    return Gid::of(port.prefix, named[0]);
+    return Gid::of(port.prefix, named.begin()->first);
 }
 
 struct QueryOptions {
@@ -97,7 +92,7 @@ const Cache& default_cache(const Tables& tables)
 std::vector<std::string> other_cached_queries(const Cache& cache, const QueryKey& key)
 {
     std::vector<std::string> others;
-    for (const PathEntry& entry : path_entries(cache)) {
+    for (const CacheEntry& entry : path_entries(cache)) {
         const PathView path(entry.records[0]);
         if (entry.key != key &&
             ((key.mask & path_mask::dgid) ? path.dgid() == key.path().dgid() : path.dlid() == key.path().dlid()))
@@ -125,16 +120,10 @@ int explain_command(CommandLine& line)
     std::optional<std::size_t> origin;
     std::optional<std::size_t> mode;
     bool json = false;
-    const auto accept_user = [&](const std::string& text) {
-        const auto user = parse_user(text);
-        caller.user = user.value_or(0);
-        return user.has_value();
-    };
     query.declare(line);
     port_option(line, port);
     line.text("--program", "NAME", program, "The program that asks");
-    line.custom("--user", "USER", "the name of a user of this host, or a user id", accept_user,
-                "The user who asks, instead of you");
+    line.option("--user", "USER", user_syntax(caller.user), "The user who asks, instead of you");
     line.choice("--origin", {origin_names.begin(), origin_names.end()}, origin, "How it arrives");
     line.choice("--mode", {mode_names.begin(), mode_names.end()}, mode, "The asker's SACACHE_MODE");
     line.json_flag(json);

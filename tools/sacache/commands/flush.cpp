@@ -1,10 +1,5 @@
 #include "commands.hpp"
-#include "control.hpp"
-#include "output.hpp"
 #include "tables.hpp"
-
-#include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 namespace sacache {
 

@@ -1,29 +1,24 @@
 #include "agent/groups/journal.hpp"
 #include "agent/groups/listing.hpp"
 #include "commands.hpp"
-#include "control.hpp"
-#include "mad/address.hpp"
-#include "output.hpp"
 #include "path_text.hpp"
-#include "status_report.hpp"
 #include "tables.hpp"
 
 #include <filesystem>
-#include <fmt/core.h>
 #include <fnmatch.h>
-#include <pwd.h>
 #include <set>
 
 namespace sacache {
 namespace {
 
-constexpr Millis journal_timeout = 3'000;
+constexpr Millis agent_timeout = 3'000;
+constexpr uid_t any_user = -1;
 
 struct GroupFilter {
     std::vector<std::string> groups;
     std::optional<std::uint64_t> pkey;
     std::optional<std::uint64_t> pid;
-    std::optional<uid_t> user;
+    uid_t user = any_user;
     bool broken = false;
 
     static bool is_group(const std::string& wanted, const nlohmann::json& group)
@@ -37,34 +32,16 @@ struct GroupFilter {
     {
         const auto is_wanted = [&](const std::string& wanted) { return is_group(wanted, group); };
         const auto is_wanted_holder = [&](const nlohmann::json& holder) {
-            return (!pid || holder.at("pid") == *pid) && (!user || holder.at("uid") == *user);
+            return (!pid || holder.at("pid") == *pid) && (user == any_user || holder.at("uid") == user);
         };
         const nlohmann::json& holders = group.at("holders");
         const PKey group_pkey{static_cast<std::uint16_t>(parse_number(plain_text(group.at("pkey"))).value_or(0))};
         return (groups.empty() || std::ranges::any_of(groups, is_wanted)) &&
                (!pkey || partition_of(PKey(*pkey)) == partition_of(group_pkey)) &&
                (!broken || group.at("state") == "broken") &&
-               ((!pid && !user) || std::any_of(holders.begin(), holders.end(), is_wanted_holder));
+               ((!pid && user == any_user) || std::any_of(holders.begin(), holders.end(), is_wanted_holder));
     }
 };
-
-void add_groups(nlohmann::json& all, const nlohmann::json& groups, const std::string& port)
-{
-    for (const nlohmann::json& group : groups) {
-        all.push_back(group);
-        all.back()["port"] = port;
-    }
-}
-
-nlohmann::json groups_from_agent(const std::string& wanted_port)
-{
-    Control control;
-    const nlohmann::json status = control.ask({{"command", "status"}, {"port", wanted_port}}, journal_timeout);
-    auto all = nlohmann::json::array();
-    for (const nlohmann::json& port : field(status, "ports"))
-        add_groups(all, control.ask({{"command", "groups"}, {"port", port.at("guid")}}).at("groups"), port_label(port));
-    return all;
-}
 
 // The journal has all that the last agent knew, except who has ended since.
 void drop_ended_holders(McastState& recorded, int run_directory, Guid port)
@@ -90,7 +67,7 @@ nlohmann::json groups_from_journals(const std::string& wanted_port)
     auto all = nlohmann::json::array();
     bool found = false;
     for (const Guid guid : ports) {
-        // An agent that was stopped has taken its table along, and with it the port's name.
+        // An agent that was stopped has removed its table, which held the port's name.
         PortState state{.guid = guid};
         for (const Cache& cache : tables.caches())
             if (cache.settings().port.guid == guid)
@@ -102,7 +79,8 @@ nlohmann::json groups_from_journals(const std::string& wanted_port)
         if (!journal.damage.empty())
             print_notice(fmt::format("{} cannot be read whole: {}", journal_file.name(guid).text, journal.damage));
         drop_ended_holders(journal.state, directory.get(), guid);
-        add_groups(all, list_groups(journal.state, precise_now()), *state.device ? name_of(state) : to_string(guid));
+        for (const nlohmann::json& group : list_groups(journal.state, precise_now()))
+            all.emplace_back(group)["port"] = *state.device ? name_of(state) : to_string(guid);
     }
     if (!found && !wanted_port.empty())
         throw std::runtime_error(fmt::format("no agent answers, and {} has no journal of a port \"{}\" (try its GUID)",
@@ -124,22 +102,19 @@ void decode_group(nlohmann::json& group)
 {
     group["mtu"] = mtu_bytes(group.at("mtu_code"));
     group["rate_gbps"] = rate_gbps(group.at("rate_code"));
-    for (nlohmann::json& holder : group.at("holders")) {
-        const passwd* account = getpwuid(holder.at("uid"));
-        holder["user"] = account ? account->pw_name : plain_text(holder.at("uid"));
-    }
+    for (nlohmann::json& holder : group.at("holders"))
+        holder["user"] = user_label(holder.at("uid"));
 }
 
-// The group stands on its first holder's row.
+// The group's columns are filled only in its first holder's row.
 void add_group_rows(TextTable& table, const nlohmann::json& group)
 {
-    const auto text = [](const nlohmann::json& object, const char* name) { return plain_text(field(object, name)); };
-    std::vector<std::string> cells{text(group, "port"),
-                                   text(group, "mgid"),
-                                   text(group, "mlid"),
-                                   text(group, "state") + (group.at("shared") == true ? " (shared)" : ""),
-                                   text(group, "pkey"),
-                                   text(group, "sl"),
+    std::vector<std::string> cells{text_field(group, "port"),
+                                   text_field(group, "mgid"),
+                                   text_field(group, "mlid"),
+                                   text_field(group, "state") + (group.at("shared") == true ? " (shared)" : ""),
+                                   text_field(group, "pkey"),
+                                   text_field(group, "sl"),
                                    mtu_text(group.at("mtu_code")),
                                    rate_text(group.at("rate_code")),
                                    age_text(static_cast<Millis>(figure(group, "age_s") * 1000))};
@@ -150,9 +125,9 @@ void add_group_rows(TextTable& table, const nlohmann::json& group)
         std::ranges::fill(cells, " ");
     };
     for (const nlohmann::json& holder : group.at("holders"))
-        add_row({holder.at("pid") == 0 ? "" : text(holder, "pid"), text(holder, "user"),
+        add_row({holder.at("pid") == 0 ? "" : text_field(holder, "pid"), text_field(holder, "user"),
                  join_state_text(holder.at("join_state")) + (holder.at("broken") == true ? " (broken)" : ""),
-                 text(holder, "command")});
+                 text_field(holder, "command")});
     if (group.at("holders").empty())
         add_row({"", "", "", ""});
 }
@@ -163,13 +138,12 @@ int groups_command(CommandLine& line)
 {
     GroupFilter filter;
     std::string port;
-    std::string user;
     bool json = false;
     line.operands("GROUP...", filter.groups, "Only these: an MGID, a pattern for one, or an MLID");
     port_option(line, port);
     line.number("--pkey", "PKEY", filter.pkey, 0, 0xffff, "Only groups in this partition");
     line.number("--pid", "PID", filter.pid, 1, INT32_MAX, "Only groups that this process holds");
-    line.text("--user", "USER", user, "Only groups that this user holds");
+    line.option("--user", "USER", user_syntax(filter.user), "Only groups that this user holds");
     line.flag("--broken", filter.broken, "Only groups with a hold that could not be restored");
     line.json_flag(json);
     line.footer("With no agent running, it shows what the last one wrote in its journal.\n\n"
@@ -178,13 +152,11 @@ int groups_command(CommandLine& line)
     for (const std::string& group : filter.groups)
         if (!parse_address(group) && group.find_first_of("*?[") == std::string::npos)
             throw UsageError(fmt::format("\"{}\" is neither an MGID, a pattern nor an MLID", group));
-    if (!user.empty() && !(filter.user = parse_user(user)))
-        throw UsageError(fmt::format("--user: this host has no user \"{}\"", user));
 
     bool live = true;
     nlohmann::json groups;
     try {
-        groups = groups_from_agent(port);
+        groups = ask_each_port("groups", port, agent_timeout);
     } catch (const NoAgent&) {
         live = false;
         groups = groups_from_journals(port);

@@ -1,10 +1,5 @@
 #include "commands.hpp"
-#include "control.hpp"
-#include "output.hpp"
-#include "status_report.hpp"
 #include "tables.hpp"
-
-#include <fmt/core.h>
 
 namespace sacache {
 namespace {
@@ -12,16 +7,16 @@ namespace {
 // VALUE/MASK, or the value alone where every bit of it counts.
 std::string masked_text(const nlohmann::json& listener, const char* value, const char* mask)
 {
-    const std::string bits = plain_text(field(listener, mask));
+    const std::string bits = text_field(listener, mask);
     const bool is_whole = bits.find_first_not_of('f', bits.starts_with("0x") ? 2 : 0) == std::string::npos;
-    return plain_text(field(listener, value)) + (is_whole ? "" : '/' + bits);
+    return text_field(listener, value) + (is_whole ? "" : '/' + bits);
 }
 
 void print_listeners(const nlohmann::json& listeners)
 {
     TextTable table({"PORT", "SERVICE ID", "PRIVATE DATA", ">PID", ">USER", "PROGRAM", ">REQUESTS", ">CONNECTIONS"});
     for (const nlohmann::json& listener : listeners) {
-        const auto cell = [&](const char* name) { return plain_text(field(listener, name)); };
+        const auto cell = [&](const char* name) { return text_field(listener, name); };
         table.add_row({cell("port"), masked_text(listener, "service_id", "service_mask"),
                        masked_text(listener, "private_data", "private_mask"), cell("pid"), cell("user"),
                        cell("program"), cell("requests"), cell("connections")});
@@ -41,14 +36,7 @@ int listeners_command(CommandLine& line)
                 "Only root and the agent's owner see the listens of other users.");
     line.parse();
 
-    Control control;
-    auto listeners = nlohmann::json::array();
-    const nlohmann::json status = control.ask({{"command", "status"}, {"port", port}});
-    for (const nlohmann::json& served : field(status, "ports")) {
-        const nlohmann::json reply = control.ask({{"command", "listeners"}, {"port", field(served, "guid")}});
-        for (const nlohmann::json& listener : field(reply, "listeners"))
-            listeners.push_back(listener);
-    }
+    const nlohmann::json listeners = ask_each_port("listeners", port, Control::default_timeout);
     json ? print_json({{"listeners", listeners}}) : print_listeners(listeners);
     return 0;
 }

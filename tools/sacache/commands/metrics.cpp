@@ -1,16 +1,10 @@
 #include "base/atomic_file.hpp"
 #include "base/random.hpp"
-#include "base/text/text.hpp"
 #include "commands.hpp"
-#include "control.hpp"
 #include "inspect/latency.hpp"
-#include "mad/text.hpp"
-#include "output.hpp"
-#include "status_report.hpp"
 #include "tables.hpp"
 
 #include <filesystem>
-#include <fmt/format.h>
 
 namespace sacache {
 namespace {
@@ -23,84 +17,73 @@ Labels with_label(Labels labels, const char* name, const std::string& value)
     return labels;
 }
 
+std::string label_text(const Labels& labels)
+{
+    std::string text;
+    for (const auto& [name, value] : labels) {
+        text += (text.empty() ? '{' : ',') + name + "=\"";
+        for (const char letter : printable(value))
+            text += letter == '"' || letter == '\\' ? std::string{'\\', letter} : std::string{letter};
+        text += '"';
+    }
+    return text.empty() ? text : text + '}';
+}
+
 // Keeps the samples of each family together, as the text format demands.
 class Metrics {
 public:
     void gauge(const char* name, const char* help, const Labels& labels, double value)
     {
-        family(name, "gauge", help).samples.push_back({"", labels, value});
+        family(name, "gauge", help).add("", labels, value);
     }
 
     void counter(const char* name, const char* help, const Labels& labels, double value)
     {
-        family(name, "counter", help).samples.push_back({"", labels, value});
+        family(name, "counter", help).add("", labels, value);
     }
 
     void histogram(const char* name, const char* help, const Labels& labels, const Latency& latency)
     {
-        auto& samples = family(name, "histogram", help).samples;
+        Family& samples = family(name, "histogram", help);
         double total = 0;
         for (std::size_t i = 0; i < latency.counts.size(); ++i) {
             const std::string bound = i < latency.bounds.size() ? fmt::format("{}", latency.bounds[i]) : "+Inf";
-            samples.push_back({"_bucket", with_label(labels, "le", bound), total += latency.counts[i]});
+            samples.add("_bucket", with_label(labels, "le", bound), total += latency.counts[i]);
         }
-        samples.push_back({"_sum", labels, latency.sum});
-        samples.push_back({"_count", labels, total});
+        samples.add("_sum", labels, latency.sum);
+        samples.add("_count", labels, total);
     }
 
-    std::string text() const
+    std::string text(bool as_json) const
     {
-        std::string text;
+        std::string lines;
+        auto samples = nlohmann::json::array();
         for (const Family& family : families_) {
-            text += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", family.name, family.help, family.type);
-            for (const Sample& sample : family.samples)
-                text += fmt::format("{}{}{} {}\n", family.name, sample.suffix, label_text(sample.labels), sample.value);
+            lines += family.lines;
+            samples.insert(samples.end(), family.samples.begin(), family.samples.end());
         }
-        return text;
-    }
-
-    nlohmann::json json() const
-    {
-        nlohmann::json samples = nlohmann::json::array();
-        for (const Family& family : families_)
-            for (const Sample& sample : family.samples) {
-                nlohmann::json labels = nlohmann::json::object();
-                for (const auto& [name, value] : sample.labels)
-                    labels[name] = value;
-                samples.push_back({{"name", family.name + sample.suffix}, {"labels", labels}, {"value", sample.value}});
-            }
-        return {{"metrics", samples}};
+        return as_json ? json_text({{"metrics", samples}}, 2) + '\n' : lines;
     }
 
 private:
-    struct Sample {
-        const char* suffix;
-        Labels labels;
-        double value;
-    };
     struct Family {
         std::string name;
-        const char* type;
-        const char* help;
-        std::vector<Sample> samples;
+        std::string lines;
+        nlohmann::json samples = nlohmann::json::array();
+
+        void add(const char* suffix, const Labels& labels, double value)
+        {
+            lines += fmt::format("{}{}{} {}\n", name, suffix, label_text(labels), value);
+            samples.push_back(
+                {{"name", name + suffix}, {"labels", std::map(labels.begin(), labels.end())}, {"value", value}});
+        }
     };
 
     Family& family(const std::string& name, const char* type, const char* help)
     {
-        const auto found = std::ranges::find(families_, name, &Family::name);
-        return found != families_.end() ? *found : families_.emplace_back(Family{name, type, help, {}});
-    }
-
-    static std::string label_text(const Labels& labels)
-    {
-        std::string text;
-        for (const auto& [name, value] : labels) {
-            text += (text.empty() ? '{' : ',') + name + "=\"";
-            for (const char letter : printable(value))
-                text += letter == '"' || letter == '\\' ? std::string{'\\', letter} : std::string{letter};
-            text += '"';
-        }
-        return text.empty() ? text : text + '}';
+        if (const auto found = std::ranges::find(families_, name, &Family::name); found != families_.end())
+            return *found;
+        return families_.emplace_back(Family{name, fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, type)});
     }
 
     std::vector<Family> families_;
@@ -155,7 +138,7 @@ void add_multicast_metrics(Metrics& metrics, const Labels& labels, const nlohman
 
 void add_relay_metrics(Metrics& metrics, const Labels& port_labels, const nlohmann::json& relay)
 {
-    const Labels labels = with_label(port_labels, "role", plain_text(field(relay, "role")));
+    const Labels labels = with_label(port_labels, "role", text_field(relay, "role"));
     metrics.gauge("sacache_relay_live", "Whether the relay is subscribed, or the listener relies on one.", labels,
                   field(relay, "live") == true);
     metrics.gauge("sacache_relay_sequence", "The number of the last notice of the epoch.", labels,
@@ -179,7 +162,7 @@ void add_relay_metrics(Metrics& metrics, const Labels& port_labels, const nlohma
 
 void add_port_metrics(Metrics& metrics, const nlohmann::json& port)
 {
-    const Labels labels{{"port", port_label(port)}, {"guid", plain_text(field(port, "guid"))}};
+    const Labels labels{{"port", port_label(port)}, {"guid", text_field(port, "guid")}};
     constexpr std::array<const char*, 3> counters[] = {
         {"hits", "sacache_hits_total", "Requests answered from the cache."},
         {"misses", "sacache_misses_total", "Requests for which the SA had to be asked."},
@@ -223,14 +206,13 @@ Metrics gather_metrics()
     try {
         status = ask_status();
     } catch (const NoAgent&) {
-        // That is a finding, and the tables still have theirs.
+        // That is a result too: sacache_up is 0, and the tables can still be read.
         status = nullptr;
     }
     Metrics metrics;
     metrics.gauge("sacache_up", "Whether the agent answers.", {}, !status.is_null());
     if (const nlohmann::json& agent = field(status, "agent"); !agent.is_null()) {
-        metrics.gauge("sacache_agent_info", "The agent's version.", {{"version", plain_text(field(agent, "version"))}},
-                      1);
+        metrics.gauge("sacache_agent_info", "The agent's version.", {{"version", text_field(agent, "version")}}, 1);
         metrics.gauge("sacache_agent_uptime_seconds", "Time since the agent started.", {}, figure(agent, "uptime_s"));
     }
     const Tables tables("");
@@ -266,8 +248,7 @@ int metrics_command(CommandLine& line)
                 "Example:\n  sacache metrics --output /var/lib/prometheus/node-exporter/sacache.prom");
     line.parse();
 
-    const Metrics metrics = gather_metrics();
-    const std::string text = json ? json_text(metrics.json(), 2) + '\n' : metrics.text();
+    const std::string text = gather_metrics().text(json);
     if (output.empty() || output == "-")
         fmt::print("{}", text);
     else

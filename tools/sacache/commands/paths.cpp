@@ -1,19 +1,14 @@
+#include "agent/warm/node_index.hpp"
 #include "commands.hpp"
-#include "mad/address.hpp"
-#include "node_names.hpp"
-#include "output.hpp"
 #include "path_text.hpp"
 #include "tables.hpp"
-
-#include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 namespace sacache {
 namespace {
 
 struct ListedPath {
     const Cache& cache;
-    const PathEntry& entry;
+    const CacheEntry& entry;
     const RecordWords& record;
     std::string name;
     Millis age;
@@ -34,7 +29,7 @@ struct PathFilter {
         const PathView path = listed.path();
         const auto address = parse_address(wanted);
         return address ? *address == Address(path.dlid()) || gid_of(*address, path.dgid().prefix()) == path.dgid()
-                       : NodeNames::fits(wanted, listed.name);
+                       : description_fits(wanted, listed.name);
     }
 
     bool needs_names() const
@@ -93,7 +88,8 @@ int paths_command(CommandLine& line)
     line.number("--pkey", "PKEY", filter.pkey, 0, 0xffff, "Only paths in this partition");
     line.number("--service-id", "ID", filter.service_id, 0, UINT64_MAX, "Only paths asked for with this ServiceID");
     line.number("--sl", "SL", filter.sl, 0, 15, "Only paths on this service level");
-    line.duration("--older-than", filter.older_than, "Only paths of at least this age");
+    line.option("--older-than", "TIME", duration_syntax(filter.older_than, 0, max_duration),
+                "Only paths of at least this age");
     line.flag("-n,--numeric", numeric, "Do not look up node names");
     line.json_flag(json);
     line.footer("Example:\n  sacache paths --pkey 0x8012 'rack3-*'");
@@ -108,16 +104,16 @@ int paths_command(CommandLine& line)
     TextTable table({"PORT", "DESTINATION", "NAME", ">DLID", "PKEY", ">SL", ">MTU", ">RATE", ">AGE", "QUERY"});
     nlohmann::json paths = nlohmann::json::array();
     for (const Cache& cache : tables.caches()) {
-        const std::vector<PathEntry> entries = path_entries(cache);
+        const std::vector<CacheEntry> entries = path_entries(cache);
         const Millis now = coarse_now();
         const bool named = live && !numeric && !entries.empty();
-        const NodeNames names = named ? NodeNames(cache.settings().port.guid) : NodeNames();
+        NodeNames names = named ? ask_node_names(cache.settings().port.guid) : NodeNames();
         if (names.empty() && !entries.empty() && filter.needs_names())
             throw std::runtime_error(
-                "node names come from a running agent, and none are at hand (give a GID, a GUID or a LID)");
-        for (const PathEntry& entry : entries)
+                "node names come from a running agent, and none are available (give a GID, a GUID or a LID)");
+        for (const CacheEntry& entry : entries)
             for (const RecordWords& record : entry.records) {
-                const ListedPath listed{cache, entry, record, names.of(PathView(record).dgid().guid()),
+                const ListedPath listed{cache, entry, record, names[PathView(record).dgid().guid()],
                                         std::max<Millis>(now - entry.asked_at, 0)};
                 if (!filter.admits(listed))
                     continue;

@@ -1,10 +1,4 @@
-#include "base/text/text.hpp"
 #include "commands.hpp"
-#include "control.hpp"
-#include "output.hpp"
-
-#include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 namespace sacache {
 

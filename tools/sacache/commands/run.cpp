@@ -2,10 +2,8 @@
 #include "client/preloading.hpp"
 #include "commands.hpp"
 #include "launchers.hpp"
-#include "output.hpp"
 
 #include <filesystem>
-#include <fmt/format.h>
 #include <unistd.h>
 
 namespace sacache {

@@ -1,10 +1,4 @@
-#include "base/text/text.hpp"
 #include "commands.hpp"
-#include "control.hpp"
-#include "output.hpp"
-#include "status_report.hpp"
-
-#include <fmt/core.h>
 
 namespace sacache {
 namespace {
@@ -16,7 +10,7 @@ std::string origins_text(const nlohmann::json& port)
     bool has_others = false;
     for (const auto& origin : field(port, "origins").items()) {
         const auto count = [&](const char* name) { return figure(origin.value(), name); };
-        const auto cell = [&](const char* name) { return plain_text(field(origin.value(), name)); };
+        const auto cell = [&](const char* name) { return text_field(origin.value(), name); };
         if (count("hits") + count("misses") + count("merged") + count("passed") == 0)
             continue;
         has_others = has_others || origin.key() != "umad";
@@ -44,7 +38,7 @@ void print_status(const nlohmann::json& status)
     fmt::print("{}\n", printable(agent_summary(status)));
     const nlohmann::json& agent = field(status, "agent");
     for (const char* name : {"directory", "config"})
-        fmt::print("  {:<11}{}\n", name, printable(plain_text(field(agent, name))));
+        fmt::print("  {:<11}{}\n", name, printable(text_field(agent, name)));
 
     if (field(status, "ports").empty()) {
         fmt::print("\nIt serves no port yet.\n");
@@ -56,7 +50,7 @@ void print_status(const nlohmann::json& status)
     std::string groups;
     std::string signals;
     for (const nlohmann::json& port : field(status, "ports")) {
-        const auto cell = [&](const char* name) { return plain_text(field(port, name)); };
+        const auto cell = [&](const char* name) { return text_field(port, name); };
         table.add_row({port_label(port), cell("guid"), cell("lid"), field(port, "active") == true ? "active" : "down",
                        cell("entries"), cell("hits"), cell("misses"), cell("merged"), cell("passed"),
                        hit_rate_text(figure(port, "hits"), figure(port, "misses")), cell("sa_queries")});

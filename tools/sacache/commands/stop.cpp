@@ -1,9 +1,4 @@
 #include "commands.hpp"
-#include "control.hpp"
-#include "output.hpp"
-
-#include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 namespace sacache {
 
@@ -21,7 +16,7 @@ int stop_command(CommandLine& line)
     }
     Control control;
     const nlohmann::json reply = control.ask({{"command", "stop"}});
-    // It ends its subscriptions at the SA first, and keeps this connection open to its last moment.
+    // It ends its subscriptions at the SA first, and keeps this connection open until it exits.
     constexpr Millis timeout = 30'000;
     if (!control.wait_for_hang_up(timeout))
         throw std::runtime_error(fmt::format("the agent, pid {}, has not ended (kill it)", reply.value("pid", 0)));

@@ -1,12 +1,6 @@
-#include "base/text/text.hpp"
 #include "commands.hpp"
-#include "control.hpp"
 #include "inspect/activity.hpp"
 #include "inspect/screen.hpp"
-#include "output.hpp"
-#include "status_report.hpp"
-
-#include <fmt/core.h>
 
 namespace sacache {
 namespace {
@@ -129,26 +123,25 @@ int top_command(CommandLine& line)
     Millis interval = 1'000;
     std::optional<std::uint64_t> count;
     bool json = false;
-    line.duration("-d,--interval", interval, "Time between updates (1s)");
+    line.option("-d,--interval", "TIME", duration_syntax(interval, 10, max_duration), "Time between updates (1s)");
     line.number("-n,--count", "N", count, 1, UINT32_MAX, "Print N updates, one after another, and exit");
     line.flag("--json", json, "Print each update as one line of JSON");
     line.footer("The first update shows averages since the agent started. Press q to quit.");
     line.parse();
-    if (interval < 10)
-        throw UsageError("--interval: expected at least 10ms");
 
     nlohmann::json before;
     nlohmann::json status = ask_status();
     Millis asked_at = precise_now();
     double seconds = 0;
-    std::string absence;
+    std::string no_agent_error;
 
     Screen screen(Screen::is_terminal() && !json && !count);
     Dashboard dashboard;
     for (std::uint64_t shown = 1;; ++shown) {
         const std::vector<PortActivity> ports = activity_between(before, status, seconds);
         if (status.is_null())
-            screen.show(json ? json_text({{"running", false}, {"ports", nlohmann::json::array()}}, -1) : absence);
+            screen.show(json ? json_text({{"running", false}, {"ports", nlohmann::json::array()}}, -1)
+                             : no_agent_error);
         else
             screen.show(json ? json_text(activity_json(ports), -1) : dashboard.frame(status, ports));
         if (shown == count || !screen.pause(interval))
@@ -158,7 +151,7 @@ int top_command(CommandLine& line)
         try {
             status = ask_status();
         } catch (const NoAgent& error) {
-            absence = printable(error.what());
+            no_agent_error = printable(error.what());
         }
         const Millis now = precise_now();
         seconds = static_cast<double>(now - std::exchange(asked_at, now)) / 1000;

@@ -1,44 +1,17 @@
 #include "base/random.hpp"
 #include "commands.hpp"
 #include "inspect/direct_sa.hpp"
-#include "mad/text.hpp"
-#include "output.hpp"
 #include "path_text.hpp"
 #include "tables.hpp"
 
-#include <fmt/format.h>
-#include <nlohmann/json.hpp>
 #include <random>
 #include <thread>
 
 namespace sacache {
 namespace {
 
-struct Claim {
-    QueryKey key;
-    std::size_t size = 0;
-    std::vector<RecordWords> records;
-
-    Bytes bytes() const { return {reinterpret_cast<const std::uint8_t*>(records.data()), size}; }
-};
-
-// What some caller could be served now; or, if the agent has gone, all that it left.
-std::vector<Claim> claims_of(const Cache& cache)
-{
-    const Millis now = coarse_now();
-    const Millis oldest = cache.is_live(now) ? now - cache.settings().policy.max_served_age() : -forever;
-    std::vector<Claim> claims;
-    const auto add = [&](const QueryKey& key, const Answer& answer) {
-        if (auto records = records_of(cache, answer); answer.asked_at > oldest && !records.empty())
-            claims.push_back({key, answer.framing.records_size, std::move(records)});
-    };
-    cache.for_each_answer(add);
-    cache.for_each_replicated(add);
-    return claims;
-}
-
 // The agent may have dropped it, on a notice, since it was read.
-bool is_still_claimed(const Tables& tables, Guid port, const Claim& claim)
+bool is_still_cached(const Tables& tables, Guid port, const CacheEntry& claim)
 {
     Cache cache;
     if (!cache.open(tables.directory().path(), port))
@@ -71,7 +44,7 @@ nlohmann::json record_fields(const QueryKey& key, const RecordWords& record)
 }
 
 // Each is {"field", "cached", "sa"}. Empty if the SA says the same.
-nlohmann::json changes_from(const Claim& claim, MadView response)
+nlohmann::json changes_from(const CacheEntry& claim, MadView response)
 {
     nlohmann::json changes = nlohmann::json::array();
     const auto note = [&](const std::string& name, const nlohmann::json& cached, const nlohmann::json& fresh) {
@@ -79,15 +52,15 @@ nlohmann::json changes_from(const Claim& claim, MadView response)
             changes.push_back({{"field", name}, {"cached", cached}, {"sa", fresh}});
     };
     if (response.record_count() == 0) {
-        const bool unknown = response.status() == 0 || response.status() == sa_status(UMAD_SA_STATUS_NO_RECORDS);
-        note("answer", "present", unknown ? "no such record" : "error " + to_hex(response.status(), 4));
+        const bool is_unknown = response.status() == 0 || response.status() == sa_status(UMAD_SA_STATUS_NO_RECORDS);
+        note("answer", "present", is_unknown ? "no such record" : "error " + to_hex(response.status(), 4));
         return changes;
     }
     const std::size_t size = response.record_size();
     const std::size_t cached_count = claim.size / size;
     note("records", cached_count, response.record_count());
     for (std::size_t i = 0; i < std::min(cached_count, response.record_count()); ++i) {
-        const Bytes cached = claim.bytes().subspan(i * size, size);
+        const Bytes cached(reinterpret_cast<const std::uint8_t*>(claim.records.data()) + i * size, size);
         const Bytes fresh = response.data().subspan(i * size, size);
         if (std::ranges::equal(cached, fresh))
             continue;
@@ -117,7 +90,11 @@ public:
 
     void check(const Tables& tables, const Cache& cache)
     {
-        std::vector<Claim> claims = claims_of(cache);
+        // What some caller could be served now; or, if the agent has gone, all that it left.
+        const Millis now = coarse_now();
+        const Millis oldest = cache.is_live(now) ? now - cache.settings().policy.max_served_age() : -forever;
+        std::vector<CacheEntry> claims = all_entries(cache);
+        std::erase_if(claims, [&](const CacheEntry& claim) { return claim.asked_at <= oldest; });
         entries_ += claims.size();
         if (sample && *sample < claims.size()) {
             std::shuffle(claims.begin(), claims.end(), std::mt19937_64(random_word()));
@@ -132,7 +109,7 @@ public:
         auto next = std::chrono::steady_clock::now();
         constexpr int max_silences_in_a_row = 3;
         int silences = 0;
-        for (const Claim& claim : claims) {
+        for (const CacheEntry& claim : claims) {
             if (silences == max_silences_in_a_row) {
                 ++unanswered_;
                 continue;
@@ -142,7 +119,7 @@ public:
             const auto changes = compare(sa, claim);
             silences = changes ? 0 : silences + 1;
             ++(changes ? checked_ : unanswered_);
-            if (changes && !changes->empty() && is_still_claimed(tables, port.guid, claim))
+            if (changes && !changes->empty() && is_still_cached(tables, port.guid, claim))
                 record_difference(port, claim, *changes);
         }
     }
@@ -169,7 +146,7 @@ public:
 
 private:
     // Empty if the SA does not answer.
-    std::optional<nlohmann::json> compare(DirectSa& sa, const Claim& claim) const
+    std::optional<nlohmann::json> compare(DirectSa& sa, const CacheEntry& claim) const
     {
         if (!sa.can_send(claim.key))
             return nlohmann::json::array({{{"field", "the port's pkey"},
@@ -179,7 +156,7 @@ private:
         return response.empty() ? std::nullopt : std::optional(changes_from(claim, MadView(response)));
     }
 
-    void record_difference(const PortState& port, const Claim& claim, const nlohmann::json& changes)
+    void record_difference(const PortState& port, const CacheEntry& claim, const nlohmann::json& changes)
     {
         const bool is_path = claim.key.is_path();
         const std::string destination = to_string(is_path ? PathView(claim.records[0]).dgid() : claim.key.mgid());
@@ -209,12 +186,11 @@ int verify_command(CommandLine& line)
     port_option(line, port);
     line.number("--sample", "N", verification.sample, 1, UINT32_MAX, "Only N entries of each port, picked at random");
     line.number("--rate", "N", verification.rate, 1, 1'000'000, "At most N queries a second (1000)");
-    line.duration("--timeout", verification.timeout, "How long to wait for each answer (2s)");
+    line.option("--timeout", "TIME", duration_syntax(verification.timeout, 1, 3'600'000),
+                "How long to wait for each answer (2s)");
     line.json_flag(json);
     line.footer("It changes nothing. Exits with 1 on any difference, and if the SA does not answer.");
     line.parse();
-    if (verification.timeout < 1 || verification.timeout > 3'600'000)
-        throw UsageError("--timeout: expected a duration from 1ms to 1h");
 
     const Tables tables(port);
     tables.require_any();

@@ -1,12 +1,7 @@
 #include "agent/warm/host_files.hpp"
 #include "base/text/text_file.hpp"
 #include "commands.hpp"
-#include "control.hpp"
-#include "output.hpp"
 #include "proto/warm_messages.hpp"
-
-#include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 namespace sacache {
 namespace {
@@ -39,7 +34,7 @@ private:
     std::size_t width_ = 0;
 };
 
-// One on each line. They are checked here too, so that a slip starts no agent.
+// One on each line. They are checked here too, so that a typing error starts no agent.
 std::string destinations_text(std::vector<std::string> destinations, const std::vector<std::string>& hostfiles)
 {
     for (const std::string& path : hostfiles) {
@@ -98,20 +93,20 @@ int warm_command(CommandLine& line)
     bool json = false;
     line.operands("DESTINATION...", destinations,
                   "A GID, a port GUID, a LID, a node name or a Slurm hostlist; by default the whole fabric");
-    line.texts("-f,--hostfile", "FILE", hostfiles,
-               "Warm the hosts of an Open MPI or MPICH hostfile; - is standard input");
+    line.option("-f,--hostfile", "FILE", {"FILE", [&](auto& path) { return !hostfiles.emplace_back(path).empty(); }},
+                "Warm the hosts of an Open MPI or MPICH hostfile; - is standard input");
     line.text("--port", "PORT", port,
               "The local port: a GUID, a device, or as in mlx5_0/1; by default the one that programs get");
     line.number("--pkey", "PKEY", pkey, 1, 0xffff, "Warm the queries that name this P_Key");
     line.number("--service-id", "ID", service_id, 0, UINT64_MAX, "Warm the queries that name this ServiceID");
-    line.duration("--timeout", timeout, "Give up after this long, and keep what has come; by default 1m");
-    line.duration("--stagger", stagger, "First wait a random part of this, so that hosts do not all ask at once");
+    line.option("--timeout", "TIME", duration_syntax(timeout, 1, WarmRequest::max_wait),
+                "Give up after this long, and keep what has come; by default 1m");
+    line.option("--stagger", "TIME", duration_syntax(stagger, 0, WarmRequest::max_wait),
+                "First wait a random part of this, so that hosts do not all ask at once");
     line.json_flag(json);
     line.footer("It starts the agent if need be. The exit status is 1 if a destination stays cold.\n"
                 "Example:\n  sacache warm --stagger 2s 'rack[0-3]_node[01-32]'");
     line.parse();
-    if (timeout <= 0 || std::max(timeout, stagger) > WarmRequest::max_wait)
-        throw UsageError("--timeout must be more than zero, and neither it nor --stagger more than 1h");
 
     nlohmann::json request{{"command", "warm"},
                            {"port", port},

@@ -1,10 +1,6 @@
 #include "inspect/activity.hpp"
 
-#include "base/text/text.hpp"
-#include "output.hpp"
 #include "status_report.hpp"
-
-#include <pwd.h>
 
 namespace sacache {
 namespace {
@@ -22,18 +18,12 @@ RequestRates request_rates(const RequestRates& before, const RequestRates& after
     return {rate(&RequestRates::hits), rate(&RequestRates::misses), rate(&RequestRates::passed)};
 }
 
-std::string user_label(const nlohmann::json& user)
-{
-    const passwd* entry = user.is_number_unsigned() ? getpwuid(user.get<uid_t>()) : nullptr;
-    return entry ? entry->pw_name : plain_text(user);
-}
-
 // A process may have several connections. Its `rates` are still counts.
 std::map<std::string, ProcessActivity> processes_of(const nlohmann::json& port)
 {
     std::map<std::string, ProcessActivity> processes;
     for (const nlohmann::json& client : field(port, "clients")) {
-        const auto text = [&](const char* name) { return plain_text(field(client, name)); };
+        const auto text = [&](const char* name) { return text_field(client, name); };
         const auto [place, is_new] = processes.try_emplace(text("pid") + ' ' + text("origin") + ' ' + text("program"));
         ProcessActivity& process = place->second;
         if (is_new)

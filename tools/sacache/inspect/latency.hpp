@@ -14,11 +14,11 @@ struct Latency {
     std::vector<double> counts;
     double sum = 0;
 
-    // From a port of the agent's status. Without bounds if that has no sound histogram.
+    // From a port of the agent's status. Without bounds if that has no valid histogram.
     static Latency of(const nlohmann::json& port);
 
     Latency since(const Latency& earlier) const;
-    // The bound that this share of the answers kept to; infinite past the last one. Empty if there were none.
+    // The lowest bound that this share of the answers met; infinite past the last one. Empty if there were none.
     std::optional<double> quantile(double share) const;
 };
 

@@ -1,11 +1,8 @@
 #include "parser/command_line.hpp"
 
-#include "base/text/text.hpp"
-
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
-#include <fmt/format.h>
 
 namespace sacache {
 
@@ -61,18 +58,8 @@ struct CommandLine::Parser {
         if (const CLI::Option* option = app.get_option_no_throw(name_in(word)))
             return *option;
         const std::string typed = word.substr(0, word.find('='));
-        const std::string nearest = nearest_long_name(typed);
-        throw UsageError(
-            fmt::format("unknown option {}{}", typed, nearest.empty() ? "" : "; did you mean --" + nearest + "?"));
-    }
-
-    std::string nearest_long_name(const std::string& typed) const
-    {
-        std::vector<std::string> bare;
-        bare.reserve(long_names.size());
-        for (const std::string& name : long_names)
-            bare.push_back(name.substr(2));
-        return nearest_word(typed.substr(std::min(typed.find_first_not_of('-'), typed.size())), bare);
+        const std::string as_long = "--" + typed.substr(std::min(typed.find_first_not_of('-'), typed.size()));
+        throw UsageError("unknown option " + typed + suggestion(as_long, long_names));
     }
 };
 
@@ -92,57 +79,35 @@ void CommandLine::flag(const char* names, bool& value, const char* help)
     parser_->list(parser_->app.add_flag_callback(names, [&value] { value = true; }), help);
 }
 
-void CommandLine::custom(const char* names, const char* placeholder, const std::string& expected, const Accept& accept,
-                         const char* help)
+void CommandLine::option(const char* names, const char* placeholder, const Syntax& syntax, const std::string& help)
 {
     const std::string_view all = names;
-    const auto take = [=, name = std::string(all.substr(all.rfind(',') + 1))](const CLI::results_t& given) {
+    const auto take = [syntax, name = std::string(all.substr(all.rfind(',') + 1))](const CLI::results_t& given) {
         for (const std::string& text : given)
-            if (!accept(text))
-                throw UsageError(fmt::format("{}: expected {}, found \"{}\"", name, expected, text));
+            if (!syntax.accept(text))
+                throw UsageError(name + ": " + syntax.error(text, quotation(text)));
         return true;
     };
-    parser_->list(parser_->app.add_option(names, CLI::callback_t(take)), help)->type_name(placeholder)->take_all();
+    parser_->list(parser_->app.add_option(names, CLI::callback_t(take)), help.c_str())
+        ->type_name(placeholder)
+        ->take_all();
 }
 
 void CommandLine::text(const char* names, const char* placeholder, std::string& value, const char* help)
 {
-    custom(
-        names, placeholder, placeholder, [&value](const std::string& text) { return !(value = text).empty(); }, help);
-}
-
-void CommandLine::texts(const char* names, const char* placeholder, std::vector<std::string>& values, const char* help)
-{
-    const auto accept = [&values](const std::string& text) { return !values.emplace_back(text).empty(); };
-    custom(names, placeholder, placeholder, accept, help);
+    option(names, placeholder, {placeholder, [&value](auto& text) { return !(value = text).empty(); }}, help);
 }
 
 void CommandLine::number(const char* names, const char* placeholder, std::optional<std::uint64_t>& value,
-                         std::uint64_t least, std::uint64_t most, const char* help)
+                         std::uint64_t min, std::uint64_t max, const char* help)
 {
-    const auto accept = [&value, least, most](const std::string& text) {
-        value = parse_number(text);
-        return value && *value >= least && *value <= most;
-    };
-    custom(names, placeholder, fmt::format("a number from {} to {}, in decimal or after 0x", least, most), accept,
-           help);
-}
-
-void CommandLine::duration(const char* names, Millis& value, const char* help)
-{
-    const auto accept = [&value](const std::string& text) { return (value = parse_duration(text).value_or(-1)) >= 0; };
-    custom(names, "TIME", "seconds, or a duration such as 500ms, 30s or 15m", accept, help);
+    option(names, placeholder, number_syntax(value, min, max), help);
 }
 
 void CommandLine::choice(const char* names, const std::vector<std::string>& words, std::optional<std::size_t>& index,
                          const char* help)
 {
-    const auto accept = [&index, words](const std::string& text) {
-        index = std::ranges::find(words, lower_case(text)) - words.begin();
-        return *index < words.size();
-    };
-    const std::string listed = fmt::format("{}", fmt::join(words, ", "));
-    custom(names, "WORD", "one of " + listed, accept, fmt::format("{} ({})", help, listed).c_str());
+    option(names, "WORD", choice_syntax(index, words), fmt::format("{} ({})", help, fmt::join(words, ", ")));
 }
 
 void CommandLine::operands(const char* placeholder, std::vector<std::string>& values, const char* help)

@@ -1,13 +1,8 @@
 #pragma once
 
-#include "base/clock.hpp"
+#include "base/text/syntax.hpp"
 
-#include <functional>
 #include <memory>
-#include <optional>
-#include <stdexcept>
-#include <string>
-#include <vector>
 
 namespace sacache {
 
@@ -20,27 +15,21 @@ struct UsageError : std::runtime_error {
 struct HelpShown {};
 
 // The arguments of one subcommand, which declares its options and then calls parse().
-// It is all that sees CLI11, whose header takes longer to compile than the rest of the command.
+// Only this class includes CLI11, whose header takes longer to compile than the rest of the command.
 class CommandLine {
 public:
-    // False if the text is not what the option takes.
-    using Accept = std::function<bool(const std::string&)>;
-
     CommandLine(const std::string& name, const std::string& summary, std::vector<std::string> arguments);
     ~CommandLine();
 
     // `names` is "--long" or "-s,--long". Without `help` an option is hidden.
     void flag(const char* names, bool& value, const char* help);
+    // An option that takes a value.
+    void option(const char* names, const char* placeholder, const Syntax& syntax, const std::string& help);
     void text(const char* names, const char* placeholder, std::string& value, const char* help);
-    // May be given many times.
-    void texts(const char* names, const char* placeholder, std::vector<std::string>& values, const char* help);
-    void number(const char* names, const char* placeholder, std::optional<std::uint64_t>& value, std::uint64_t least,
-                std::uint64_t most, const char* help);
-    void duration(const char* names, Millis& value, const char* help);
+    void number(const char* names, const char* placeholder, std::optional<std::uint64_t>& value, std::uint64_t min,
+                std::uint64_t max, const char* help);
     // `index` becomes that of the word that was given, in either letter case.
     void choice(const char* names, const std::vector<std::string>& words, std::optional<std::size_t>& index,
-                const char* help);
-    void custom(const char* names, const char* placeholder, const std::string& expected, const Accept& accept,
                 const char* help);
     void json_flag(bool& value) { flag("--json", value, "Print JSON"); }
 
