@@ -1,11 +1,12 @@
 # What `meson install --no-rebuild` needs.
 installed_targets = [stage, table_guard, get_variable('command_page', [])]
 
-# kernel needs cm, and demo needs ibacm.
+# compatibility and kernel need cm, and demo needs ibacm.
 subdir('api')
 subdir('chaos')
 subdir('cm')
 subdir('command')
+subdir('compatibility')
 subdir('faults')
 subdir('freshness')
 subdir('ibacm')
