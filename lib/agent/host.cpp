@@ -13,10 +13,10 @@ namespace {
 
 constexpr Millis tick_interval = 1'000;
 constexpr Millis scan_interval = 30'000;
-constexpr Millis max_farewell = 1'000;
+constexpr Millis max_shutdown_time = 1'000;
 
 // Before any thread starts, so that all of them have these blocked.
-Fd take_signals()
+Fd block_signals()
 {
     sigset_t wanted;
     sigemptyset(&wanted);
@@ -30,7 +30,8 @@ Fd take_signals()
 
 Host::Host(const AgentOptions& options, RunDirLock& run_dir_lock)
     : options_(options), run_dir_lock_(run_dir_lock), config_(load_config(options.config_path)),
-      signals_(take_signals()), signal_watch_(loop_, signals_.get(), EPOLLIN, [this](std::uint32_t) { read_signal(); }),
+      signals_(block_signals()),
+      signal_watch_(loop_, signals_.get(), EPOLLIN, [this](std::uint32_t) { read_signal(); }),
       server_(loop_, config_, *this), tick_(loop_, [this] { tick(); }), started_at_(loop_.now()),
       last_used_(loop_.now())
 {
@@ -60,13 +61,12 @@ void Host::run()
     server_.stop_listening();
     run_dir_lock_.stop_listening();
     for (const auto& [guid, port] : ports_) {
-        server_.disconnect_from(*port);
-        for (const auto& service : port->services())
-            service->stopping();
+        disconnect_from(*port);
+        port->tell_services(&Service::stopping);
     }
     bool is_late = false;
-    Timer farewell(loop_, [&] { is_late = true; });
-    farewell.start_in(max_farewell);
+    Timer shutdown_timer(loop_, [&] { is_late = true; });
+    shutdown_timer.start_in(max_shutdown_time);
     loop_.run_until([&] {
         return is_late || std::ranges::all_of(ports_, [](const auto& entry) { return entry.second->sa().is_idle(); });
     });
@@ -101,16 +101,22 @@ ServedPort* Host::find_port(Guid guid)
     return found == ports_.end() ? nullptr : found->second.get();
 }
 
+void Host::disconnect_from(const ServedPort& port)
+{
+    while (!port.connections().empty())
+        ended(**port.connections().begin());
+}
+
 void Host::close_port(Guid guid)
 {
-    server_.disconnect_from(*ports_.at(guid));
+    disconnect_from(*ports_.at(guid));
     ports_.erase(guid);
 }
 
 void Host::tick()
 {
     tick_.start_in(tick_interval);
-    keep_run_directory();
+    check_run_directory();
     if (stopping_)
         return;
 
@@ -142,7 +148,7 @@ void Host::tick()
         stop("it has been idle");
 }
 
-void Host::keep_run_directory()
+void Host::check_run_directory()
 {
     if (run_dir_lock_.is_intact())
         return;
@@ -172,19 +178,19 @@ void Host::read_signal()
         return stop(strsignal(static_cast<int>(signal.ssi_signo)));
     try {
         reload();
-    } catch (const InputError& error) {
+    } catch (const std::runtime_error& error) {
         log("{}; the old configuration stays in force", error.what());
     }
 }
 
 void Host::reload()
 {
-    config_ = load_config(options_.config_path);
+    Config config = load_config(options_.config_path);
+    for (const auto& [guid, port] : ports_)
+        port->store().resize(config.capacity);
+    config_ = std::move(config);
     for (const auto& [guid, port] : ports_)
         port->reconfigure();
-    // That is where a new capacity takes effect.
-    if (!stopping_)
-        tick_.start_in(0);
     log("the configuration has been reloaded");
 }
 
@@ -202,7 +208,7 @@ void Host::received(Connection& connection, const Message& message, Fd attached)
     if (message.type == MessageType::control)
         return control(connection, message);
     if (!port)
-        return greet(connection, message, attached);
+        return accept_hello(connection, message, attached);
 
     last_used_ = loop_.now();
     port->store().beat();
@@ -212,11 +218,13 @@ void Host::received(Connection& connection, const Message& message, Fd attached)
     connection.refuse(fmt::format("a message of the unknown type {}", raw(message.type)));
 }
 
-void Host::greet(Connection& connection, const Message& message, const Fd& counters)
+void Host::accept_hello(Connection& connection, const Message& message, const Fd& counters)
 {
     Hello hello;
     if (message.type != MessageType::hello || !decode(message.body, hello) || raw(hello.origin) >= origin_names.size())
         return connection.refuse("the first message must be a hello");
+    if (connection.account()->connections > config_.max_connections)
+        return connection.refuse(fmt::format("there are {} connections already", config_.max_connections));
     ServedPort* port = stopping_ ? nullptr : find_port(hello.port);
     if (!port || !port->may_be_used_by(connection.peer()))
         return connection.refuse(
@@ -230,6 +238,7 @@ void Host::ended(Connection& connection)
 {
     if (connection.port())
         connection.port()->detach(connection);
+    server_.remove(connection);
 }
 
 } // namespace sacache

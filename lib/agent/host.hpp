@@ -7,7 +7,7 @@
 
 namespace sacache {
 
-// The running agent: it opens and closes the host's ports, and leads each message to its port.
+// The running agent: it opens and closes the host's ports, and routes each message to its port.
 // host_control.cpp has the part that answers the command.
 class Host final : Connection::Handler {
 public:
@@ -22,9 +22,11 @@ public:
 private:
     void open_new_ports();
     ServedPort* find_port(Guid guid);
+    // It destroys the port's connections, so it must not be called while handling a message.
+    void disconnect_from(const ServedPort& port);
     void close_port(Guid guid);
     void tick();
-    void keep_run_directory();
+    void check_run_directory();
     bool has_duties() const;
     void read_signal();
     void reload();
@@ -32,7 +34,7 @@ private:
 
     void received(Connection& connection, const Message& message, Fd attached) override;
     void ended(Connection& connection) override;
-    void greet(Connection& connection, const Message& message, const Fd& counters);
+    void accept_hello(Connection& connection, const Message& message, const Fd& counters);
 
     void control(Connection& connection, const Message& message);
     void run_command(Connection& connection, std::uint64_t id, const nlohmann::json& request);

@@ -1,4 +1,4 @@
-// Turns this process into the agent's.
+// Sets up the agent's process, and runs the agent in it.
 #include "agent/agent.hpp"
 
 #include "agent/core/log.hpp"
@@ -47,7 +47,7 @@ void raise_limit(int resource)
 }
 
 // Before the first umad call, since a transport may keep files in the working directory.
-void move_into(const RunDirLock& run_dir_lock)
+void enter_run_directory(const RunDirLock& run_dir_lock)
 {
     constexpr off_t max_log = 1 << 20;
     if (fchdir(run_dir_lock.directory()) != 0)
@@ -78,17 +78,14 @@ int run_agent(const AgentOptions& options)
             close_inherited_descriptors();
             use_all_processors();
         }
-        AgentOptions settled = options;
-        const char* from_environment = std::getenv("SACACHE_CONFIG");
-        if (settled.config_path.empty() && from_environment)
-            settled.config_path = from_environment;
-        if (!settled.config_path.empty())
-            settled.config_path = std::filesystem::absolute(settled.config_path);
+        AgentOptions resolved = options;
+        if (const std::string file = config_file_name(options.config_path); !file.starts_with('/'))
+            resolved.config_path = std::filesystem::absolute(file);
 
         RunDirLock run_dir_lock(options.self_started);
         if (options.self_started)
-            move_into(run_dir_lock);
-        Host(settled, run_dir_lock).run();
+            enter_run_directory(run_dir_lock);
+        Host(resolved, run_dir_lock).run();
     } catch (const std::exception& error) {
         log("{}", error.what());
         status = EXIT_FAILURE;

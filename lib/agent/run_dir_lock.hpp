@@ -4,7 +4,7 @@
 
 namespace sacache {
 
-// The agent's hold on its run directory: the lock that makes it the only agent there, and the listening socket.
+// Owns the run directory, the lock that makes this the only agent in it, and the listening socket.
 class RunDirLock {
 public:
     // Takes over what a client or systemd has handed us, and makes the rest. Throws std::runtime_error.

@@ -24,13 +24,6 @@ void Server::stop_listening()
     resume_.cancel();
 }
 
-void Server::disconnect_from(const ServedPort& port)
-{
-    for (auto next = connections_.begin(); next != connections_.end();)
-        if (Connection& connection = *next++->second; connection.port() == &port)
-            ended(connection);
-}
-
 void Server::accept()
 {
     constexpr int connections_in_a_turn = 32;
@@ -51,8 +44,7 @@ void Server::accept()
         if (!account)
             accounts_[peer->user] = account = std::make_shared<Account>();
 
-        const auto connection =
-            std::make_shared<Connection>(loop_, static_cast<Handler&>(*this), std::move(socket), *peer, account);
+        const auto connection = std::make_shared<Connection>(loop_, handler_, std::move(socket), *peer, account);
         connections_.emplace(connection->id(), connection);
         // The owner must always be able to get in and stop the agent, so for them the limit applies at the hello.
         if (account->connections > config_.max_connections && !peer->is_privileged())
@@ -60,19 +52,6 @@ void Server::accept()
         else
             connection->read();
     }
-}
-
-void Server::received(Connection& connection, const Message& message, Fd attached)
-{
-    if (message.type == MessageType::hello && connection.account()->connections > config_.max_connections)
-        return connection.refuse(fmt::format("there are {} connections already", config_.max_connections));
-    handler_.received(connection, message, std::move(attached));
-}
-
-void Server::ended(Connection& connection)
-{
-    handler_.ended(connection);
-    connections_.erase(connection.id());
 }
 
 } // namespace sacache

@@ -6,22 +6,18 @@
 namespace sacache {
 
 // Accepts connections, within each user's limit, and owns them.
-class Server final : Connection::Handler {
+class Server {
 public:
-    // `handler` hears of each message, and of each connection just before it is destroyed.
+    // `handler` hears of each message, and calls remove() for each connection that has ended.
     Server(EventLoop& loop, const Config& config, Connection::Handler& handler);
 
     // The socket stays the caller's.
     void listen(int socket);
     void stop_listening();
-
-    // Ends the port's connections before returning, so it must not be called while handling a message.
-    void disconnect_from(const ServedPort& port);
+    void remove(const Connection& connection) { connections_.erase(connection.id()); }
 
 private:
     void accept();
-    void received(Connection& connection, const Message& message, Fd attached) override;
-    void ended(Connection& connection) override;
 
     EventLoop& loop_;
     const Config& config_;

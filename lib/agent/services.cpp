@@ -22,9 +22,9 @@ void add_services(ServedPort& port)
     port.add<PluginList>();
     port.add<ApiService>(subscriptions);
     auto& directory = port.add<NodeDirectory>();
-    port.add<Warmer>(auditor, replicator, directory);
+    port.add<Warmer>(replicator, directory);
     port.add<Groups>();
-    port.add<Snapshots>(auditor, replicator);
+    port.add<Snapshots>(replicator);
     port.add<CmDispatcher>();
     port.add<NeighbourWatch>();
 }

@@ -110,7 +110,7 @@ int change_membership(sacache_port* port, std::uint8_t method, const sacache_mem
     if (membership->reserved)
         return -E2BIG;
     const Gid mgid = load<Gid>(membership->record.mgid);
-    if (!selected_bits(UMAD_SA_ATTR_MCMEMBER_REC, membership->mask) ||
+    if (!RecordType::of(UMAD_SA_ATTR_MCMEMBER_REC)->selected_bits(membership->mask) ||
         !(mgid.is_multicast() || (mgid.is_zero() && method == UMAD_METHOD_SET)))
         return -EINVAL;
 

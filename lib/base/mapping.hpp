@@ -1,7 +1,7 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
+#include "base/bytes.hpp"
+
 #include <sys/mman.h>
 #include <utility>
 
@@ -32,7 +32,7 @@ public:
     }
 
     explicit operator bool() const { return start_ != nullptr; }
-    std::size_t size() const { return size_; }
+    Bytes bytes() const { return {start_, size_}; }
 
     template <class T>
     T* at(std::size_t offset = 0) const

@@ -105,7 +105,7 @@ private:
     std::uint64_t view_ = 1;
     CallerPolicy policy_;
     PortState port_;
-    Cache cache_;
+    MappedCache<Mapping> cache_;
 
     Millis next_sync_ = 0;
     Millis next_connect_ = 0;

@@ -1,4 +1,4 @@
-// Takes a response apart into its records and the rest, and puts one together again for another asker.
+// Takes a response apart into its records and the rest, and puts one together again for another requester.
 #pragma once
 
 #include "mad/sa_mad.hpp"
@@ -35,8 +35,8 @@ struct Framing {
     }
 };
 
-// Turns the SA's `response` to `asked` into its response to `request`, which is the same question in other words:
-// whatever the SA echoed from one now comes from the other.
+// Turns the SA's `response` to `asked` into its response to `request`, an equivalent query: the fields that the SA
+// echoed from `asked` are copied from `request`.
 void readdress(std::span<std::uint8_t> response, const SaPacket& asked, const SaPacket& request);
 
 } // namespace sacache

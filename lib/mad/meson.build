@@ -5,6 +5,7 @@ mad_library = static_library('mad',
   'notice.cpp',
   'port_state.cpp',
   'query_key.cpp',
+  'record_type.cpp',
   'sa_mad.cpp',
   dependencies: base,
   # The linker then takes only the objects that a client calls, and none that needs the C++ runtime.

@@ -36,11 +36,7 @@ struct PathClass {
         return {mask, load<ibv_path_record>(words.data())};
     }
 
-    [[gnu::always_inline]] bool operator==(const PathClass& other) const
-    {
-        return ((mask ^ other.mask) | (envelope ^ other.envelope) | (fields[0] ^ other.fields[0]) |
-                (fields[1] ^ other.fields[1]) | (fields[2] ^ other.fields[2]) | (fields[3] ^ other.fields[3])) == 0;
-    }
+    auto operator<=>(const PathClass&) const = default;
 };
 
 // The Get by GIDs that `path` answers.
@@ -61,8 +57,8 @@ inline QueryKey key_for_path(const PathClass& path_class, PathView path)
     return lmc == 0 || ((key.mask & path_mask::slid) && (key.mask & path_mask::dlid));
 }
 
-// The same ends and class, as a table of one path. Its answer stands in for that to any query for one path, because a
-// Get's response can be framed from a table's, and not the other way round.
+// The same ends and class, as a table of one path. Its answer serves any query for one path, because a Get's
+// response can be built from a table's, but not the other way round.
 inline QueryKey shared_path_key(const QueryKey& key)
 {
     PathQuery query(key.mask & ~path_mask::reversible, load<ibv_path_record>(key.fields.data()));

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/hash.hpp"
-#include "mad/path_record.hpp"
-#include "mad/port_state.hpp"
+#include "mad/record_type.hpp"
 
 #include <infiniband/umad_sa_mcm.h>
 
@@ -27,24 +26,22 @@ struct QueryKey {
     std::uint8_t method() const { return envelope >> 48; }
     std::uint8_t rmpp_version() const { return envelope >> 56; }
 
-    bool is_path() const { return attribute() == UMAD_SA_ATTR_PATH_REC; }
-    PathView path() const { return PathView(fields); }
-    Gid mgid() const { return load<Gid>(fields.data()); }
-
-    // Paths from this port to a unicast destination on its subnet, or to all; and groups by MGID, but not members.
+    // KeyMaker makes keys of known types only. One that was read from a file needs is_cacheable() first.
+    const RecordType& type() const { return *RecordType::of(attribute()); }
     bool is_cacheable(const PortState& port) const
     {
-        if (!is_path())
-            return (mask & (UMAD_SA_MCM_COMP_MASK_MGID | UMAD_SA_MCM_COMP_MASK_PORT_GID)) ==
-                       UMAD_SA_MCM_COMP_MASK_MGID &&
-                   mgid().is_multicast();
-        return (mask & path_mask::source) && (!(mask & path_mask::sgid) || port.owns(path().sgid())) &&
-               (!(mask & path_mask::slid) || port.owns(path().slid())) &&
-               (!(mask & path_mask::dgid) || port.on_subnet(path().dgid())) &&
-               (!(mask & path_mask::dlid) || is_unicast(path().dlid()));
+        const RecordType* known = RecordType::of(attribute());
+        return known && known->is_cacheable(*this, port);
     }
+    // The port or group that is asked about. Zero if the query names none by GID.
+    Gid gid() const { return type().gid_in(fields); }
+    // False of a query about the whole fabric.
+    bool names_destination() const { return mask & (type().gid | type().lid); }
 
-    // The request that asks this question and says nothing else.
+    bool is_path() const { return attribute() == UMAD_SA_ATTR_PATH_REC; }
+    PathView path() const { return PathView(fields); }
+
+    // The request for this key, with every other field zero.
     SaPacket request() const;
 
     // A program asks for path after path, and only these two words change: the DGID's GUID, and the one with the DLID.
@@ -63,16 +60,13 @@ struct QueryKey {
         return fold_multiply(of_shape ^ fields[guid_word], golden_ratio ^ fields[lid_word]) * golden_ratio;
     }
     std::uint64_t hash(std::uint64_t seed) const { return finish_hash(hash_shape(seed)); }
-    bool operator==(const QueryKey&) const = default;
+    auto operator<=>(const QueryKey&) const = default;
 };
-
-// The bits of a record that `mask` selects. Empty for an attribute or a mask bit that we do not know.
-std::optional<RecordWords> selected_bits(std::uint16_t attribute, std::uint64_t mask);
 
 // Makes keys, and remembers the last mask, because a program repeats one shape of query.
 class KeyMaker {
 public:
-    // False unless `request` is a plain Get or GetTable of a PathRecord or an MCMemberRecord.
+    // False unless `request` is a plain Get or GetTable of a known RecordType.
     [[gnu::always_inline]] bool make(MadView request, Route route, QueryKey& key)
     {
         if (!request.is_plain_sa_request() ||
@@ -98,7 +92,7 @@ public:
         return true;
     }
 
-    // Those of the last key made.
+    // The bits that the last key took from its record.
     const RecordWords& selected() const
     {
         return *bits_;

@@ -21,11 +21,23 @@ struct InvalidateResult {
     std::int32_t error = 0;
 };
 
-struct PortCounters {
+// What became of requests. Each is counted under one heading.
+struct Stats {
     std::uint64_t hits = 0;
+    // It caused a query to the SA.
     std::uint64_t misses = 0;
+    // It shared another's query.
     std::uint64_t merged = 0;
+    // It went to the wire.
     std::uint64_t passed = 0;
+
+    Stats& operator+=(const Stats& other)
+    {
+        return *this = {hits + other.hits, misses + other.misses, merged + other.merged, passed + other.passed};
+    }
+};
+
+struct PortCounters : Stats {
     std::uint64_t entries = 0;
 };
 

@@ -1,27 +1,23 @@
 #pragma once
 
+#include "table/files.hpp"
 #include "table/replica.hpp"
 #include "table/table_reader.hpp"
 
 namespace sacache {
 
 // All that is cached for one port, read-only: its table and the replicas that the table names.
-// Clients, the agent and the inspector all read through this.
+// Clients, the agent and the inspector all read through this, and open it as a MappedCache.
 class Cache {
 public:
-    // `directory` must outlive the cache. False, with the cause in errno, if the port has no sound table there.
-    bool open(const char* directory, Guid port);
-    void close();
     bool is_open() const { return table_.is_open(); }
 
     // The rest needs an open cache.
 
     // The agent has changed the settings: call reload() before anything else.
     [[gnu::always_inline]] bool is_outdated() const { return table_.settings_version() != version_; }
-    // Closes the cache if it fails.
-    bool reload();
 
-    // A heartbeat from the future is another boot's, or another time namespace's.
+    // A heartbeat in the future comes from another boot or time namespace, and does not count.
     [[gnu::always_inline]] bool is_live(Millis now) const
     {
         const auto silence = static_cast<std::uint64_t>(now) - static_cast<std::uint64_t>(table_.heartbeat());
@@ -35,7 +31,15 @@ public:
         std::uint64_t shape_hash = 0;
         const Replica* replica = nullptr;
     };
-    Prepared prepare(const QueryKey& key) const;
+    [[gnu::noinline]] Prepared prepare(const QueryKey& key) const
+    {
+        Prepared prepared{key.hash_shape(table_.seed())};
+        if (asks_for_one_path(key, settings_.port.lmc))
+            for (const Replica& replica : replicas())
+                if (replica.is_open() && replica.header().path_class == PathClass::of(key))
+                    prepared.replica = &replica;
+        return prepared;
+    }
 
     [[gnu::always_inline]] void prefetch(const Prepared& prepared, const QueryKey& key) const
     {
@@ -53,7 +57,10 @@ public:
         return table_.find(key, key.finish_hash(prepared.shape_hash), settings_.index, answer) &&
                answer.asked_at > oldest;
     }
-    bool find(const QueryKey& key, Millis oldest, Answer& answer) const;
+    bool find(const QueryKey& key, Millis oldest, Answer& answer) const
+    {
+        return find(prepare(key), key, oldest, answer);
+    }
 
     // Writes the answer's records to a buffer of at least 64 bytes. False if they are gone.
     [[gnu::always_inline]] bool copy_records(const Answer& answer, std::uint8_t* records) const
@@ -79,23 +86,75 @@ public:
     template <class Visit>
     void for_each_replicated(Visit visit) const
     {
-        Answer answer;
         for (const Replica& replica : replicas())
-            for (std::size_t number = 0; replica.is_open() && number < replica.header().cells(); ++number)
-                if (replica.read_entry(number, answer)) {
-                    answer.framing = replica.header().get_framing;
-                    visit(key_for_path(replica.header().path_class, PathView(answer.record)), answer);
-                }
+            replica.for_each([&](const Answer& path) {
+                visit(key_for_path(replica.header().path_class, PathView(path.record)), path);
+            });
     }
 
     std::span<const Replica> replicas() const { return {replicas_.data(), settings_.replica_count}; }
 
-private:
+protected:
     TableReader table_;
     std::uint32_t version_ = 0;
-    const char* directory_ = nullptr;
     Settings settings_;
     std::array<Replica, max_replicas> replicas_;
+};
+
+// A Cache that owns the mappings of its files. map_trusted() says what `Map` is.
+template <class Map>
+class MappedCache : public Cache {
+public:
+    // `directory` must outlive the cache. False, with the cause in errno, if the port has no valid table there.
+    bool open(const char* directory, Guid port)
+    {
+        close();
+        directory_ = directory;
+        table_file_ = map_trusted<Map>(directory, table_file.name(port));
+        if (!table_file_)
+            return false;
+        if (table_.open(table_file_.bytes()) && reload() && settings_.port.guid == port)
+            return true;
+        close();
+        errno = EBADMSG;
+        return false;
+    }
+
+    void close()
+    {
+        table_.open({});
+        settings_.replica_count = 0;
+        table_file_ = {};
+        for (std::size_t i = 0; i < max_replicas; ++i) {
+            replicas_[i].open({}, 0);
+            replica_files_[i] = {};
+        }
+    }
+
+    // Closes the cache if it fails.
+    bool reload()
+    {
+        // Writing the settings takes about as long as one try to read them.
+        for (int tries_left = 4; !table_.read_settings(settings_, version_);)
+            if (--tries_left == 0) {
+                close();
+                return false;
+            }
+        for (std::size_t i = 0; i < max_replicas; ++i) {
+            const std::uint64_t id = settings_.replicas[i];
+            const bool is_listed = i < settings_.replica_count;
+            if (is_listed && replicas_[i].is_open() && replicas_[i].header().id == id)
+                continue;
+            replica_files_[i] = is_listed ? map_trusted<Map>(directory_, replica_name(settings_.port.guid, id)) : Map();
+            replicas_[i].open(replica_files_[i].bytes(), id);
+        }
+        return true;
+    }
+
+private:
+    const char* directory_ = nullptr;
+    Map table_file_;
+    std::array<Map, max_replicas> replica_files_;
 };
 
 } // namespace sacache

@@ -1,6 +1,5 @@
 #include "table/files.hpp"
 
-#include "base/fd.hpp"
 #include "base/trust.hpp"
 
 #include <cinttypes>
@@ -30,21 +29,15 @@ FileName replica_name(Guid port, std::uint64_t id)
     return name;
 }
 
-Mapping map_trusted(const char* directory, const FileName& name)
+Fd open_trusted(const char* directory, const FileName& name, struct stat& status)
 {
     const Fd parent(openat(AT_FDCWD, directory, O_PATH | O_DIRECTORY | O_CLOEXEC));
-    if (!parent)
-        return {};
     // Without O_NONBLOCK, a FIFO under that name would hang us.
-    const Fd fd(openat(parent.get(), name.text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
-    struct stat file;
-    if (!fd || fstat(fd.get(), &file) != 0)
-        return {};
-    if (!S_ISREG(file.st_mode) || !is_trusted_file(file)) {
-        errno = EPERM;
-        return {};
-    }
-    return {fd.get(), static_cast<std::size_t>(file.st_size), PROT_READ};
+    Fd file(parent ? openat(parent.get(), name.text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK) : -1);
+    if (!file || (fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode) && is_trusted_file(status)))
+        return file;
+    errno = EPERM;
+    return {};
 }
 
 } // namespace sacache

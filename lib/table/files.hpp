@@ -1,6 +1,7 @@
 // The names of a port's files in the run directory, and how a reader maps one.
 #pragma once
 
+#include "base/fd.hpp"
 #include "base/mapping.hpp"
 #include "mad/types.hpp"
 
@@ -29,6 +30,15 @@ inline constexpr PortFile holds_directory{"holds"};
 FileName replica_name(Guid port, std::uint64_t id);
 
 // Empty, with the cause in errno, unless it is a regular file that only root or we can have written.
-Mapping map_trusted(const char* directory, const FileName& name);
+Fd open_trusted(const char* directory, const FileName& name, struct stat& status);
+
+// The same, mapped read-only. `Map` is Mapping in clients, and MappedFile where exceptions are allowed.
+template <class Map>
+Map map_trusted(const char* directory, const FileName& name)
+{
+    struct stat status;
+    const Fd file = open_trusted(directory, name, status);
+    return file ? Map(file.get(), status.st_size, PROT_READ) : Map();
+}
 
 } // namespace sacache

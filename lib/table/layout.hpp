@@ -14,10 +14,10 @@ namespace sacache {
 inline constexpr std::size_t max_replicas = 16;
 inline constexpr std::uint32_t max_capacity = 1 << 22;
 inline constexpr unsigned max_probes = 64;
-// The agent beats every second.
+// The agent updates the heartbeat every second.
 inline constexpr Millis heartbeat_timeout = 3'000;
 
-// What the SA said.
+// A response of the SA, as it is stored.
 struct Answer {
     Framing framing;
     // When the SA was asked, so that an age is never understated.
@@ -72,7 +72,7 @@ struct IndexState {
     std::uint32_t likely_slot(std::uint64_t hash) const { return scale_hash(hash, homes) / 2; }
 };
 
-// What changes seldom. Readers work from a copy.
+// The part of the header that seldom changes. Readers work from a copy.
 struct Settings {
     PortState port;
     Policy policy;
@@ -82,7 +82,7 @@ struct Settings {
     std::array<std::uint64_t, max_replicas> replicas{};
 };
 
-// What never changes.
+// The part of the header that never changes.
 struct Geometry {
     static constexpr std::uint64_t table_magic = 0x4c42'4154'4341'5321;
     // Raise the first number with any change of meaning that the sizes do not show.

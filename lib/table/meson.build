@@ -1,5 +1,4 @@
 table_library = static_library('table',
-  'cache.cpp',
   'files.cpp',
   'policy.cpp',
   'replica.cpp',

@@ -4,18 +4,6 @@
 #include <fnmatch.h>
 
 namespace sacache {
-namespace {
-
-PKey partition_asked(const QueryKey& key)
-{
-    if (key.is_path() && (key.mask & path_mask::pkey))
-        return partition_of(key.path().pkey());
-    if (!key.is_path() && (key.mask & UMAD_SA_MCM_COMP_MASK_PKEY))
-        return partition_of(PKey{be16toh(load<umad_sa_mcmember_record>(key.fields.data()).pkey)});
-    return partition_of(key.route().pkey);
-}
-
-} // namespace
 
 bool Rule::applies_to(const Caller& caller) const
 {
@@ -27,7 +15,8 @@ bool Rule::applies_to(const QueryKey& key) const
 {
     const auto names = [&](std::uint64_t component) { return key.is_path() && (key.mask & component); };
     const std::uint64_t service_id = key.path().service_id();
-    return (!(conditions & on_pkey) || partition_of(pkey) == partition_asked(key)) &&
+    const PKey asked = key.mask & key.type().pkey ? key.type().pkey_in(key.fields) : key.route().pkey;
+    return (!(conditions & on_pkey) || partition_of(pkey) == partition_of(asked)) &&
            (!(conditions & on_service_id) ||
             (names(path_mask::service_id) && service_id >= first_service_id && service_id <= last_service_id)) &&
            (!(conditions & on_qos_class) || (names(path_mask::qos_class) && qos_class == key.path().qos_class()));

@@ -26,7 +26,7 @@ struct Decision {
     static constexpr std::int16_t no_rule = -1;
 
     Mode mode = Mode::cached;
-    // False if each asker must get an answer of its own: it is neither stored nor merged.
+    // False if each caller must get an answer of its own: it is neither stored nor merged.
     bool shared = true;
     std::int16_t rule = no_rule;
     Millis max_age = 0;

@@ -11,34 +11,19 @@ bool frames_one_path(const Framing& framing)
 
 } // namespace
 
-bool Replica::open(Mapping file, std::uint64_t id)
+bool Replica::open(Bytes file, std::uint64_t id)
 {
-    close();
+    entries_ = nullptr;
     if (file.size() < sizeof header_)
         return false;
-    header_ = *file.at<ReplicaHeader>();
+    header_ = load<ReplicaHeader>(file.data());
     if (header_.magic != ReplicaHeader::replica_magic || header_.id != id ||
         header_.checksum != header_.expected_checksum() || header_.file_size() != file.size() ||
         !frames_one_path(header_.get_framing) || !frames_one_path(header_.table_framing))
         return false;
-    file_ = std::move(file);
-    entries_ = file_.at<ReplicaEntry>(sizeof header_);
-    lid_index_ = file_.at<std::uint32_t>(header_.lid_index_offset());
+    entries_ = reinterpret_cast<const ReplicaEntry*>(&file[sizeof header_]);
+    lid_index_ = reinterpret_cast<const std::uint32_t*>(&file[header_.lid_index_offset()]);
     return true;
-}
-
-void Replica::close()
-{
-    entries_ = nullptr;
-    file_ = Mapping();
-}
-
-void Replica::drop_entry(std::size_t number)
-{
-    ReplicaEntry& entry = entries_[number];
-    auto tail = std::bit_cast<ReplicaEntry::Tail>(entry.tail);
-    tail.checksum = ~entry.checksum(header_.id);
-    store_relaxed(entry.tail, std::bit_cast<std::uint64_t>(tail));
 }
 
 } // namespace sacache

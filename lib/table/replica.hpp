@@ -2,7 +2,6 @@
 // Once published, an entry changes only by being dropped, in one store, so reading needs no lock.
 #pragma once
 
-#include "base/mapping.hpp"
 #include "table/layout.hpp"
 
 namespace sacache {
@@ -61,9 +60,8 @@ struct alignas(64) ReplicaHeader {
 
 class Replica {
 public:
-    // False, and closed, unless `file` is the whole replica `id`.
-    bool open(Mapping file, std::uint64_t id);
-    void close();
+    // False, and closed, unless `file` is the whole replica `id`. The caller keeps it mapped.
+    bool open(Bytes file, std::uint64_t id);
     bool is_open() const { return entries_ != nullptr; }
 
     const ReplicaHeader& header() const { return header_; }
@@ -131,15 +129,21 @@ public:
         return entry.guid != 0 && tail.checksum == entry.checksum(header_.id);
     }
 
-    // Only for the agent, whose mapping is writable.
-    void drop_entry(std::size_t number);
+    // Calls visit(const Answer&) for each path, framed as the answer to a Get.
+    template <class Visit>
+    void for_each(Visit visit) const
+    {
+        Answer answer{header_.get_framing};
+        for (std::size_t number = 0; is_open() && number < header_.cells(); ++number)
+            if (read_entry(number, answer))
+                visit(answer);
+    }
 
 private:
     // A copy, so that no later damage to the file can move a bound.
     ReplicaHeader header_;
-    ReplicaEntry* entries_ = nullptr;
+    const ReplicaEntry* entries_ = nullptr;
     const std::uint32_t* lid_index_ = nullptr;
-    Mapping file_;
 };
 
 } // namespace sacache

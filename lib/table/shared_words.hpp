@@ -38,7 +38,7 @@ struct Shared {
     static constexpr std::size_t count = sizeof(T) / 8;
     std::uint64_t words[count];
 
-    // Acquire loads, so that a sequence lock's second look cannot move before them. Pairs with the release in write().
+    // Acquire loads, so that a sequence lock's second read cannot move before them. Pairs with the release in write().
     [[gnu::always_inline]] void read(T& value) const
     {
 #pragma GCC unroll 12
@@ -70,7 +70,7 @@ struct Shared {
     }
 };
 
-// Odd while the one writer is at work.
+// A sequence lock. The version is odd while the one writer is writing.
 struct Sequence {
     std::uint32_t version;
 

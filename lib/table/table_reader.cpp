@@ -2,26 +2,20 @@
 
 namespace sacache {
 
-bool TableReader::open(Mapping file)
+bool TableReader::open(Bytes file)
 {
-    close();
+    header_ = nullptr;
     if (file.size() < sizeof(TableHeader))
         return false;
-    geometry_ = file.at<TableHeader>()->geometry;
+    geometry_ = load<Geometry>(file.data());
     if (geometry_.magic != Geometry::table_magic || geometry_.layout != Geometry::this_layout ||
         geometry_.capacity == 0 || geometry_.capacity > max_capacity || geometry_.file_size() != file.size())
         return false;
-    file_ = std::move(file);
-    header_ = file_.at<TableHeader>();
-    index_ = file_.at<IndexCell>(geometry_.index_offset());
-    slots_ = file_.at<Slot>(geometry_.slots_offset());
+    header_ = reinterpret_cast<const TableHeader*>(file.data());
+    index_ = reinterpret_cast<const IndexCell*>(&file[geometry_.index_offset()]);
+    slots_ = reinterpret_cast<const Slot*>(&file[geometry_.slots_offset()]);
+    ring_ = reinterpret_cast<const std::uint64_t*>(file.data() + geometry_.ring_offset());
     return true;
-}
-
-void TableReader::close()
-{
-    header_ = nullptr;
-    file_ = Mapping();
 }
 
 bool TableReader::read_settings(Settings& settings, std::uint32_t& version) const
@@ -46,7 +40,7 @@ bool TableReader::read_slot(std::uint32_t number, std::uint32_t generation, Quer
     if (load_relaxed(slot.generation) != generation)
         return false;
     slot.key.read(key);
-    return read_answer(slot, version, key.hash(geometry_.seed), generation, answer);
+    return read_answer(slot, version, key.hash(geometry_.seed), generation, answer) && RecordType::of(key.attribute());
 }
 
 bool TableReader::read_ring(const Answer& answer, std::uint8_t* records) const
@@ -54,7 +48,7 @@ bool TableReader::read_ring(const Answer& answer, std::uint8_t* records) const
     const std::size_t size = answer.framing.records_size;
     if (size % 8 != 0 || answer.ring_offset() % 8 != 0 || answer.ring_offset() > geometry_.ring_size - size)
         return false;
-    const auto* words = file_.at<std::uint64_t>(geometry_.ring_offset() + answer.ring_offset());
+    const auto* words = ring_ + answer.ring_offset() / 8;
     for (std::size_t i = 0; i < size / 8; ++i)
         store(records + 8 * i, load_relaxed(words[i]));
     return hash_bytes({records, size}, geometry_.seed) == answer.ring_checksum();

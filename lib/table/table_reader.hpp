@@ -1,6 +1,5 @@
 #pragma once
 
-#include "base/mapping.hpp"
 #include "table/layout.hpp"
 
 namespace sacache {
@@ -8,9 +7,8 @@ namespace sacache {
 // Reads the exact answers of one table.
 class TableReader {
 public:
-    // False, and closed, unless `file` is a whole table of our layout.
-    bool open(Mapping file);
-    void close();
+    // False, and closed, unless `file` is a whole table of our layout. The caller keeps it mapped.
+    bool open(Bytes file);
     bool is_open() const { return header_ != nullptr; }
 
     // The rest needs an open table.
@@ -19,7 +17,7 @@ public:
     std::uint32_t settings_version() const { return header_->settings_sequence.look(); }
     std::uint32_t capacity() const { return geometry_.capacity; }
 
-    // False, with `settings` spoilt, if they are being written or are damaged.
+    // False, with `settings` undefined, if they are being written or are damaged.
     bool read_settings(Settings& settings, std::uint32_t& version) const;
 
     std::uint64_t seed() const { return geometry_.seed; }
@@ -78,9 +76,9 @@ private:
     const TableHeader* header_ = nullptr;
     const IndexCell* index_ = nullptr;
     const Slot* slots_ = nullptr;
+    const std::uint64_t* ring_ = nullptr;
     // A copy, so that no later damage to the file can move a bound.
     Geometry geometry_;
-    Mapping file_;
 };
 
 } // namespace sacache

@@ -122,11 +122,12 @@ void read_table(Bytes input)
     if (is_resealed)
         seal_table(file);
 
+    const Mapping mapping(file_with(file), file.size(), PROT_READ);
     TableReader reader;
     Settings settings;
     std::uint32_t version = 0;
     std::uint32_t found = 0;
-    if (reader.open(Mapping(file_with(file), file.size(), PROT_READ)) && reader.read_settings(settings, version))
+    if (reader.open(mapping.bytes()) && reader.read_settings(settings, version))
         for (std::uint32_t number = 0; number < stored_paths; ++number) {
             QueryKey key = stored_key(number);
             CallerPolicy(settings.policy, {"fuzz"}).decide(key);
@@ -189,9 +190,10 @@ void read_replica(Bytes input)
     if (is_resealed)
         seal_replica(file);
 
+    const Mapping mapping(file_with(file), file.size(), PROT_READ);
     Replica replica;
     std::uint32_t found = 0;
-    if (replica.open(Mapping(file_with(file), file.size(), PROT_READ), small_replica.id))
+    if (replica.open(mapping.bytes(), small_replica.id))
         for (std::uint32_t number = 0; number < stored_paths; ++number)
             for (const QueryKey& key :
                  {stored_key(number), key_of(PathQuery().from(Lid{}).to(Lid(number + 2)), UMAD_METHOD_GET, {})}) {

@@ -40,7 +40,7 @@ bool have_one_shape(QueryKey one, QueryKey other)
 TEST_CASE("each bit of a PathRecord's mask selects the field that rdma-core's struct has there")
 {
     const auto selected = [](std::uint64_t mask) {
-        return load<ibv_path_record>(selected_bits(UMAD_SA_ATTR_PATH_REC, mask).value().data());
+        return load<ibv_path_record>(RecordType::of(UMAD_SA_ATTR_PATH_REC)->selected_bits(mask).value().data());
     };
     const auto equals = [](const ibv_path_record& a, const ibv_path_record& b) {
         return std::ranges::equal(bytes_of(a), bytes_of(b));
@@ -78,7 +78,7 @@ TEST_CASE("flipping a bit of the record changes the key exactly if the mask sele
         const unsigned bit = random() % (8 * sizeof record);
         flipped.data[bit / 8] ^= 1 << bit % 8;
 
-        const RecordWords selected = selected_bits(UMAD_SA_ATTR_PATH_REC, mask).value();
+        const RecordWords selected = RecordType::of(UMAD_SA_ATTR_PATH_REC)->selected_bits(mask).value();
         const bool is_selected = bytes_of(selected)[bit / 8] >> bit % 8 & 1;
         REQUIRE((key_from(request).value() != key_from(flipped).value()) == is_selected);
         REQUIRE(key_from(key_from(request)->request()) == key_from(request));
@@ -194,7 +194,7 @@ TEST_CASE("a request that matches the learnt shape has the key that the full che
         sent.mad = PathQuery(random() & known_path_bits, record).request(UMAD_METHOD_GET);
         const QueryKey first = key_from(sent.mad).value();
         RequestShape shape;
-        shape.learn(sent.address, MadView(sent.mad), first, selected_bits(first.attribute(), first.mask).value());
+        shape.learn(sent.address, MadView(sent.mad), first, first.type().selected_bits(first.mask).value());
 
         const std::size_t in_use = offsetof(decltype(sent), mad) + sa_header_size + sizeof record;
         reinterpret_cast<std::uint8_t*>(&sent)[random() % in_use] ^= 1 << random() % 8;

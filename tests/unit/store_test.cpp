@@ -44,7 +44,7 @@ struct StoreFixture {
     TempDir directory;
     Fd fd{open(directory.path().c_str(), O_RDONLY | O_DIRECTORY)};
     EventLoop loop;
-    Store store{loop, directory.path().c_str(), {{fd.get()}, 64}, sample_port(), {.max_age = forever}};
+    Store store{loop, directory.path().c_str(), {fd.get()}, 64, {sample_port(), {.max_age = forever}}};
 };
 
 QueryKey key_to_lid(unsigned host, std::uint8_t method = UMAD_METHOD_GET)

@@ -27,7 +27,10 @@ struct TableFixture {
         open(cache);
     }
 
-    void open(Cache& reader) const { REQUIRE(reader.open(directory.path().c_str(), sample_port().guid)); }
+    void open(MappedCache<Mapping>& reader) const
+    {
+        REQUIRE(reader.open(directory.path().c_str(), sample_port().guid));
+    }
     std::string path() const { return directory / table_file.name(sample_port().guid).text; }
 
     bool put(unsigned host, std::uint8_t version, std::size_t count = 1, Millis asked_at = 1)
@@ -50,11 +53,11 @@ struct TableFixture {
     Fd fd{::open(directory.path().c_str(), O_RDONLY | O_DIRECTORY)};
     FileAccess file_access{fd.get()};
     TableWriter writer;
-    Cache cache;
+    MappedCache<Mapping> cache;
 };
 
 // Empty for a miss.
-std::vector<RecordWords> records_for(Cache& cache, const QueryKey& key, Millis oldest = 0)
+std::vector<RecordWords> records_for(MappedCache<Mapping>& cache, const QueryKey& key, Millis oldest = 0)
 {
     Answer answer;
     if (!cache.is_open() || (cache.is_outdated() && !cache.reload()) || !cache.find(key, oldest, answer))
@@ -130,8 +133,9 @@ TEST_CASE("a growing table keeps its answers together, and most of them where a 
     for (unsigned host = 0; host < hosts; ++host)
         REQUIRE(records_for(scene.cache, key_to_host(host)) == std::vector(1 + host % 2, record_to_host(host)));
 
+    const auto file = map_trusted<Mapping>(scene.directory.path().c_str(), table_file.name(sample_port().guid));
     TableReader reader;
-    REQUIRE(reader.open(map_trusted(scene.directory.path().c_str(), table_file.name(sample_port().guid))));
+    REQUIRE(reader.open(file.bytes()));
     const IndexState index = scene.writer.settings().index;
     unsigned stored = 0;
     unsigned prefetched = 0;
@@ -180,7 +184,7 @@ TEST_CASE("readers never see a torn answer while the writer rewrites, evicts and
     std::atomic<long> hits = 0;
     std::atomic<long> wrong = 0;
     const auto read = [&] {
-        Cache cache;
+        MappedCache<Mapping> cache;
         for (unsigned host = 0; !done; host = (host + 1) % hosts) {
             if (!cache.is_open())
                 cache.open(scene.directory.path().c_str(), sample_port().guid);
@@ -256,7 +260,7 @@ TEST_CASE("a table is not opened if it is of another layout, cut, or writable by
     const auto opens = [&] {
         write_file(copy, bytes);
         chmod(copy.c_str(), mode);
-        return Cache().open(other.path().c_str(), sample_port().guid);
+        return MappedCache<Mapping>().open(other.path().c_str(), sample_port().guid);
     };
     REQUIRE(opens());
     SUBCASE("another layout")
@@ -333,7 +337,8 @@ TEST_CASE("a path that is dropped from a replica or damaged in it is a miss, and
     TableFixture scene(8);
     ReplicaWriter replica(scene.file_access, sample_port().guid, contents_for(hosts));
     scene.publish(replica);
-    CHECK(replica.erase_if([](const Answer& path) { return PathView(path.record).dgid() == gid_of_host(7); }) == 1);
+    replica.erase_if([](const Answer& path) { return PathView(path.record).dgid() == gid_of_host(7); });
+    CHECK(replica.size() == hosts - 1);
     for (unsigned host = 0; host < hosts; ++host) {
         REQUIRE(records_for(scene.cache, key_to_host(host)).empty() == (host == 7));
         REQUIRE(records_for(scene.cache, key_by_lid(host)).empty() == (host == 7));

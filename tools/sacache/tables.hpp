@@ -5,6 +5,7 @@
 #include "parser/command_line.hpp"
 #include "proto/run_directory.hpp"
 #include "table/cache.hpp"
+#include "table/writer/mapped_file.hpp"
 
 #include <list>
 
@@ -28,7 +29,7 @@ public:
     Tables& operator=(const Tables&) = delete;
 
     // In the order of the ports' names.
-    const std::list<Cache>& caches() const { return caches_; }
+    const std::list<MappedCache<MappedFile>>& caches() const { return caches_; }
     // Throws if there is no table, saying why.
     void require_any() const;
     bool is_any_live() const;
@@ -36,7 +37,7 @@ public:
 
 private:
     RunDirectory directory_;
-    std::list<Cache> caches_;
+    std::list<MappedCache<MappedFile>> caches_;
     std::string problem_;
 };
 

@@ -28,8 +28,7 @@ bool ApiService::handle(Connection& connection, const Message& message)
     } else if (message.type == MessageType::invalidate) {
         invalidate(connection, message);
     } else if (message.type == MessageType::counters) {
-        const Stats total = port_.total();
-        const PortCounters counters{total.hits, total.misses, total.merged, total.passed, port_.store().entries()};
+        const PortCounters counters{port_.total(), port_.store().entries()};
         connection.send(MessageType::counters, message.id, bytes_of(counters));
     } else {
         return false;
@@ -45,7 +44,7 @@ void ApiService::disconnected(Connection& connection)
 
 void ApiService::tick()
 {
-    std::erase_if(repaid_at_, [&](const auto& debt) { return debt.second <= port_.loop().now(); });
+    std::erase_if(refilled_at_, [&](const auto& user) { return user.second <= port_.loop().now(); });
 }
 
 bool ApiService::wants_notices(Topic topic) const
@@ -73,7 +72,7 @@ void ApiService::watch(Connection& connection, const Message& message)
         subscriptions_.need(Topic::ports);
     if (interest.groups)
         subscriptions_.need(Topic::groups);
-    // Whatever went before we heard of this watcher, it has not been told.
+    // The watcher has missed all earlier drops, so tell it that everything may have changed.
     connection.send(MessageType::dropped, 0);
 }
 
@@ -96,11 +95,11 @@ bool ApiService::may_invalidate(const Peer& peer)
     if (peer.is_privileged())
         return true;
     const Millis now = port_.loop().now();
-    Millis& repaid_at = repaid_at_[peer.user];
-    const Millis with_this_one = std::max(repaid_at, now) + cost_of_invalidation;
+    Millis& refilled_at = refilled_at_[peer.user];
+    const Millis with_this_one = std::max(refilled_at, now) + cost_of_invalidation;
     if (with_this_one - now > invalidation_allowance)
         return false;
-    repaid_at = with_this_one;
+    refilled_at = with_this_one;
     return true;
 }
 

@@ -28,8 +28,8 @@ private:
     std::map<Connection*, Interest> watchers_;
     // Invalidations that are answered once the store has carried them out.
     std::multimap<Connection*, std::uint64_t> unconfirmed_;
-    // For each user, when the allowance will be whole again.
-    std::map<uid_t, Millis> repaid_at_;
+    // For each user, when the allowance of invalidations will be full again.
+    std::map<uid_t, Millis> refilled_at_;
     std::uint64_t invalidations_ = 0;
 };
 

@@ -26,15 +26,6 @@ std::uint64_t next_connection_id()
 
 } // namespace
 
-Stats& Stats::operator+=(const Stats& other)
-{
-    hits += other.hits;
-    misses += other.misses;
-    merged += other.merged;
-    passed += other.passed;
-    return *this;
-}
-
 Connection::Connection(EventLoop& loop, Handler& handler, Fd socket, Peer peer, std::shared_ptr<Account> account)
     : handler_(handler), id_(next_connection_id()), socket_(std::move(socket)), peer_(std::move(peer)),
       account_(std::move(account)), reader_(peer_.is_privileged() ? max_privileged_message : max_message),
@@ -65,7 +56,7 @@ void Connection::introduce(ServedPort& port, const Hello& hello, const Fd& count
     const int seals = counters ? fcntl(counters.get(), F_GET_SEALS) : -1;
     struct stat file;
     if (seals > 0 && (seals & F_SEAL_SHRINK) && fstat(counters.get(), &file) == 0 && file.st_size == sizeof(Counters))
-        counters_ = Mapping(counters.get(), sizeof(Counters), PROT_READ);
+        counters_ = MappedFile(counters.get(), sizeof(Counters), PROT_READ);
 }
 
 Stats Connection::total() const
@@ -79,11 +70,11 @@ Stats Connection::total() const
 
 void Connection::send(MessageType type, std::uint64_t id, Bytes body)
 {
-    if (deaf_ || !watch_)
+    if (peer_closed_ || !watch_)
         return;
     Message message{type, id, body};
     const Transfer result = unsent_.empty() ? send_message(fd(), message) : Transfer::would_block;
-    deaf_ = result == Transfer::broken;
+    peer_closed_ = result == Transfer::broken;
     if (result != Transfer::would_block)
         return;
 
@@ -158,7 +149,7 @@ void Connection::write()
         if (result == Transfer::would_block)
             break;
         if (result == Transfer::broken) {
-            deaf_ = true;
+            peer_closed_ = true;
             drop_unsent();
             break;
         }

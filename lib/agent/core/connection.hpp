@@ -2,8 +2,9 @@
 
 #include "agent/core/event_loop.hpp"
 #include "agent/core/peer.hpp"
-#include "base/mapping.hpp"
+#include "proto/api_messages.hpp"
 #include "proto/channel.hpp"
+#include "table/writer/mapped_file.hpp"
 
 #include <deque>
 #include <nlohmann/json_fwd.hpp>
@@ -13,26 +14,13 @@ namespace sacache {
 
 class ServedPort;
 
-// What one user has tied up in the agent.
+// The agent's resources that one user occupies.
 struct Account {
     std::size_t connections = 0;
     std::size_t queries = 0;
     std::size_t unread_bytes = 0;
-    // Of buffers for long messages that are on their way in.
+    // In buffers for long messages that have partly arrived.
     std::size_t incoming_bytes = 0;
-};
-
-// What became of requests. Each is counted under one heading.
-struct Stats {
-    std::uint64_t hits = 0;
-    // It caused a query to the SA.
-    std::uint64_t misses = 0;
-    // It shared another's query.
-    std::uint64_t merged = 0;
-    // It went to the wire.
-    std::uint64_t passed = 0;
-
-    Stats& operator+=(const Stats& other);
 };
 
 // The agent's end of a client's connection. Nothing here waits for the client.
@@ -59,12 +47,12 @@ public:
     const Peer& peer() const { return peer_; }
     const std::shared_ptr<Account>& account() const { return account_; }
 
-    // What the hello said. The port is null until then.
+    // Records the hello. The port is null until then.
     void introduce(ServedPort& port, const Hello& hello, const Fd& counters);
     ServedPort* port() const { return port_; }
     const Caller& caller() const { return caller_; }
 
-    // The agent's own counts, and those with the client's added.
+    // What the agent counted for this connection, and that plus the client's own counters.
     Stats& stats() { return stats_; }
     Stats total() const;
 
@@ -103,13 +91,13 @@ private:
     ServedPort* port_ = nullptr;
     Caller caller_;
     Stats stats_;
-    Mapping counters_;
+    MappedFile counters_;
     MessageReader reader_;
     std::size_t incoming_bytes_ = 0;
     std::deque<Unsent> unsent_;
     std::size_t unsent_bytes_ = 0;
     // The client has gone, but what it sent before is still read.
-    bool deaf_ = false;
+    bool peer_closed_ = false;
     std::optional<Watch> watch_;
     Timer ending_;
 };

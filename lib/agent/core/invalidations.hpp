@@ -32,7 +32,7 @@ public:
 
     bool all_invalidated_since(Epoch then) const { return everything_ > then; }
 
-    // A zero GID stands for the whole fabric.
+    // A zero GID means the whole fabric.
     bool invalidated_since(Epoch then, const Gid& gid) const
     {
         if (epoch_ == then)

@@ -18,7 +18,7 @@ nlohmann::json stats_json(const Stats& stats)
 ServedPort::ServedPort(const AgentContext& context, const PortState& state)
     : context_(context), state_(state), device_(loop(), state), file_access_(file_access_for_device()),
       sa_(loop(), device_, state_, config().max_outstanding),
-      store_(loop(), context.directory_path, {file_access_, config().capacity}, state, current_policy()),
+      store_(loop(), context.directory_path, file_access_, config().capacity, {state, current_policy()}),
       monitor_(loop(), device_, state, [this](const PortState& changed, const char* cause) {
           state_ = changed;
           reset(cause);
@@ -67,8 +67,7 @@ Decision ServedPort::decide(const Caller& caller, const QueryKey& key) const
 void ServedPort::notice(const Notice& notice)
 {
     store_.drop(notice.gid);
-    for (const auto& service : services_)
-        service->noticed(notice);
+    tell_services(&Service::noticed, notice);
 }
 
 void ServedPort::reset(const char* cause)
@@ -77,8 +76,7 @@ void ServedPort::reset(const char* cause)
     ++resets_;
     store_.flush();
     store_.publish(state_, current_policy());
-    for (const auto& service : services_)
-        service->port_was_reset();
+    tell_services(&Service::port_was_reset);
 }
 
 void ServedPort::limit_age(Millis limit)
@@ -87,20 +85,14 @@ void ServedPort::limit_age(Millis limit)
         store_.publish(state_, current_policy());
 }
 
-void ServedPort::attach(Connection& connection)
-{
-    connections_.insert(&connection);
-}
-
 void ServedPort::detach(Connection& connection)
 {
     connections_.erase(&connection);
-    for (const auto& service : services_)
-        service->disconnected(connection);
+    tell_services(&Service::disconnected, connection);
     past_[raw(connection.caller().origin)] += connection.total();
 }
 
-std::array<Stats, origin_names.size()> ServedPort::tallies() const
+std::array<Stats, origin_names.size()> ServedPort::stats_by_origin() const
 {
     auto by_origin = past_;
     for (const Connection* connection : connections_)
@@ -111,7 +103,7 @@ std::array<Stats, origin_names.size()> ServedPort::tallies() const
 Stats ServedPort::total() const
 {
     Stats sum;
-    for (const Stats& stats : tallies())
+    for (const Stats& stats : stats_by_origin())
         sum += stats;
     return sum;
 }
@@ -126,34 +118,27 @@ void ServedPort::reconfigure()
 {
     sa_.set_max_outstanding(config().max_outstanding);
     store_.publish(state_, current_policy());
-    for (const auto& service : services_)
-        service->reconfigured();
+    tell_services(&Service::reconfigured);
 }
 
 void ServedPort::tick()
 {
     file_access_ = file_access_for_device();
-    store_.maintain({file_access_, config().capacity});
-    for (const auto& service : services_)
-        service->tick();
+    store_.maintain(file_access_);
+    tell_services(&Service::tick);
 }
 
-bool ServedPort::has_duties() const
-{
-    return std::ranges::any_of(services_, &Service::has_duties);
-}
-
-nlohmann::json ServedPort::describe(const Peer& waiter) const
+nlohmann::json ServedPort::describe(const Peer& peer) const
 {
     auto origins = nlohmann::json::object();
-    const auto by_origin = tallies();
+    const auto by_origin = stats_by_origin();
     for (std::size_t origin = 0; origin < by_origin.size(); ++origin)
         origins[origin_names[origin]] = stats_json(by_origin[origin]);
 
     auto clients = nlohmann::json::array();
     for (const Connection* connection : connections_) {
         const Caller& caller = connection->caller();
-        if (!waiter.is_privileged() && waiter.user != caller.user)
+        if (!peer.is_privileged() && peer.user != caller.user)
             continue;
         clients.push_back(stats_json(connection->total()));
         clients.back().update({{"pid", connection->peer().pid},
@@ -183,8 +168,7 @@ nlohmann::json ServedPort::describe(const Peer& waiter) const
         {"origins", origins},
         {"clients", clients},
     });
-    for (const auto& service : services_)
-        service->describe(port);
+    tell_services(&Service::describe, port);
     return port;
 }
 

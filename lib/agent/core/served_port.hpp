@@ -23,8 +23,6 @@ class ServedPort {
 public:
     // Throws std::runtime_error.
     ServedPort(const AgentContext& context, const PortState& state);
-    ServedPort(const ServedPort&) = delete;
-    ServedPort& operator=(const ServedPort&) = delete;
     ~ServedPort();
 
     // Makes a T(*this, arguments...). A service may refer to those added before it.
@@ -35,6 +33,12 @@ public:
             *services_.emplace_back(std::make_unique<T>(*this, std::forward<Arguments>(arguments)...)));
     }
     const std::vector<std::unique_ptr<Service>>& services() const { return services_; }
+    template <class Hook, class... Arguments>
+    void tell_services(Hook hook, Arguments&... arguments) const
+    {
+        for (const auto& service : services_)
+            (*service.*hook)(arguments...);
+    }
 
     EventLoop& loop() const { return context_.loop; }
     const Config& config() const { return context_.config; }
@@ -53,13 +57,13 @@ public:
     // What the policy says of this caller's query.
     Decision decide(const Caller& caller, const QueryKey& key) const;
 
-    // For whichever service learns of it. Each drops from the store, and then tells all services.
+    // Called by the service that learns of the change. Both drop from the store, and then tell all services.
     void notice(const Notice& notice);
     void reset(const char* cause);
     // Bounds the age of all that is served.
     void limit_age(Millis limit);
 
-    void attach(Connection& connection);
+    void attach(Connection& connection) { connections_.insert(&connection); }
     void detach(Connection& connection);
     const std::set<Connection*>& connections() const { return connections_; }
     Stats total() const;
@@ -69,13 +73,13 @@ public:
     void reconfigure();
     // Once a second. Throws std::system_error if the table cannot be kept.
     void tick();
-    bool has_duties() const;
-    nlohmann::json describe(const Peer& waiter) const;
+    bool has_duties() const { return std::ranges::any_of(services_, &Service::has_duties); }
+    nlohmann::json describe(const Peer& peer) const;
 
 private:
     FileAccess file_access_for_device() const;
     Policy current_policy() const;
-    std::array<Stats, origin_names.size()> tallies() const;
+    std::array<Stats, origin_names.size()> stats_by_origin() const;
 
     AgentContext context_;
     PortState state_;
@@ -86,7 +90,7 @@ private:
     Store store_;
     PortMonitor monitor_;
     std::set<Connection*> connections_;
-    // Of the connections that have ended, by origin.
+    // The counts of the connections that have ended, by origin.
     std::array<Stats, origin_names.size()> past_{};
     std::uint64_t resets_ = 0;
     std::vector<std::unique_ptr<Service>> services_;

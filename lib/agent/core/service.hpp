@@ -2,11 +2,9 @@
 
 #include "agent/core/connection.hpp"
 #include "mad/notice.hpp"
+#include "mad/record_type.hpp"
 
 namespace sacache {
-
-// The pairs of traps that the agent subscribes to.
-enum class Topic { ports, groups };
 
 // One job that the agent does on each port. agent/services.cpp lists them. Every call comes from the event loop.
 class Service {

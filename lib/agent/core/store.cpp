@@ -2,43 +2,39 @@
 
 #include "agent/core/log.hpp"
 
-#include <dirent.h>
+#include <filesystem>
 
 namespace sacache {
 namespace {
 
 constexpr Millis notice_merging_time = 5;
-// A beat takes a cache line from every reader.
+// Each heartbeat invalidates a cache line in every reader.
 constexpr Millis min_beat = 20;
 
 Subject subject_of(const QueryKey& key, MadView response)
 {
-    if (!key.is_path())
-        return {key.mgid()};
-    if (!(key.mask & path_mask::destination))
-        return {};
     const auto record = response.record<RecordWords>();
-    return {PathView(record).dgid(), PathView(record).dlid()};
+    return key.names_destination() ? Subject{key.type().gid_in(record), key.type().lid_in(record)} : Subject{};
 }
 
-// What an agent before us left behind.
-void remove_replica_files(int directory, Guid port)
+// Also those that an earlier agent left behind.
+void remove_replica_files(const char* directory, Guid port)
 {
     std::string prefix = replica_name(port, 0).text;
     prefix.erase(prefix.rfind('-') + 1);
-    const std::unique_ptr<DIR, int (*)(DIR*)> listing(fdopendir(openat(directory, ".", O_RDONLY | O_CLOEXEC)),
-                                                      closedir);
-    while (const dirent* entry = listing ? readdir(listing.get()) : nullptr)
-        if (std::string_view(entry->d_name).starts_with(prefix))
-            unlinkat(directory, entry->d_name, 0);
+    std::error_code ignored;
+    for (const auto& file : std::filesystem::directory_iterator(directory, ignored))
+        if (file.path().filename().string().starts_with(prefix))
+            unlink(file.path().c_str());
 }
 
 } // namespace
 
-Store::Store(EventLoop& loop, const char* directory, const Layout& layout, const PortState& port, const Policy& policy)
-    : directory_(directory), layout_(layout), dropping_(loop, [this] { drop_doomed(); })
+Store::Store(EventLoop& loop, const char* directory, const FileAccess& file_access, std::uint32_t capacity,
+             const Settings& settings)
+    : directory_(directory), file_access_(file_access), dropping_(loop, [this] { apply_drops(); })
 {
-    build({.port = port, .policy = policy});
+    replace_table(capacity, settings);
 }
 
 Store::~Store()
@@ -47,15 +43,21 @@ Store::~Store()
         replica.keep_file();
 }
 
-void Store::build(const Settings& settings)
+void Store::replace_table(std::uint32_t capacity, Settings settings)
 {
+    // First, so that a failure changes nothing.
+    table_ = std::make_unique<TableWriter>(file_access_, capacity, Settings{settings.port, settings.policy});
+    table_->set_audit_due(audit_due_);
     cache_.close();
     replicas_.clear();
-    table_.reset();
     invalidations_.invalidate_all();
-    remove_replica_files(layout_.file_access.directory, settings.port.guid);
-    table_ = std::make_unique<TableWriter>(layout_.file_access, layout_.capacity, settings);
-    table_->set_audit_due(audit_due_);
+    remove_replica_files(directory_, settings.port.guid);
+}
+
+void Store::resize(std::uint32_t capacity)
+{
+    if (capacity != table_->capacity())
+        replace_table(capacity, table_->settings());
 }
 
 void Store::publish(const PortState& port, const Policy& policy)
@@ -80,15 +82,13 @@ void Store::set_audit_due(Millis due)
     table_->set_audit_due(due);
 }
 
-void Store::maintain(const Layout& layout)
+void Store::maintain(const FileAccess& file_access)
 {
     const bool intact = table_->is_intact();
-    if (!intact || layout != layout_) {
-        if (!intact)
-            log("{} was removed or damaged; making a new one", table_file.name(table_->settings().port.guid).text);
-        layout_ = layout;
-        build({.port = table_->settings().port, .policy = policy()});
-    }
+    if (!intact)
+        log("{} was removed or damaged; making a new one", table_file.name(table_->settings().port.guid).text);
+    if (std::exchange(file_access_, file_access) != file_access || !intact)
+        replace_table(table_->capacity(), table_->settings());
     remove_replicas_if([](const ReplicaWriter& replica) { return !replica.is_intact(); });
     // Written again each time, in case the file has been scribbled on.
     table_->set_audit_due(audit_due_);
@@ -153,8 +153,8 @@ void Store::learn(const QueryKey& key, MadView response, const ib_mad_addr_t& fr
     }
     if (!framing || !is_current)
         return;
-    if (doomed_.contains(Invalidations::identity_of(subject.gid)))
-        drop_doomed();
+    if (to_drop_.contains(Invalidations::identity_of(subject.gid)))
+        apply_drops();
     table_->put(key, *framing, response.data().first(framing->records_size), asked_at, subject);
     if (is_unicast(subject.lid))
         highest_lid_ = std::max(highest_lid_, subject.lid);
@@ -174,14 +174,14 @@ bool Store::learn_from_shared(const QueryKey& key, Millis oldest, bool pads_plai
     return true;
 }
 
-std::size_t Store::install(ReplicaContents contents, Epoch asked_in, bool merge, std::size_t most)
+std::size_t Store::install(ReplicaContents contents, Epoch asked_in, bool merge, std::size_t max_count)
 {
-    drop_doomed();
+    apply_drops();
     std::erase_if(contents.paths, [&](const ReplicaPath& path) {
         return invalidations_.invalidated_since(asked_in, PathView(path.record).dgid());
     });
     const ReplicaWriter* old = replica_of(contents.path_class);
-    if (contents.paths.empty() || most == 0)
+    if (contents.paths.empty() || max_count == 0)
         return old ? old->size() : 0;
     if (old && merge) {
         const ReplicaContents before = old->contents();
@@ -191,14 +191,10 @@ std::size_t Store::install(ReplicaContents contents, Epoch asked_in, bool merge,
     for (const ReplicaPath& path : contents.paths)
         highest_lid_ = std::max(highest_lid_, PathView(path.record).dlid());
 
-    const ReplicaWriter& fresh = replicas_.emplace_back(layout_.file_access, table_->settings().port.guid, contents);
-    // They keep their files until the table no longer names them.
-    std::list<ReplicaWriter> leaving;
-    for (auto next = replicas_.begin(); &*next != &fresh;)
-        if (const auto replica = next++; &*replica == old)
-            leaving.splice(leaving.end(), replicas_, replica);
-    while (replicas_.size() > std::min(most, max_replicas))
-        leaving.splice(leaving.end(), replicas_, replicas_.begin());
+    const ReplicaWriter& fresh = replicas_.emplace_back(file_access_, table_->settings().port.guid, contents);
+    replicas_.remove_if([&](const ReplicaWriter& replica) { return &replica == old; });
+    while (replicas_.size() > std::min(max_count, max_replicas))
+        replicas_.pop_front();
     publish_replicas();
     return fresh.size();
 }
@@ -213,7 +209,7 @@ const ReplicaWriter* Store::replica_of(const PathClass& path_class) const
 void Store::drop(const Gid& gid)
 {
     invalidations_.invalidate(gid);
-    doomed_.insert(Invalidations::identity_of(gid));
+    to_drop_.insert(Invalidations::identity_of(gid));
     if (!dropping_.is_running())
         dropping_.start_in(notice_merging_time);
 }
@@ -221,30 +217,19 @@ void Store::drop(const Gid& gid)
 void Store::drop_now(const Gid& gid)
 {
     drop(gid);
-    drop_doomed();
+    apply_drops();
 }
 
-void Store::drop_doomed()
+void Store::apply_drops()
 {
     dropping_.cancel();
-    const std::set<Gid> gids = std::exchange(doomed_, {});
+    const std::set<Gid> gids = std::exchange(to_drop_, {});
     if (gids.empty())
         return;
-    erase_all_about(gids);
-    if (on_dropped_)
-        on_dropped_(gids);
-}
 
-// A notice names a port's base GID alone, so whatever else leads to the same LIDs goes too.
-void Store::erase_all_about(const std::set<Gid>& gids)
-{
+    // A notice names a port's base GID alone, so whatever else leads to the same LIDs goes too.
     const auto is_named = [&](const Gid& gid) { return gids.contains(Invalidations::identity_of(gid)); };
-    if (gids.begin()->is_multicast()) {
-        table_->erase_if(
-            [&](const QueryKey& key, const Subject& subject) { return !key.is_path() && is_named(subject.gid); });
-        return;
-    }
-
+    const bool names_port = !gids.begin()->is_multicast();
     const unsigned lmc = table_->settings().port.lmc;
     std::set<Lid> lids;
     const auto note_lid = [&](const Gid& gid, Lid lid) {
@@ -252,38 +237,36 @@ void Store::erase_all_about(const std::set<Gid>& gids)
             lids.insert(base_lid(lid, lmc));
     };
     table_->for_each([&](const QueryKey&, const Subject& subject) { note_lid(subject.gid, subject.lid); });
-    for (const ReplicaWriter& replica : replicas_)
-        replica.for_each(
-            [&](const Answer& path) { note_lid(PathView(path.record).dgid(), PathView(path.record).dlid()); });
-
+    if (names_port) {
+        for (const ReplicaWriter& replica : replicas_)
+            replica.for_each(
+                [&](const Answer& path) { note_lid(PathView(path.record).dgid(), PathView(path.record).dlid()); });
+        for (ReplicaWriter& replica : replicas_)
+            replica.erase_if(
+                [&](const Answer& path) { return lids.contains(base_lid(PathView(path.record).dlid(), lmc)); });
+    }
     table_->erase_if([&](const QueryKey&, const Subject& subject) {
-        return subject.gid.is_zero() || is_named(subject.gid) || lids.contains(base_lid(subject.lid, lmc));
+        return subject.gid.is_zero() ? names_port : is_named(subject.gid) || lids.contains(base_lid(subject.lid, lmc));
     });
-    for (ReplicaWriter& replica : replicas_)
-        replica.erase_if(
-            [&](const Answer& path) { return lids.contains(base_lid(PathView(path.record).dlid(), lmc)); });
-}
-
-void Store::drop_answers(const std::function<bool(const QueryKey&, const Subject&)>& doomed)
-{
-    table_->erase_if(doomed);
+    if (on_dropped_)
+        on_dropped_(gids);
 }
 
 void Store::flush()
 {
     invalidations_.invalidate_all();
-    doomed_.clear();
+    to_drop_.clear();
     remove_replicas_if([](const ReplicaWriter&) { return true; });
     table_->clear();
     if (on_dropped_)
         on_dropped_({});
 }
 
-std::size_t Store::entries() const
+std::size_t Store::entries(Topic topic) const
 {
-    std::size_t count = table_->size();
+    std::size_t count = table_->size(topic);
     for (const ReplicaWriter& replica : replicas_)
-        count += replica.size();
+        count += topic == Topic::ports ? replica.size() : 0;
     return count;
 }
 
@@ -297,9 +280,9 @@ void Store::publish_replicas()
     table_->publish(settings);
 }
 
-void Store::remove_replicas_if(const std::function<bool(const ReplicaWriter&)>& doomed)
+void Store::remove_replicas_if(const std::function<bool(const ReplicaWriter&)>& matches)
 {
-    if (replicas_.remove_if(doomed) > 0)
+    if (replicas_.remove_if(matches) > 0)
         publish_replicas();
 }
 

@@ -16,17 +16,9 @@ class Store {
 public:
     using Epoch = Invalidations::Epoch;
 
-    struct Layout {
-        FileAccess file_access;
-        std::uint32_t capacity = 0;
-
-        bool operator==(const Layout&) const = default;
-    };
-
-    // `directory` is the shelf's path, and must outlive the store. Throws std::system_error.
-    Store(EventLoop& loop, const char* directory, const Layout& layout, const PortState& port, const Policy& policy);
-    Store(const Store&) = delete;
-    Store& operator=(const Store&) = delete;
+    // `directory` is the path of file_access.directory, and must outlive the store. Throws std::system_error.
+    Store(EventLoop& loop, const char* directory, const FileAccess& file_access, std::uint32_t capacity,
+          const Settings& settings);
     ~Store();
 
     void publish(const PortState& port, const Policy& policy);
@@ -34,9 +26,11 @@ public:
     void beat();
     void set_audit_due(Millis due);
 
-    // Every second: drops what has expired, and starts afresh if the layout has changed or a file has been damaged.
-    // Throws std::system_error, after which the store is only good for destroying.
-    void maintain(const Layout& layout);
+    // Replaces the table by an empty one if the capacity differs. Throws std::system_error, and keeps the old one then.
+    void resize(std::uint32_t capacity);
+    // Every second: drops what has expired, and replaces the table if it is damaged or its permissions are outdated.
+    // Throws std::system_error if it cannot, and the store must then be destroyed.
+    void maintain(const FileAccess& file_access);
 
     // What clients see. Null if it cannot be read back.
     const Cache* cache();
@@ -55,9 +49,9 @@ public:
     // gave after `oldest`. `pads_plain_responses` is the transport's trait.
     bool learn_from_shared(const QueryKey& key, Millis oldest, bool pads_plain_responses);
 
-    // Replaces the class's replica, or with `merge` adds to it. Beyond `most` replicas the oldest go.
+    // Replaces the class's replica, or with `merge` adds to it. Beyond `max_count` replicas the oldest go.
     // Returns how many paths the replica has. Throws std::system_error.
-    std::size_t install(ReplicaContents contents, Epoch asked_in, bool merge, std::size_t most);
+    std::size_t install(ReplicaContents contents, Epoch asked_in, bool merge, std::size_t max_count);
     // Oldest first.
     const std::list<ReplicaWriter>& replicas() const { return replicas_; }
     const ReplicaWriter* replica_of(const PathClass& path_class) const;
@@ -67,29 +61,32 @@ public:
     void drop(const Gid& gid);
     // The same, before returning.
     void drop_now(const Gid& gid);
-    void drop_answers(const std::function<bool(const QueryKey&, const Subject&)>& doomed);
+    void drop_answers(const std::function<bool(const QueryKey&, const Subject&)>& matches)
+    {
+        table_->erase_if(matches);
+    }
     void flush();
     // For one listener, after each pass of drop() with its GIDs, and after a flush with none. Ports have no prefix.
     void on_dropped(std::function<void(const std::set<Gid>&)> listener) { on_dropped_ = std::move(listener); }
 
-    std::size_t entries() const;
+    std::size_t entries(Topic topic) const;
+    std::size_t entries() const { return entries(Topic::ports) + entries(Topic::groups); }
     // The highest unicast LID that an answer has named.
     Lid highest_lid() const { return highest_lid_; }
 
 private:
-    void build(const Settings& settings);
-    void drop_doomed();
-    void erase_all_about(const std::set<Gid>& gids);
+    void replace_table(std::uint32_t capacity, Settings settings);
+    void apply_drops();
     void publish_replicas();
-    void remove_replicas_if(const std::function<bool(const ReplicaWriter&)>& doomed);
+    void remove_replicas_if(const std::function<bool(const ReplicaWriter&)>& matches);
 
     const char* directory_;
-    Layout layout_;
+    FileAccess file_access_;
     std::unique_ptr<TableWriter> table_;
     std::list<ReplicaWriter> replicas_;
-    Cache cache_;
+    MappedCache<MappedFile> cache_;
     Invalidations invalidations_;
-    std::set<Gid> doomed_;
+    std::set<Gid> to_drop_;
     Timer dropping_;
     std::function<void(const std::set<Gid>&)> on_dropped_;
     Millis last_beat_ = 0;

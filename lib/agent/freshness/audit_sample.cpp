@@ -2,22 +2,19 @@
 
 namespace sacache {
 
-AuditSample::Class AuditSample::class_of(const QueryKey& key)
+QueryKey AuditSample::class_of(const QueryKey& key)
 {
-    if (!key.is_path())
-        return {key.attribute(), key.route().pkey, 0, {}, 0, 0, 0};
-    constexpr std::uint64_t telling =
-        path_mask::pkey | path_mask::service_id | path_mask::qos_class | path_mask::traffic_class;
-    const PathView path = key.path();
-    return {key.attribute(),   key.route().pkey, key.mask & telling,  path.pkey(),
-            path.service_id(), path.qos_class(), path.traffic_class()};
+    QueryKey shared;
+    KeyMaker().make(key.mask & key.type().qos, QueryKey::pack({key.route().pkey}, key.attribute(), 0),
+                    key.fields.data(), shared);
+    return shared;
 }
 
 void AuditSample::offer(const QueryKey& key, Millis asked_at)
 {
     // An answer from after a change would hide it. Any from before the last audit is old enough; else the oldest.
     const Choice choice{key, {std::max(asked_at, last_audit_), key.hash(seed_)}};
-    const Class audit_class = class_of(key);
+    const QueryKey audit_class = class_of(key);
     if (const auto found = choices_.find(audit_class); found == choices_.end()) {
         if (choices_.size() < max_classes_)
             choices_.emplace(audit_class, choice);

@@ -4,7 +4,6 @@
 #include "mad/query_key.hpp"
 
 #include <map>
-#include <tuple>
 #include <vector>
 
 namespace sacache {
@@ -25,19 +24,18 @@ public:
     std::vector<QueryKey> keys() const;
 
 private:
-    using Class = std::tuple<std::uint16_t, PKey, std::uint64_t, PKey, std::uint64_t, std::uint16_t, std::uint8_t>;
     struct Choice {
         QueryKey key;
         // The lowest wins.
         std::pair<Millis, std::uint64_t> rank;
     };
 
-    static Class class_of(const QueryKey& key);
+    static QueryKey class_of(const QueryKey& key);
 
     Millis last_audit_;
     std::uint64_t seed_;
     std::size_t max_classes_;
-    std::map<Class, Choice> choices_;
+    std::map<QueryKey, Choice> choices_;
 };
 
 } // namespace sacache

@@ -64,18 +64,18 @@ void Auditor::start()
     was_asked_ = false;
 
     AuditSample sample(audited_at_, random_word(), max_audited_classes);
-    // An answer about the whole fabric is too dear to ask for again.
-    const auto is_auditable = [](const QueryKey& key) { return !key.is_path() || (key.mask & path_mask::destination); };
+    // An answer about the whole fabric is too costly to ask for again.
     if (const Cache* cache = store.cache()) {
         const auto offer = [&](const QueryKey& key, const Answer& answer) {
-            if (is_auditable(key))
+            if (key.names_destination())
                 sample.offer(key, answer.asked_at);
         };
         cache->for_each_replicated(offer);
         if (store.table().size() > 0)
             cache->for_each_answer(offer);
     }
-    store.drop_answers([&](const QueryKey& key, const Subject&) { return !is_auditable(key) || !sample.covers(key); });
+    store.drop_answers(
+        [&](const QueryKey& key, const Subject&) { return !key.names_destination() || !sample.covers(key); });
 
     // Where no event announces an SM's restart, it shows in our subscriptions being gone.
     if (!port_.has_port_events() && subscriptions_.is_subscribed())
@@ -86,7 +86,7 @@ void Auditor::start()
               });
 
     for (const QueryKey& key : sample.keys()) {
-        subscriptions_.need(key.is_path() ? Topic::ports : Topic::groups);
+        subscriptions_.need(key.type().topic);
         check({key.request(), key.route()}, [this, key](const SaReply& reply) {
             if (port_.transport().is_cut(reply.mad) && reply.mad.status() == 0)
                 return port_.store().drop_answers([&](const QueryKey& each, const Subject&) { return each == key; });

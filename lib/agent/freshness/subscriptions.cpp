@@ -7,8 +7,7 @@
 namespace sacache {
 namespace {
 
-constexpr std::array all_topics{Topic::ports, Topic::groups};
-// So that a flush or a lull does not end a subscription that is about to be needed again.
+// So that a flush or a pause does not end a subscription that is about to be needed again.
 constexpr Millis subscription_linger = 5'000;
 constexpr Millis subscription_retry = 20'000;
 // A program or an exit is waiting.
@@ -22,7 +21,7 @@ Subscriptions::Subscriptions(ServedPort& port)
 {
     port_.device().on_request(UMAD_CLASS_SUBN_ADM,
                               [this](const ib_user_mad_t& header, MadView mad) { received(header, mad); });
-    settle();
+    apply_state();
 }
 
 void Subscriptions::need(Topic topic)
@@ -38,7 +37,7 @@ void Subscriptions::need(Topic topic)
         subscription.has_gap = true;
     else if (subscription.state == State::none || (subscription.state == State::failed && now >= subscription.retry_at))
         subscribe(topic);
-    settle();
+    apply_state();
 }
 
 bool Subscriptions::is_subscribed() const
@@ -48,7 +47,7 @@ bool Subscriptions::is_subscribed() const
 
 bool Subscriptions::misses_nothing() const
 {
-    return std::ranges::all_of(all_topics, [this](Topic topic) { return is_live(topic) || !has_use_for(topic); });
+    return std::ranges::all_of(all_topics, [this](Topic topic) { return is_live(topic) || !needs_notices(topic); });
 }
 
 void Subscriptions::set_relayed(bool relayed)
@@ -73,7 +72,7 @@ bool Subscriptions::handle(Connection& connection, const Message& message)
 void Subscriptions::disconnected(Connection& connection)
 {
     if (claimants_.erase(connection.id()) > 0)
-        settle();
+        apply_state();
 }
 
 void Subscriptions::port_was_reset()
@@ -82,29 +81,29 @@ void Subscriptions::port_was_reset()
         abort(subscription);
         subscription.has_gap = false;
     }
-    settle();
+    apply_state();
 }
 
 void Subscriptions::tick()
 {
     for (const Topic topic : all_topics) {
         Subscription& subscription = of(topic);
-        const bool has_use = has_use_for(topic);
-        if (has_use)
+        const bool is_needed = needs_notices(topic);
+        if (is_needed)
             subscription.needed_at = port_.loop().now();
         const bool lingered = port_.loop().now() - subscription.needed_at >= subscription_linger;
 
         if (!is_allowed() || lingered) {
-            subscription.has_gap = has_use && !relayed_;
+            subscription.has_gap = is_needed && !relayed_;
             unsubscribe(topic);
-        } else if (has_use && port_.state().active) {
-            // After a failure, only a lookup or a service's wish is worth another try: an idle host asks nothing.
-            const auto wishes = [&](const auto& service) { return service->wants_notices(topic); };
-            if (subscription.state == State::none || std::ranges::any_of(port_.services(), wishes))
+        } else if (is_needed && port_.state().active) {
+            // After a failure, an idle host does not try again unless a service wants the notices.
+            const auto wants = [&](const auto& service) { return service->wants_notices(topic); };
+            if (subscription.state == State::none || std::ranges::any_of(port_.services(), wants))
                 need(topic);
         }
     }
-    settle();
+    apply_state();
 }
 
 void Subscriptions::stopping()
@@ -113,15 +112,13 @@ void Subscriptions::stopping()
     tick();
 }
 
-bool Subscriptions::has_use_for(Topic topic) const
+bool Subscriptions::needs_notices(Topic topic) const
 {
-    const Store& store = port_.store();
-    const std::size_t groups = store.table().group_answers();
-    return (topic == Topic::groups ? groups : store.entries() - groups) > 0 ||
+    return port_.store().entries(topic) > 0 ||
            std::ranges::any_of(port_.services(), [&](const auto& service) { return service->wants_notices(topic); });
 }
 
-bool Subscriptions::take_reports()
+bool Subscriptions::register_reports()
 {
     if (report_agent_ < 0)
         report_agent_ = port_.device().register_agent(UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, true,
@@ -129,7 +126,7 @@ bool Subscriptions::take_reports()
     return report_agent_ >= 0;
 }
 
-void Subscriptions::let_go_of_reports()
+void Subscriptions::unregister_reports()
 {
     if (report_agent_ >= 0)
         port_.device().unregister_agent(std::exchange(report_agent_, -1));
@@ -141,7 +138,7 @@ void Subscriptions::let_go_of_reports()
 void Subscriptions::subscribe(Topic topic)
 {
     Subscription& subscription = of(topic);
-    if (!take_reports())
+    if (!register_reports())
         return fail(subscription, "another program has the port's Reports");
     subscription.state = State::subscribing;
     subscription.may_exist = true;
@@ -186,7 +183,7 @@ void Subscriptions::ask(Subscription& subscription, bool subscribing, const std:
             if (!subscription.calls.empty())
                 return;
             done(*succeeded);
-            settle();
+            apply_state();
         });
     }
 }
@@ -208,12 +205,12 @@ void Subscriptions::fail(Subscription& subscription, const char* cause)
     subscription.retry_at = port_.loop().now() + port_.loop().jitter(subscription_retry, 2 * subscription_retry);
 }
 
-void Subscriptions::settle()
+void Subscriptions::apply_state()
 {
     const bool has_gap = std::ranges::any_of(subscriptions_, &Subscription::has_gap);
     port_.limit_age(!relayed_ && (has_gap || !is_allowed()) ? age_limit_without_notices : forever);
     if (std::ranges::all_of(subscriptions_, [](const Subscription& each) { return each.state == State::none; }))
-        let_go_of_reports();
+        unregister_reports();
 }
 
 void Subscriptions::received(const ib_user_mad_t& header, MadView mad)

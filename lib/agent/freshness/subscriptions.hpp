@@ -4,7 +4,7 @@
 
 namespace sacache {
 
-// Keeps the port subscribed to the traps that it has a use for, and hands the notices to the port.
+// Keeps the port subscribed to the traps that it needs, and hands the notices to the port.
 // Where notices cannot be had, it shortens the age of all that is served.
 class Subscriptions final : public Service {
 public:
@@ -21,7 +21,7 @@ public:
     bool is_live(Topic topic) const { return of(topic).state == State::live; }
     // Grows whenever a subscription becomes live, so that a break cannot go unseen.
     std::uint64_t times_subscribed() const { return times_subscribed_; }
-    // Every topic that the port has a use for is live.
+    // Every topic that the port needs is live.
     bool misses_nothing() const;
 
     bool handle(Connection& connection, const Message& message) override;
@@ -51,21 +51,21 @@ private:
     Subscription& of(Topic topic) { return subscriptions_[raw(topic)]; }
     const Subscription& of(Topic topic) const { return subscriptions_[raw(topic)]; }
     bool is_allowed() const { return port_.config().notices && claimants_.empty() && !relayed_ && !stopping_; }
-    bool has_use_for(Topic topic) const;
-    bool take_reports();
-    void let_go_of_reports();
+    bool needs_notices(Topic topic) const;
+    bool register_reports();
+    void unregister_reports();
     void subscribe(Topic topic);
     void unsubscribe(Topic topic);
     void ask(Subscription& subscription, bool subscribing, const std::function<void(bool succeeded)>& done);
     void abort(Subscription& subscription);
     void fail(Subscription& subscription, const char* cause);
-    void settle();
+    void apply_state();
     void received(const ib_user_mad_t& header, MadView mad);
 
     ServedPort& port_;
     std::array<Subscription, 2> subscriptions_;
     int report_agent_ = -1;
-    // Connections of programs that have the Report registration, and those of them still waiting for us to let go.
+    // Connections of programs that have the Report registration, and those of them still waiting for us to unregister.
     std::set<std::uint64_t> claimants_;
     std::vector<std::pair<std::weak_ptr<Connection>, std::uint64_t>> unanswered_claims_;
     bool relayed_ = false;

@@ -146,7 +146,7 @@ void Groups::on_response(const GroupTransaction& transaction, const SaReply& rep
     const Gid mgid = (outcome.succeeded() ? outcome.record : transaction.request.member).mgid();
     if (transaction.request.method != UMAD_METHOD_GET && mgid.is_multicast() && !outcome.is_refusal()) {
         Store& store = port_.store();
-        store.table().group_answers() > 0 ? store.drop_now(mgid) : store.drop(mgid);
+        store.entries(Topic::groups) > 0 ? store.drop_now(mgid) : store.drop(mgid);
     }
     // The member that a probe finds may come from a join on the wire, so import the notes first.
     if (transaction.request.method == UMAD_METHOD_GET || precise_now() - holders_.notes_read_at() >= notes_lifetime)

@@ -120,10 +120,8 @@ void Queries::ask_sa(WaiterId id, Waiter& waiter)
     if (const auto found = joinable_.find(waiter.key); found != joinable_.end()) {
         PendingQuery& pending = *found->second;
         // One that set off before an invalidation may bring back what was invalidated.
-        const bool names_gid = !waiter.key.is_path() || (waiter.key.mask & path_mask::dgid);
-        const Gid about = !names_gid ? Gid{} : waiter.key.is_path() ? waiter.key.path().dgid() : waiter.key.mgid();
         if (now - pending.started_at < waiter.max_age &&
-            !port_.store().invalidations().invalidated_since(pending.epoch, about)) {
+            !port_.store().invalidations().invalidated_since(pending.epoch, waiter.key.gid())) {
             pending.waiters.insert(id);
             waiter.query = &pending;
             pending.call.extend(std::min(deadline, pending.started_at + 2 * max_query_time));
@@ -132,7 +130,7 @@ void Queries::ask_sa(WaiterId id, Waiter& waiter)
         }
     }
 
-    subscriptions_.need(waiter.key.is_path() ? Topic::ports : Topic::groups);
+    subscriptions_.need(waiter.key.type().topic);
     const SaRequest request{.mad = waiter.key.request(),
                             .route = waiter.key.route(),
                             .timeout = waiter.submission.timeout,

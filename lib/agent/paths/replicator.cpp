@@ -44,6 +44,8 @@ void Replicator::fetch(const PathClass& path_class, Millis budget, Done done)
 
 Store::Epoch Replicator::begin()
 {
+    // The audit would otherwise stay overdue, and hold up the first lookups after a warm-up.
+    auditor_.must_audit_first([] {});
     subscriptions_.need(Topic::ports);
     return port_.store().epoch();
 }
@@ -114,9 +116,6 @@ std::uint32_t Replicator::threshold() const
 
 void Replicator::ask(const PathClass& path_class)
 {
-    // The audit would otherwise stay overdue, and hold up the first lookups after a warm-up.
-    if (auditor_.must_audit_first([this, path_class] { ask(path_class); }))
-        return;
     const QueryKey query = replica_query(path_class, port_.state());
     const SaRequest request{query.request(), query.route(), table_timeout, fetches_.at(path_class).budget};
     fetches_.at(path_class).call.start(request, [this, path_class, query, asked_in = begin()](const SaReply& reply) {

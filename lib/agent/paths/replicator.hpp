@@ -59,9 +59,6 @@ private:
         Millis since = 0;
         Millis next_fetch = 0;
     };
-    struct ClassOrder {
-        bool operator()(const PathClass& a, const PathClass& b) const { return std::memcmp(&a, &b, sizeof a) < 0; }
-    };
 
     bool is_worth_fetching(const PathClass& path_class);
     std::uint32_t threshold() const;
@@ -71,8 +68,8 @@ private:
     ServedPort& port_;
     Subscriptions& subscriptions_;
     Auditor& auditor_;
-    std::map<PathClass, Fetch, ClassOrder> fetches_;
-    std::map<PathClass, Demand, ClassOrder> demand_;
+    std::map<PathClass, Fetch> fetches_;
+    std::map<PathClass, Demand> demand_;
     bool tables_are_cut_ = false;
 };
 

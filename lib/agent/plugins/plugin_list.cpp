@@ -41,7 +41,7 @@ void PluginList::publish()
     try {
         if (!list.empty()) {
             file_.emplace(file_access_, name, list.size());
-            list.copy(file_->map().at<char>(), list.size());
+            list.copy(file_->at<char>(), list.size());
             return file_->publish();
         }
     } catch (const std::system_error& error) {

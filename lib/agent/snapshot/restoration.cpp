@@ -13,9 +13,8 @@ constexpr Millis replica_time_step = 1'000;
 
 } // namespace
 
-Restoration::Restoration(ServedPort& port, Auditor& auditor, Replicator& replicator, PortSnapshot snapshot)
-    : port_(port), auditor_(auditor), replicator_(replicator), begun_at_(coarse_now()), epoch_(port.store().epoch()),
-      queries_(port, 0)
+Restoration::Restoration(ServedPort& port, Replicator& replicator, PortSnapshot snapshot)
+    : port_(port), replicator_(replicator), begun_at_(coarse_now()), epoch_(port.store().epoch()), queries_(port, 0)
 {
     // Each clock is read in whole milliseconds.
     if (const auto downtime = BootTimestamp::now().since(snapshot.saved_at))
@@ -46,7 +45,7 @@ void Restoration::refetch(const std::function<void()>& then)
         state_ = State::interrupted;
         log("{}: the snapshot is kept, to be restored later: {}", port_.name(), result.cause);
     };
-    fetch_ = std::make_shared<PathFetch>(port_, auditor_, replicator_, std::move(plan), fetched);
+    fetch_ = std::make_shared<PathFetch>(port_, replicator_, std::move(plan), fetched);
 }
 
 void Restoration::compare_with_sa()

@@ -10,7 +10,7 @@ namespace sacache {
 class Restoration {
 public:
     // Begins at once. The port must be up.
-    Restoration(ServedPort& port, Auditor& auditor, Replicator& replicator, PortSnapshot snapshot);
+    Restoration(ServedPort& port, Replicator& replicator, PortSnapshot snapshot);
 
     // Interrupted: the SA did not answer or the port went down, so the snapshot has not been used up.
     enum class State { running, complete, interrupted };
@@ -26,7 +26,6 @@ private:
     void end();
 
     ServedPort& port_;
-    Auditor& auditor_;
     Replicator& replicator_;
     Millis begun_at_;
     Store::Epoch epoch_;

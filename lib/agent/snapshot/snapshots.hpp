@@ -9,7 +9,7 @@ namespace sacache {
 // Restores the port's paths from Config::snapshot at the start, and saves them from time to time and at exit.
 class Snapshots final : public Service {
 public:
-    Snapshots(ServedPort& port, Auditor& auditor, Replicator& replicator);
+    Snapshots(ServedPort& port, Replicator& replicator);
 
     void port_was_reset() override { schedule_restore(0); }
     void tick() override;
@@ -24,7 +24,6 @@ private:
     void save();
 
     ServedPort& port_;
-    Auditor& auditor_;
     Replicator& replicator_;
     // Until it has been restored. Meanwhile the file knows more than the store does, and is not replaced.
     std::optional<PortSnapshot> loaded_;

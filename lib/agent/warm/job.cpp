@@ -80,7 +80,7 @@ void WarmJob::fetch()
     finder_.reset();
     if (plan.targets.empty() && destinations_.size() > 0)
         return end(0, "");
-    fetch_ = std::make_shared<PathFetch>(port, services_.auditor, services_.replicator, std::move(plan),
+    fetch_ = std::make_shared<PathFetch>(port, services_.replicator, std::move(plan),
                                          [this](const PathFetch::Result& paths) { fetched(paths); });
 }
 

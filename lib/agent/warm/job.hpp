@@ -8,7 +8,6 @@ namespace sacache {
 // The services that a warm-up works with.
 struct WarmServices {
     ServedPort& port;
-    Auditor& auditor;
     Replicator& replicator;
     NodeDirectory& directory;
 };

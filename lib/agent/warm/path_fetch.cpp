@@ -33,9 +33,9 @@ std::vector<Target> missing_from(const ReplicaWriter* replica, std::vector<Targe
 
 } // namespace
 
-PathFetch::PathFetch(ServedPort& port, Auditor& auditor, Replicator& replicator, Plan plan, Done done)
-    : port_(port), auditor_(auditor), replicator_(replicator), plan_(std::move(plan)), done_(std::move(done)),
-      queries_(port, plan_.lane), next_(port.loop(), [this] { has_ended_ ? Done(done_)(Result(result_)) : attempt(); }),
+PathFetch::PathFetch(ServedPort& port, Replicator& replicator, Plan plan, Done done)
+    : port_(port), replicator_(replicator), plan_(std::move(plan)), done_(std::move(done)), queries_(port, plan_.lane),
+      next_(port.loop(), [this] { has_ended_ ? Done(done_)(Result(result_)) : attempt(); }),
       deadline_(port.loop(), [this] { time_out(); })
 {
     next_.start_in(0);
@@ -44,13 +44,6 @@ PathFetch::PathFetch(ServedPort& port, Auditor& auditor, Replicator& replicator,
 
 void PathFetch::attempt()
 {
-    const auto after_audit = [weak = weak_from_this()] {
-        if (const auto self = weak.lock())
-            self->next_.start_in(0);
-    };
-    if (auditor_.must_audit_first(after_audit))
-        return;
-
     if (!plan_.may_evict && port_.config().replicas > 0 && !replicator_.has_room_for(plan_.path_class))
         return end(EBUSY, "all replicas are in use, and only root and the agent's owner may replace one (raise "
                           "`replicas` in the config)");

@@ -31,7 +31,7 @@ public:
     using Done = std::function<void(const Result&)>;
 
     // `done` is called once from the event loop, and may destroy the fetch. Destroying it earlier cancels it.
-    PathFetch(ServedPort& port, Auditor& auditor, Replicator& replicator, Plan plan, Done done);
+    PathFetch(ServedPort& port, Replicator& replicator, Plan plan, Done done);
 
     WarmProgress progress() const { return progress_; }
 
@@ -51,7 +51,6 @@ private:
     void end(int error = 0, std::string cause = "");
 
     ServedPort& port_;
-    Auditor& auditor_;
     Replicator& replicator_;
     Plan plan_;
     Done done_;

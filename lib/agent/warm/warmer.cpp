@@ -17,8 +17,8 @@ bool is_valid(const WarmRequest& request)
 
 } // namespace
 
-Warmer::Warmer(ServedPort& port, Auditor& auditor, Replicator& replicator, NodeDirectory& directory)
-    : services_{port, auditor, replicator, directory}, progress_(port.loop(), [this] { send_progress(); })
+Warmer::Warmer(ServedPort& port, Replicator& replicator, NodeDirectory& directory)
+    : services_{port, replicator, directory}, progress_(port.loop(), [this] { send_progress(); })
 {
 }
 

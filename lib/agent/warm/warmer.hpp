@@ -10,7 +10,7 @@ public:
     static constexpr std::size_t max_jobs_for_user = 16;
     static constexpr std::size_t max_text_for_user = 2 << 20;
 
-    Warmer(ServedPort& port, Auditor& auditor, Replicator& replicator, NodeDirectory& directory);
+    Warmer(ServedPort& port, Replicator& replicator, NodeDirectory& directory);
     // NOLINTNEXTLINE(bugprone-exception-escape): the JSON library's throw is for a value that cannot be made here.
     ~Warmer() override { stopping(); }
 

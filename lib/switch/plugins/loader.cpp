@@ -119,8 +119,9 @@ void attach_external_plugins(Port& port)
     const RunDirectory& directory = port.client().directory();
 
     LoadedPlugins loaded;
-    if (const Mapping list = map_trusted(directory.path(), plugin_list_file.name(state.guid)); list && directory.open())
-        loaded.add_list(list.at<const char>(), list.size());
+    if (const auto list = map_trusted<Mapping>(directory.path(), plugin_list_file.name(state.guid));
+        list && directory.open())
+        loaded.add_list(list.at<const char>(), list.bytes().size());
     if (const char* list = secure_getenv("SACACHE_PLUGINS"))
         loaded.add_list(list, std::strlen(list));
     loaded.add(&::sacache_plugin, "of the program");

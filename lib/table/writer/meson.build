@@ -1,5 +1,4 @@
 table_writer_library = static_library('table-writer',
-  'published_file.cpp',
   'replica_writer.cpp',
   'table_writer.cpp',
   dependencies: table,

@@ -47,27 +47,21 @@ std::optional<ReplicaEntry> entry_for(const ReplicaPath& path, const ReplicaHead
 } // namespace
 
 ReplicaWriter::ReplicaWriter(const FileAccess& file_access, Guid port, const ReplicaContents& contents)
-    : ReplicaWriter(file_access, port, contents, header_for(contents))
+    : header_(header_for(contents)), file_(file_access, replica_name(port, header_.id), header_.file_size()),
+      oldest_(header_.start)
 {
-}
+    *file_.at<ReplicaHeader>() = header_;
+    auto* entries = file_.at<ReplicaEntry>(sizeof header_);
+    auto* lid_index = file_.at<std::uint32_t>(header_.lid_index_offset());
 
-ReplicaWriter::ReplicaWriter(const FileAccess& file_access, Guid port, const ReplicaContents& contents,
-                             const ReplicaHeader& header)
-    : file_(file_access, replica_name(port, header.id), header.file_size()), oldest_(header.start)
-{
-    Mapping mapping = file_.map();
-    *mapping.at<ReplicaHeader>() = header;
-    auto* entries = mapping.at<ReplicaEntry>(sizeof header);
-    auto* lid_index = mapping.at<std::uint32_t>(header.lid_index_offset());
-
-    // Newest first, so that it is the one to take a GUID or a LID.
+    // Newest first, so that it wins where two have the same GUID or LID.
     std::vector<bool> lid_taken(UINT16_MAX + 1);
     for (auto path = contents.paths.rbegin(); path != contents.paths.rend(); ++path) {
-        const auto entry = entry_for(*path, header);
+        const auto entry = entry_for(*path, header_);
         if (!entry)
             continue;
         const PathView view(path->record);
-        auto* home = entries + header.home_of(raw(view.dgid().guid()));
+        auto* home = entries + header_.home_of(raw(view.dgid().guid()));
         auto* place = std::find_if(home, home + max_probes,
                                    [&](const ReplicaEntry& there) { return !there.guid || there.guid == entry->guid; });
         if (place == home + max_probes || place->guid != 0)
@@ -76,14 +70,14 @@ ReplicaWriter::ReplicaWriter(const FileAccess& file_access, Guid port, const Rep
         ++size_;
 
         if (path->answers_dlid && !lid_taken[raw(view.dlid())]) {
-            auto* lid_home = lid_index + header.home_of(raw(view.dlid()));
+            auto* lid_home = lid_index + header_.home_of(raw(view.dlid()));
             if (auto* cell = std::find(lid_home, lid_home + max_probes, 0); cell != lid_home + max_probes)
                 *cell = place - entries + 1;
         }
         lid_taken[raw(view.dlid())] = true;
     }
 
-    if (!replica_.open(std::move(mapping), header.id))
+    if (!replica_.open(file_.bytes(), header_.id))
         throw std::invalid_argument("the SA's records are not the size of a PathRecord");
     file_.publish();
 }
@@ -96,8 +90,7 @@ ReplicaWriter::~ReplicaWriter()
 
 ReplicaContents ReplicaWriter::contents() const
 {
-    ReplicaContents contents{header().path_class, header().get_framing, header().table_framing,
-                             header().answers_slid != 0};
+    ReplicaContents contents{header_.path_class, header_.get_framing, header_.table_framing, header_.answers_slid != 0};
     for_each([&](const Answer& answer) {
         Answer by_lid;
         const bool found = replica_.find(PathView(answer.record).dlid(), by_lid);
@@ -106,32 +99,22 @@ ReplicaContents ReplicaWriter::contents() const
     return contents;
 }
 
-void ReplicaWriter::for_each(const std::function<void(const Answer&)>& visit) const
+void ReplicaWriter::erase_if(const std::function<bool(const Answer&)>& matches)
 {
-    Answer answer{};
-    for (std::size_t number = 0; number < header().cells(); ++number)
-        if (replica_.read_entry(number, answer))
-            visit(answer);
-}
-
-std::size_t ReplicaWriter::erase_if(const std::function<bool(const Answer&)>& doomed)
-{
-    std::size_t erased = 0;
     size_ = 0;
     oldest_ = forever;
     Answer answer{};
-    for (std::size_t number = 0; number < header().cells(); ++number) {
+    for (std::size_t number = 0; number < header_.cells(); ++number) {
         if (!replica_.read_entry(number, answer))
             continue;
-        if (doomed(answer)) {
-            replica_.drop_entry(number);
-            ++erased;
+        if (matches(answer)) {
+            ReplicaEntry& entry = file_.at<ReplicaEntry>(sizeof header_)[number];
+            store_relaxed(entry.tail, entry.tail ^ std::bit_cast<std::uint64_t>(ReplicaEntry::Tail{.checksum = ~0U}));
         } else {
             ++size_;
             oldest_ = std::min(oldest_, answer.asked_at);
         }
     }
-    return erased;
 }
 
 } // namespace sacache

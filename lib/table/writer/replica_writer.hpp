@@ -32,27 +32,23 @@ class ReplicaWriter {
 public:
     // Leaves out paths that do not fit the layout. Throws std::system_error.
     ReplicaWriter(const FileAccess& file_access, Guid port, const ReplicaContents& contents);
-    ReplicaWriter(const ReplicaWriter&) = delete;
-    ReplicaWriter& operator=(const ReplicaWriter&) = delete;
     ~ReplicaWriter();
 
-    const ReplicaHeader& header() const { return replica_.header(); }
+    const ReplicaHeader& header() const { return header_; }
     std::size_t size() const { return size_; }
     // No path was asked for before this.
     Millis oldest() const { return oldest_; }
     ReplicaContents contents() const;
 
-    void for_each(const std::function<void(const Answer&)>& visit) const;
-    std::size_t erase_if(const std::function<bool(const Answer&)>& doomed);
+    void for_each(const std::function<void(const Answer&)>& visit) const { replica_.for_each(visit); }
+    void erase_if(const std::function<bool(const Answer&)>& matches);
 
     bool is_intact() const { return file_.is_intact(); }
     // For the inspector, once the agent has gone.
     void keep_file() { keep_file_ = true; }
 
 private:
-    ReplicaWriter(const FileAccess& file_access, Guid port, const ReplicaContents& contents,
-                  const ReplicaHeader& header);
-
+    ReplicaHeader header_;
     PublishedFile file_;
     Replica replica_;
     std::size_t size_ = 0;

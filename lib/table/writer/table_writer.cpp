@@ -30,8 +30,8 @@ void retire_predecessor(int directory, const FileName& name)
 
 TableWriter::TableWriter(const FileAccess& file_access, std::uint32_t capacity, const Settings& settings)
     : geometry_(geometry_for(capacity)), settings_(settings),
-      file_(file_access, table_file.name(settings.port.guid), geometry_.file_size()), mapping_(file_.map()),
-      header_(*mapping_.at<TableHeader>()), index_(geometry_.index_cells())
+      file_(file_access, table_file.name(settings.port.guid), geometry_.file_size()), header_(*file_.at<TableHeader>()),
+      index_(geometry_.index_cells())
 {
     header_.geometry = geometry_;
     resize_index(min_homes);
@@ -45,11 +45,6 @@ TableWriter::~TableWriter()
 {
     if (file_.has_its_size())
         beat(TableHeader::retired);
-}
-
-void TableWriter::beat(Millis now)
-{
-    store_relaxed(header_.heartbeat, now);
 }
 
 void TableWriter::set_audit_due(Millis due)
@@ -104,7 +99,7 @@ bool TableWriter::put(const QueryKey& key, const Framing& framing, Bytes records
     entry.subject = subject;
     entry.asked_at = asked_at;
     by_age_.push_back(entry);
-    group_answers_ += !key.is_path();
+    ++sizes_[raw(key.type().topic)];
     if (answer.is_spilled()) {
         entry.ring_offset = answer.ring_offset();
         in_ring_.push_back(entry);
@@ -121,13 +116,11 @@ void TableWriter::erase(const QueryKey& key)
         remove(entry_at(index_[*cell]));
 }
 
-std::size_t TableWriter::erase_if(const std::function<bool(const QueryKey&, const Subject&)>& doomed)
+void TableWriter::erase_if(const std::function<bool(const QueryKey&, const Subject&)>& matches)
 {
-    const std::size_t before = size();
     for (auto next = by_age_.begin(); next != by_age_.end();)
-        if (Entry& entry = *next++; doomed(entry.key, entry.subject))
+        if (Entry& entry = *next++; matches(entry.key, entry.subject))
             remove(entry);
-    return before - size();
 }
 
 void TableWriter::erase_older_than(Millis oldest)
@@ -187,10 +180,10 @@ void TableWriter::resize_index(std::uint32_t homes)
 void TableWriter::set_cell(std::size_t cell, IndexCell value)
 {
     index_[cell] = value;
-    store_relaxed(mapping_.at<IndexCell>(geometry_.index_offset())[cell], value, __ATOMIC_RELEASE);
+    store_relaxed(file_.at<IndexCell>(geometry_.index_offset())[cell], value, __ATOMIC_RELEASE);
 }
 
-// Closes the gap, so that no probe ends early. A reader that a moving cell slips past sees a miss.
+// Closes the gap, so that no probe ends early. A reader may miss a cell while it moves.
 void TableWriter::vacate_cell(std::size_t cell)
 {
     for (std::size_t next = cell + 1; next < index_.size() && index_[next] != 0; ++next)
@@ -217,7 +210,7 @@ void TableWriter::spread_slots()
         }
 }
 
-// One is free: the slots in use grow before they are full, until there is one for every entry.
+// A slot is always free: the range in use grows before it is full, up to one slot for every entry.
 void TableWriter::occupy_slot(Entry& entry, const Answer& answer, std::uint64_t checksum)
 {
     const std::size_t likely = settings_.index.likely_slot(entry.hash);
@@ -267,7 +260,7 @@ std::uint32_t TableWriter::spill(Bytes records)
     }
     evict_up_to(ring_head_ + records.size());
 
-    auto* words = mapping_.at<std::uint64_t>(geometry_.ring_offset() + ring_head_);
+    auto* words = file_.at<std::uint64_t>(geometry_.ring_offset() + ring_head_);
     for (std::size_t i = 0; i < records.size() / 8; ++i)
         store_relaxed(words[i], load<std::uint64_t>(&records[8 * i]));
     return std::exchange(ring_head_, ring_head_ + records.size());
@@ -288,7 +281,7 @@ void TableWriter::release(Entry& entry)
     if (entry.ring_link.is_linked())
         in_ring_.erase(in_ring_.iterator_to(entry));
     by_age_.erase(by_age_.iterator_to(entry));
-    group_answers_ -= !entry.key.is_path();
+    --sizes_[raw(entry.key.type().topic)];
     free_.push_front(entry);
 }
 

@@ -11,23 +11,21 @@
 
 namespace sacache {
 
-// Whom an answer is about, so that a notice can find it.
+// The port or group that an answer is about, so that a notice can find it.
 struct Subject {
     // A port's GID or a group's. Zero if the answer covers the whole fabric.
     Gid gid;
     Lid lid{};
 };
 
-// The agent's side of a table. It keeps its own books, so damage to the file cannot mislead it.
+// The agent's side of a table. It keeps its own copy of the index, so damage to the file cannot mislead it.
 class TableWriter {
 public:
     // Replaces and retires any table that the port had. Throws std::system_error.
     TableWriter(const FileAccess& file_access, std::uint32_t capacity, const Settings& settings);
-    TableWriter(const TableWriter&) = delete;
-    TableWriter& operator=(const TableWriter&) = delete;
     ~TableWriter();
 
-    void beat(Millis now);
+    void beat(Millis now) { store_relaxed(header_.heartbeat, now); }
     void set_audit_due(Millis due);
 
     const Settings& settings() const { return settings_; }
@@ -37,15 +35,14 @@ public:
     // Replaces an older answer to `key`. A full table evicts its oldest. False if the answer is too large.
     bool put(const QueryKey& key, const Framing& framing, Bytes records, Millis asked_at, const Subject& subject);
     void erase(const QueryKey& key);
-    std::size_t erase_if(const std::function<bool(const QueryKey&, const Subject&)>& doomed);
+    void erase_if(const std::function<bool(const QueryKey&, const Subject&)>& matches);
     void erase_older_than(Millis oldest);
     void clear();
 
     // Oldest first.
     void for_each(const std::function<void(const QueryKey&, const Subject&)>& visit) const;
     std::size_t size() const { return by_age_.size(); }
-    // Of those, how many are about a multicast group.
-    std::size_t group_answers() const { return group_answers_; }
+    std::size_t size(Topic topic) const { return sizes_[raw(topic)]; }
     std::uint32_t capacity() const { return geometry_.capacity; }
 
     // False once somebody has removed, cut or overwritten the file.
@@ -69,7 +66,7 @@ private:
 
     void write_settings();
     Entry& entry_at(IndexCell cell) { return *occupants_[(cell & index_slot_bits) - 1]; }
-    Slot& slot_of(const Entry& entry) { return mapping_.at<Slot>(geometry_.slots_offset())[entry.number]; }
+    Slot& slot_of(const Entry& entry) { return file_.at<Slot>(geometry_.slots_offset())[entry.number]; }
     std::size_t home_of(std::uint64_t hash) const { return scale_hash(hash, settings_.index.homes); }
     // The cell that holds `key`, or else the free one where it would go. Empty if neither is within reach.
     std::optional<std::size_t> cell_for(const QueryKey& key, std::uint64_t hash);
@@ -82,13 +79,12 @@ private:
     Entry& take_free_entry();
     std::uint32_t spill(Bytes records);
     void remove(Entry& entry);
-    // Of an entry that is not in the index.
+    // Frees an entry that has left the index.
     void release(Entry& entry);
 
     Geometry geometry_;
     Settings settings_;
     PublishedFile file_;
-    Mapping mapping_;
     TableHeader& header_;
     std::vector<IndexCell> index_;
     // Both by slot number.
@@ -100,7 +96,7 @@ private:
     List<&Entry::link> free_;
     List<&Entry::ring_link> in_ring_;
     std::uint32_t ring_head_ = 0;
-    std::size_t group_answers_ = 0;
+    std::array<std::size_t, all_topics.size()> sizes_{};
 };
 
 } // namespace sacache

@@ -3,6 +3,7 @@
 #include "support/fake/job.hpp"
 
 #include <doctest/doctest.h>
+#include <sys/resource.h>
 
 namespace sacache::test {
 namespace {
@@ -241,6 +242,42 @@ TEST_CASE("after an SA restart the agent joins and subscribes again" * doctest::
     CHECK(eventually([&] { return join_state(rig, 1) == 1; }));
     CHECK(eventually([&] { return be16toh(client.ask(path_to(9)).path().qosclass_sl) == 15; }));
     CHECK(comes_to_be_subscribed(rig));
+}
+
+TEST_CASE("a table is fetched even if each audit takes longer than audit_interval")
+{
+    FakeFabric rig;
+    rig.configure("audit_interval = '50ms'\n");
+    rig.start_agent();
+    REQUIRE(Client(rig.cached()).ask(path_to(9)).ok());
+    rig.gate().set_fault({.delay = 200ms});
+    // Once the audit is overdue.
+    REQUIRE(eventually([&] { return contains(rig.sacache({"status"}).out, "audit        idle"); }));
+    CHECK(rig.sacache({"warm", "--timeout", "5s"}).status == 0);
+    CHECK(rig.gate().traffic().whole_tables == 1);
+}
+
+TEST_CASE("a reload to a capacity that does not fit fails, says why, and leaves the old table serving")
+{
+    FakeFabric rig;
+    rig.configure("capacity = 100\n");
+    const pid_t agent = rig.start_agent().pid();
+    Client client(rig.cached());
+    REQUIRE(client.ask(path_to(9)).ok());
+    // To the agent this is a full disk: allocating a larger file fails.
+    const rlimit one_megabyte{1 << 20, 1 << 20};
+    REQUIRE(prlimit(agent, RLIMIT_FSIZE, &one_megabyte, nullptr) == 0);
+
+    rig.configure("capacity = 100_000\n");
+    const auto reload = rig.sacache({"reload"});
+    CHECK(reload.status != 0);
+    CHECK(contains(reload.err, "cannot make room for table-"));
+    CHECK(throughout(1500ms, [&] { return is_path_to(9, client.ask(path_to(9))); }));
+    CHECK(rig.gate().traffic().paths() == 1);
+
+    rig.configure("capacity = 200\n");
+    CHECK(rig.sacache({"reload"}).status == 0);
+    CHECK(contains(rig.sacache({"status", "--json"}).out, "\"capacity\": 200"));
 }
 
 } // namespace sacache::test

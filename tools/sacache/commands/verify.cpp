@@ -13,7 +13,7 @@ namespace {
 // The agent may have dropped it, on a notice, since it was read.
 bool is_still_cached(const Tables& tables, Guid port, const CacheEntry& claim)
 {
-    Cache cache;
+    MappedCache<MappedFile> cache;
     if (!cache.open(tables.directory().path(), port))
         return true;
     const auto is_same = [&](const Answer& answer) { return records_of(cache, answer) == claim.records; };
@@ -159,7 +159,7 @@ private:
     void record_difference(const PortState& port, const CacheEntry& claim, const nlohmann::json& changes)
     {
         const bool is_path = claim.key.is_path();
-        const std::string destination = to_string(is_path ? PathView(claim.records[0]).dgid() : claim.key.mgid());
+        const std::string destination = to_string(claim.key.type().gid_in(claim.records[0]));
         differences_.push_back({{"port", name_of(port)},
                                 {"destination", destination},
                                 {"query", is_path ? query_json(claim.key) : nlohmann::json{{"mgid", destination}}},
