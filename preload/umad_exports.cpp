@@ -1,4 +1,4 @@
-// The functions of libibumad that we stand in for. Each only forwards.
+// The functions of libibumad that we interpose. Each only forwards.
 #include "switch/plugins/built_in.hpp"
 #include "switch/plugins/loader.hpp"
 #include "switch/ports.hpp"
@@ -22,18 +22,7 @@ template <class Call>
 int register_through_switch(int port_id, const Registration& registration, Call call)
 {
     Port* port = Ports::find(port_id);
-    if (!port)
-        return call(port_id);
-    port->registering(registration);
-    const auto stood_in = port->stand_in(registration);
-    if (stood_in && *stood_in < 0) {
-        // As libibumad reports a refusal by the kernel.
-        errno = -*stood_in;
-        return -EPERM;
-    }
-    const int agent = stood_in ? *stood_in : port->unless_stood_in(call(port->id()));
-    port->registered(agent, registration);
-    return agent;
+    return port ? port->register_agent(registration, call) : call(port_id);
 }
 
 template <auto ours, auto theirs, class... Arguments>

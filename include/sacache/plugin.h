@@ -91,8 +91,15 @@ struct sacache_plugin {
     /* For each agent of the class that the program unregisters. */
     void (*unregister_agent)(void* state, int agent_id);
 
-    /* In the child of a fork, which has none of the plug-in's threads and an empty inbox. */
+    /* In the child of a fork, which has none of the plug-in's threads and an empty receive queue. */
     void (*forked)(void* state);
+
+    /*
+     * Just before register_agent(), and just after unregister_agent(), for work that has to wait. They hold up no other
+     * thread, and may run beside any callback. sacache 0.1.0 does not call them.
+     */
+    void (*before_register)(void* state, uint64_t methods);
+    void (*after_unregister)(void* state);
 };
 
 __attribute__((visibility("default"))) extern const struct sacache_plugin sacache_plugin;

@@ -138,7 +138,7 @@ int sacache_get_counters(sacache_port* port, sacache_counters* counters)
 
     const LockGuard held(session.lock());
     const Session::Counts& own = session.counts();
-    *counters = {counters->size, own.hits,    own.forwarded, own.passed,   host.hits,
-                 host.misses,    host.merged, host.passed,   host.entries, has_agent};
+    *counters = {counters->size, session.hits(), own.forwarded, own.passed,   host.hits,
+                 host.misses,    host.merged,    host.passed,   host.entries, has_agent};
     return 0;
 }

@@ -1,7 +1,5 @@
 #include "api/agent_rpc.hpp"
 
-#include "base/trace.hpp"
-
 namespace sacache {
 
 int AgentRpc::send(MessageType type, Bytes body, bool may_start_agent)
@@ -10,7 +8,7 @@ int AgentRpc::send(MessageType type, Bytes body, bool may_start_agent)
     const Millis deadline = precise_now() + timeout_;
     // The directory never changes, so it needs no lock.
     const bool sent = link_.connect(session_.client().directory(), may_start_agent, deadline) &&
-                      link_.send_until({MessageType::hello, 0, bytes_of(session_.hello())}, deadline) &&
+                      link_.say_hello(session_.guid(), session_.origin()) &&
                       link_.send_until({type, 1, body}, deadline);
     return sent ? 0 : -EHOSTDOWN;
 }
@@ -26,8 +24,6 @@ int AgentRpc::receive(Message& reply)
             return session_.is_closing() ? -ECANCELED : -ETIMEDOUT;
         result = link_.receive_until(reply, std::min(deadline, now + slice));
     }
-    if (result == Transfer::done && reply.type == MessageType::refused)
-        trace("the agent refuses us: %.*s", int(reply.body.size()), reinterpret_cast<const char*>(reply.body.data()));
     return result == Transfer::done && reply.type != MessageType::refused ? 0 : -EHOSTDOWN;
 }
 

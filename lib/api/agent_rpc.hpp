@@ -9,7 +9,7 @@ namespace sacache {
 // Each step returns zero or a negative errno.
 class AgentRpc {
 public:
-    // `patience` is for each step.
+    // `timeout` is for each step.
     AgentRpc(Session& session, Millis timeout) : visit_(session), session_(session), timeout_(timeout) {}
 
     int send(MessageType type, Bytes body, bool may_start_agent);
@@ -26,7 +26,7 @@ public:
     }
 
 private:
-    ErrnoCancelGuard unobtrusive_;
+    ErrnoCancelGuard errno_guard_;
     Session::Visit visit_;
     Session& session_;
     Millis timeout_;

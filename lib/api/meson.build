@@ -1,15 +1,13 @@
 api_library = static_library('api',
   'agent_calls.cpp',
-  'environment_call.cpp',
   'agent_rpc.cpp',
+  'environment_call.cpp',
   'group_calls.cpp',
   'path_calls.cpp',
   'port_calls.cpp',
   'session.cpp',
-  'sessions.cpp',
   'watch_calls.cpp',
   'watches.cpp',
-  'wire.cpp',
   dependencies: switch,
   kwargs: client_options)
 api = declare_dependency(link_with: api_library, dependencies: switch)

@@ -17,16 +17,16 @@ struct Recipient {
     Event* event = nullptr;
 };
 
-struct PathRequest final : Request {
+struct PathRequest final : ApiRequest {
     Recipient recipient;
 
-    void end(Session& session, const Reply& reply) override
+    void end(int outcome, MadView response) override
     {
-        *recipient.result = reply.outcome();
+        *recipient.result = outcome;
         if (*recipient.result == SACACHE_FETCHED)
-            *recipient.path = reply.response.record<ibv_path_record>();
+            *recipient.path = response.record<ibv_path_record>();
         if (recipient.event)
-            session.events().push(*recipient.event);
+            session->events().push(*recipient.event);
         else
             recipient.countdown->finish_one();
         delete this;
@@ -34,7 +34,7 @@ struct PathRequest final : Request {
 };
 
 // Needs the lock. Zero if the recipient will hear.
-int fetch_path(Session& session, const sacache_query& query, Request::Way way, Millis due, const Recipient& recipient)
+int fetch_path(Session& session, const sacache_query& query, Way way, Millis due, const Recipient& recipient)
 {
     QueryKey key;
     if (!make_key(session, query, key))
@@ -42,7 +42,7 @@ int fetch_path(Session& session, const sacache_query& query, Request::Way way, M
     auto* request = new (std::nothrow) PathRequest;
     if (!request)
         return -ENOMEM;
-    request->submission = submission_for(session, key, query.mode, max_age_of(query));
+    request->submission = submission_for(key, query.mode, max_age_of(query));
     request->due = due;
     request->recipient = recipient;
     const int error = session.start(*request, way);
@@ -52,7 +52,7 @@ int fetch_path(Session& session, const sacache_query& query, Request::Way way, M
 }
 
 [[gnu::always_inline]] inline int try_cache(Session& session, const sacache_query& query, ibv_path_record& path,
-                                            Request::Way& way)
+                                            Way& way)
 {
     const LockGuard held(session.lock());
     return held ? look_up_path(session, query, path, way) : -EDEADLK;
@@ -66,7 +66,7 @@ public:
     Fetches& operator=(const Fetches&) = delete;
     ~Fetches() { countdown_.wait_until_at_most(0); }
 
-    void add(const sacache_query& query, Request::Way way, ibv_path_record& path, int& result)
+    void add(const sacache_query& query, Way way, ibv_path_record& path, int& result)
     {
         // Bounds the memory of a long batch, whose later queries may well be hits by the time they are looked up.
         constexpr std::size_t max_unfinished = 256;
@@ -80,15 +80,14 @@ public:
     }
 
 private:
-    ErrnoCancelGuard unobtrusive_;
+    ErrnoCancelGuard errno_guard_;
     Session::Visit visit_;
     Session& session_;
     Millis began_ = precise_now();
     Countdown countdown_;
 };
 
-[[gnu::noinline]] int wait_for_path(Session& session, const sacache_query& query, Request::Way way,
-                                    ibv_path_record& path)
+[[gnu::noinline]] int wait_for_path(Session& session, const sacache_query& query, Way way, ibv_path_record& path)
 {
     int result = 0;
     Fetches(session).add(query, way, path, result);
@@ -96,7 +95,7 @@ private:
 }
 
 [[gnu::noinline]] int submit_for_event(Session& session, const sacache_query& query, void* context,
-                                       std::optional<Request::Way> way, const ibv_path_record& hit)
+                                       std::optional<Way> way, const ibv_path_record& hit)
 {
     const ErrnoCancelGuard errno_guard;
     auto* event = new (std::nothrow) Event;
@@ -128,7 +127,7 @@ int sacache_resolve(sacache_port* port, const sacache_query* query, ibv_path_rec
 {
     if (const int error = port && path ? check_query(query) : -EINVAL) [[unlikely]]
         return error;
-    Request::Way way{};
+    Way way{};
     const int result = try_cache(Session::of(port), *query, *path, way);
     return result == SACACHE_PENDING ? wait_for_path(Session::of(port), *query, way, *path) : result;
 }
@@ -143,7 +142,7 @@ int sacache_resolve_batch(sacache_port* port, const sacache_query* queries, size
 
     Session& session = Session::of(port);
     std::optional<Fetches> fetches;
-    Request::Way way{};
+    Way way{};
     for (std::size_t i = 0; i < count; ++i) {
         // The caller's header decides how far apart they are.
         const auto* query =
@@ -162,7 +161,7 @@ int sacache_submit(sacache_port* port, const sacache_query* query, void* context
     if (const int error = port ? check_query(query) : -EINVAL) [[unlikely]]
         return error;
     ibv_path_record for_event;
-    Request::Way way{};
+    Way way{};
     const int result = try_cache(Session::of(port), *query, path ? *path : for_event, way);
     if (result < 0 || (result == SACACHE_HIT && path))
         return result;

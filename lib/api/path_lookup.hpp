@@ -38,9 +38,9 @@ inline Millis max_age_of(const sacache_query& query)
     return query.max_age_ms ? query.max_age_ms : forever;
 }
 
-inline Submission submission_for(Session& session, const QueryKey& key, int mode, Millis max_age)
+inline Submission submission_for(const QueryKey& key, int mode, Millis max_age)
 {
-    const bool refresh = mode == SACACHE_REFRESH || session.client().mode() == Mode::refresh;
+    const bool refresh = mode == SACACHE_REFRESH;
     return {.mad = key.request(), .flags = refresh ? std::uint32_t{Submission::refresh} : 0, .max_age = max_age};
 }
 
@@ -60,20 +60,19 @@ inline Submission submission_for(Session& session, const QueryKey& key, int mode
     return true;
 }
 
-[[gnu::noinline]] inline int path_missed(Session& session, const sacache_query& query, Client::Lookup lookup,
-                                         Request::Way& way)
+[[gnu::noinline]] inline int path_missed(Session& session, const sacache_query& query, Client::Lookup lookup, Way& way)
 {
     QueryKey key;
     if (!make_key(session, query, key))
         return -EINVAL;
     const bool uses_wire = lookup == Client::Lookup::wire || !key.is_cacheable(session.client().port());
-    way = uses_wire ? Request::Way::wire : Request::Way::agent;
+    way = uses_wire ? Way::wire : Way::agent;
     return query.mode == SACACHE_CACHE_ONLY ? -ENODATA : SACACHE_PENDING;
 }
 
 // Needs the lock and a checked query. SACACHE_HIT, SACACHE_PENDING with `way` filled in, or a negative errno.
 [[gnu::always_inline]] inline int look_up_path(Session& session, const sacache_query& query, ibv_path_record& path,
-                                               Request::Way& way)
+                                               Way& way)
 {
     Client& client = session.client();
     if (client.mode() == Mode::off || query.mode == SACACHE_OFF) [[unlikely]]

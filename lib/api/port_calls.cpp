@@ -1,7 +1,6 @@
 // Opening and closing, and events.
 #include "api/arguments.hpp"
 #include "api/session.hpp"
-#include "api/sessions.hpp"
 #include "base/thread_guards.hpp"
 #include "umad/real_umad.hpp"
 
@@ -28,7 +27,6 @@ int sacache_open(const sacache_options* options, sacache_port** port)
     auto* session = new (std::nothrow) Session(*state, origins[chosen.origin], mode_from_environment());
     if (!session)
         return -ENOMEM;
-    Sessions::add(*session);
     *port = session->handle();
     return 0;
 }
@@ -38,7 +36,6 @@ int sacache_close(sacache_port* port)
     if (!port)
         return -EINVAL;
     const ErrnoCancelGuard errno_guard;
-    Sessions::remove(Session::of(port));
     delete &Session::of(port);
     return 0;
 }

@@ -1,21 +1,22 @@
 #pragma once
 
 #include "api/events.hpp"
+#include "api/request.hpp"
 #include "api/watches.hpp"
-#include "api/wire.hpp"
+#include "base/fork_safe.hpp"
 #include "base/helper_thread.hpp"
-#include "base/lock.hpp"
 #include "mad/record_shape.hpp"
+#include "umad/sa_wire.hpp"
 
 namespace sacache {
 
-// What a struct sacache_port is. Hits are read in the caller's thread. Whatever has to be waited for is carried by one
-// helper thread, which starts with the first miss.
-class alignas(64) Session final : Forwarder::Listener, Wire::Listener {
+// What a struct sacache_port is. Hits are read in the caller's thread. One helper thread, which starts with the first
+// miss, waits for the agent and the wire.
+class alignas(64) Session final : public ForkSafe, public Resolver {
 public:
     Session(const PortState& port, Origin origin, Mode mode);
     // Ends every request with ECANCELED, and waits for the visits to end.
-    ~Session();
+    ~Session() override;
 
     static Session& of(sacache_port* port) { return *reinterpret_cast<Session*>(port); }
     sacache_port* handle() { return reinterpret_cast<sacache_port*>(this); }
@@ -33,12 +34,10 @@ public:
     };
     bool is_closing() const { return closing_; }
 
-    // Who says hello on a connection of its own.
-    const Hello& hello() const { return hello_; }
-    Lock& lock() { return lock_; }
+    Guid guid() const { return guid_; }
+    Origin origin() const { return origin_; }
 
     // The rest needs the lock.
-    Client& client() { return client_; }
     KeyMaker& keys() { return keys_; }
     // What the last cacheable path query has in common with one that differs only in its destination.
     struct LastQuery {
@@ -50,65 +49,44 @@ public:
     Events& events() { return events_; }
     Watches& watches() { return watches_; }
 
-    struct Counts {
-        std::uint64_t hits = 0;
-        std::uint64_t forwarded = 0;
-        std::uint64_t passed = 0;
-    };
-    const Counts& counts() const { return counts_; }
+    SaWire& wire() { return wire_; }
+
+    std::uint64_t hits() const { return hits_; }
     void count_hit()
     {
-        ++counts_.hits;
-        client_.count_hit();
+        ++hits_;
+        client().count_hit();
     }
 
     // Zero if the request is under way, or has ended already. Otherwise a negative errno, and it never ends.
-    int start(Request& request, Request::Way way);
-    // For a request that ends in its own redirect().
-    void ended(Request& request, const Reply& reply) override;
+    int start(ApiRequest& request, Way way);
     // False if there is no thread to be had.
     bool start_helper();
     void wake_helper();
 
-    void after_fork_in_child();
-    void keep_off_simulator() { wire_.keep_off_simulator(); }
-
 private:
-    void answered(Forwarded& request, const Message& reply) override;
-    void abandoned(Forwarded& request, bool sent) override;
-    void timed_out(Forwarded& request) override;
     void told(const Message& message) override;
-
-    void send(Request& request, Request::Way way);
-    void forward(Request& request);
-    void forward_waiting();
+    void after_fork_in_child() override;
+    void submit_waiting();
     void cancel_all();
     void help();
 
-    Lock lock_;
-    Counts counts_;
+    std::uint64_t hits_ = 0;
     LastQuery last_query_;
     KeyMaker keys_;
-    Client client_;
-    Forwarder forwarder_;
-    Wire wire_;
+    SaWire wire_;
     Events events_;
     Watches watches_{*this};
-    RequestsByDue<&Request::session_link> requests_;
-    // For room at the agent.
-    RequestQueue waiting_;
-    std::size_t at_agent_ = 0;
+    SortedBy<ApiRequest, &ApiRequest::session_link, &ApiRequest::due> requests_;
+    SortedBy<ApiRequest, &ApiRequest::waiting_link, &ApiRequest::due> waiting_;
 
-    Hello hello_;
+    const Guid guid_;
+    const Origin origin_;
     HelperThread helper_;
     bool helper_rests_ = false;
     WakeupFd helper_wakeup_;
     std::atomic<bool> closing_{false};
     std::atomic<unsigned> visits_{0};
-
-    friend class Sessions;
-    Session* next_ = nullptr;
-    bool locked_for_fork_ = false;
 };
 
 } // namespace sacache

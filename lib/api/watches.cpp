@@ -33,18 +33,18 @@ Millis shortly_before(Millis span)
 
 } // namespace
 
-struct Watches::Check final : Request {
+struct Watches::Check final : ApiRequest {
     // Null once it is watched no more.
     Watched* watched = nullptr;
 
-    void end(Session& session, const Reply& reply) override
+    void end(int outcome, MadView response) override
     {
-        Watches& watches = session.watches();
+        Watches& watches = session->watches();
         // Others may be waiting for their turn.
         if (--watches.checks_ == max_checks / 2)
             watches.wake_at_ = 0;
         if (watched)
-            watches.checked(*watched, reply);
+            watches.checked(*watched, outcome, response);
         delete this;
     }
 };
@@ -193,12 +193,12 @@ void Watches::check(Watched& watched, Millis now)
 
     auto* request = new (std::nothrow) Check;
     if (request) {
-        request->submission = submission_for(session_, key, SACACHE_CACHED, forever);
+        request->submission = submission_for(key, SACACHE_CACHED, forever);
         request->due = due_after(0);
         request->watched = &watched;
         watched.check = request;
         ++checks_;
-        if (session_.start(*request, lookup == Client::Lookup::wire ? Request::Way::wire : Request::Way::agent) == 0)
+        if (session_.start(*request, lookup == Client::Lookup::wire ? Way::wire : Way::agent) == 0)
             return;
         --checks_;
         delete std::exchange(watched.check, nullptr);
@@ -206,13 +206,12 @@ void Watches::check(Watched& watched, Millis now)
     schedule(watched, now + first_pause_after_failure);
 }
 
-void Watches::checked(Watched& watched, const Reply& reply)
+void Watches::checked(Watched& watched, int outcome, MadView response)
 {
     watched.check = nullptr;
-    const int outcome = reply.outcome();
     // A silent or busy SA says nothing about the path.
-    const bool is_settled = (outcome == 0 && report(watched, reply.response.record<RecordWords>())) ||
-                            (outcome == -ENXIO && report(watched, {}));
+    const bool is_settled =
+        (outcome == 0 && report(watched, response.record<RecordWords>())) || (outcome == -ENXIO && report(watched, {}));
     // Nor is "no such path" the last word: the SA says it of a live one while it reroutes.
     watched.pause_after_failure = is_settled && outcome == 0 ? 0
                                                              : std::clamp(2 * watched.pause_after_failure,

@@ -11,7 +11,6 @@
 namespace sacache {
 
 class Session;
-struct Reply;
 
 // Keeps the answers that a program uses up to date, and makes an event of each difference. The agent only says when
 // something has left the cache; what still hits has not changed, and the rest is asked again.
@@ -56,7 +55,7 @@ private:
     int add(const Watched& watched);
     void tell_agent();
     void check(Watched& watched, Millis now);
-    void checked(Watched& watched, const Reply& reply);
+    void checked(Watched& watched, int outcome, MadView response);
     bool report(Watched& watched, const RecordWords& answer);
     void schedule(Watched& watched, Millis when);
     std::optional<QueryKey> key_of(const Watched& watched);

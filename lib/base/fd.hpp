@@ -34,7 +34,7 @@ public:
             // ThreadSanitizer has to see it, or takes the number's next use for a race.
             close(fd_);
 #else
-            // Not close(), which is a cancellation point, and which ibsim claims for every number from 1024 up.
+            // Not close(), which is a cancellation point, and which a preloaded library may claim.
             syscall(SYS_close, fd_);
 #endif
             errno = cause;
@@ -65,12 +65,6 @@ struct FileId {
     }
     bool operator==(const FileId&) const = default;
 };
-
-// ibsim's umad descriptors are numbers from 1024 up that the kernel does not know.
-inline bool is_simulated_descriptor(int fd)
-{
-    return fd >= 1024 && fcntl(fd, F_GETFD) < 0;
-}
 
 // A descriptor kept inside somebody else's program, which may close it and reuse the number at any time.
 class GuardedFd {

@@ -1,5 +1,6 @@
 base_library = static_library('base',
   'atomic_file.cpp',
+  'fork_safe.cpp',
   'helper_thread.cpp',
   'lock.cpp',
   'next_symbol.cpp',

@@ -1,8 +1,9 @@
 #include "client/agent_link.hpp"
 
+#include "base/poll.hpp"
+#include "base/trace.hpp"
 #include "client/agent_launcher.hpp"
 
-#include <poll.h>
 #include <sys/socket.h>
 
 namespace sacache {
@@ -32,6 +33,13 @@ bool AgentLink::connect(const RunDirectory& run_directory, bool may_start, Milli
     return reach == Reach::connected;
 }
 
+bool AgentLink::say_hello(Guid port, Origin origin, int counters_fd)
+{
+    Hello hello{.port = port, .origin = origin};
+    copy_text(hello.program, program_invocation_short_name);
+    return send({MessageType::hello, 0, bytes_of(hello)}, counters_fd) == Transfer::done;
+}
+
 void AgentLink::close()
 {
     socket_.reset();
@@ -48,6 +56,9 @@ Transfer AgentLink::receive(Message& message)
     const Transfer result = socket_ ? reader_.read(fd(), message) : Transfer::broken;
     if (result == Transfer::broken)
         close();
+    if (result == Transfer::done && message.type == MessageType::refused)
+        trace("the agent refuses us: %.*s", int(message.body.size()),
+              reinterpret_cast<const char*>(message.body.data()));
     return result;
 }
 
@@ -80,13 +91,7 @@ void AgentLink::part(Millis deadline)
 
 bool AgentLink::wait_for(short events, Millis deadline) const
 {
-    const Millis left = deadline - precise_now();
-    if (left <= 0)
-        return false;
-    pollfd watched{fd(), events, 0};
-    const timespec timeout = to_timespec(left);
-    // Not poll(), which ibsim takes over.
-    return ppoll(&watched, 1, &timeout, nullptr) >= 0 || errno == EINTR;
+    return precise_now() < deadline && (poll_until({{fd(), events, 0}, deadline}) >= 0 || errno == EINTR);
 }
 
 } // namespace sacache

@@ -19,6 +19,8 @@ public:
     Reach connect(const RunDirectory& run_directory, bool may_start);
     // Tries again while the answer is `soon`.
     bool connect(const RunDirectory& run_directory, bool may_start, Millis deadline);
+    // Ties a new connection to a port.
+    bool say_hello(Guid port, Origin origin = Origin::umad, int counters_fd = -1);
     void close();
     // Closes once the agent has dropped all that it kept for this connection, or at the deadline.
     void part(Millis deadline);

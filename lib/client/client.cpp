@@ -109,10 +109,7 @@ bool Client::say_hello()
     const Fd file = make_counters_file();
     counters_page_ = file ? Mapping(file.get(), sizeof(Counters), PROT_READ | PROT_WRITE) : Mapping();
     counters_ = counters_page_ ? counters_page_.at<Counters>() : &unshared_counters_;
-
-    Hello hello{.port = port_.guid, .origin = caller_.origin};
-    copy_text(hello.program, caller_.program);
-    return link_.send({MessageType::hello, 0, bytes_of(hello)}, file.get()) == Transfer::done;
+    return link_.say_hello(port_.guid, caller_.origin, file.get());
 }
 
 void Client::hang_up(Millis pause)

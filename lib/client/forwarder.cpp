@@ -20,7 +20,7 @@ bool Forwarder::submit(Forwarded& request)
 {
     const ErrnoCancelGuard errno_guard;
     // The agent stops reading from a client that leaves its answers unread.
-    if (by_id_.size() % 64 == 63)
+    if (count_ % 64 == 63)
         pump();
     if (stalled_ && !agent_is_back())
         return false;
@@ -35,8 +35,10 @@ bool Forwarder::submit(Forwarded& request)
         pinged_at_ = 0;
     }
     timeout_ = std::min(timeout_, request.submission.timeout);
-    request.id = next_id_++;
-    request.deadline = now + request.submission.budget + grace_after_budget;
+    request.id_ = next_id_++;
+    request.deadline_ = now + request.submission.budget + grace_after_budget;
+    request.forwarder_ = this;
+    ++count_;
     by_id_.push_back(request);
     by_deadline_.insert(request);
     if (reach == AgentLink::Reach::connected)
@@ -44,10 +46,12 @@ bool Forwarder::submit(Forwarded& request)
     return true;
 }
 
-void Forwarder::withdraw(Forwarded& request)
+void Forwarded::cancel()
 {
-    by_id_.erase(by_id_.iterator_to(request));
-    by_deadline_.erase(by_deadline_.iterator_to(request));
+    if (forwarder_)
+        --std::exchange(forwarder_, nullptr)->count_;
+    id_link_.unlink();
+    deadline_link_.unlink();
 }
 
 void Forwarder::pump()
@@ -70,15 +74,15 @@ void Forwarder::pump()
     expire(now);
 }
 
-Forwarder::Plan Forwarder::plan() const
+Wait Forwarder::wait() const
 {
-    Plan plan{{client_.link().fd(), static_cast<short>(has_unsent() ? POLLIN | POLLOUT : POLLIN), 0}};
+    Wait wait{{client_.link().fd(), static_cast<short>(has_unsent() ? POLLIN | POLLOUT : POLLIN), 0}};
     if (is_idle())
-        return plan;
-    plan.wake_at = std::min(by_deadline_.begin()->deadline, pinged_at_ ? verdict_due_ : ping_due());
-    if (plan.socket.fd < 0)
-        plan.wake_at = std::min(plan.wake_at, precise_now() + connect_interval);
-    return plan;
+        return wait;
+    wait.until = std::min(by_deadline_.begin()->deadline_, pinged_at_ ? verdict_due_ : ping_due());
+    if (wait.descriptor.fd < 0)
+        wait.until = std::min(wait.until, precise_now() + connect_interval);
+    return wait;
 }
 
 void Forwarder::abandon_unsent()
@@ -111,9 +115,9 @@ void Forwarder::send_unsent()
 {
     for (auto request = by_id_.lower_bound(first_unsent_); request != by_id_.end(); ++request) {
         // A broken link shows at the next pump, which calls the next agent for what is still unsent.
-        if (client_.link().send({request->type, request->id, bytes_of(request->submission)}) != Transfer::done)
+        if (client_.link().send({request->type, request->id_, bytes_of(request->submission)}) != Transfer::done)
             return;
-        first_unsent_ = request->id + 1;
+        first_unsent_ = request->id_ + 1;
     }
 }
 
@@ -137,8 +141,6 @@ void Forwarder::receive(Millis now, bool until_empty)
 void Forwarder::dispatch(const Message& message)
 {
     if (message.type == MessageType::refused) {
-        trace("the agent refuses us: %.*s", int(message.body.size()),
-              reinterpret_cast<const char*>(message.body.data()));
         was_refused_ = true;
         return;
     }
@@ -153,7 +155,7 @@ void Forwarder::dispatch(const Message& message)
     if (found == by_id_.end())
         return;
     Forwarded& request = *found;
-    withdraw(request);
+    request.cancel();
     if (message.type == MessageType::declined)
         listener_.abandoned(request, false);
     else if (message.type == MessageType::timed_out)
@@ -165,7 +167,7 @@ void Forwarder::dispatch(const Message& message)
 void Forwarder::lose_connection()
 {
     // An agent that took requests and hung up without a word has failed to start, or speaks another version.
-    const bool took_requests = !is_idle() && by_id_.begin()->id < first_unsent_;
+    const bool took_requests = !is_idle() && by_id_.begin()->id_ < first_unsent_;
     const bool was_mute = took_requests && !has_spoken_ && !client_.cache();
     client_.hang_up(std::exchange(was_refused_, false) || was_mute ? pause_after_refusal : 0);
     has_spoken_ = stalled_ = false;
@@ -201,20 +203,20 @@ void Forwarder::watch_agent(Millis now)
 // Timeouts are the agent's to report. This is for one that answers pings but has lost a request.
 void Forwarder::expire(Millis now)
 {
-    while (!is_idle() && by_deadline_.begin()->deadline <= now) {
+    while (!is_idle() && by_deadline_.begin()->deadline_ <= now) {
         Forwarded& request = *by_deadline_.begin();
-        withdraw(request);
-        listener_.abandoned(request, request.id < first_unsent_);
+        request.cancel();
+        listener_.abandoned(request, request.id_ < first_unsent_);
     }
 }
 
 void Forwarder::abandon_from(std::uint64_t first, std::uint64_t end)
 {
-    for (auto found = by_id_.lower_bound(first); found != by_id_.end() && found->id < end;
+    for (auto found = by_id_.lower_bound(first); found != by_id_.end() && found->id_ < end;
          found = by_id_.lower_bound(first)) {
         Forwarded& request = *found;
-        withdraw(request);
-        listener_.abandoned(request, request.id < first_unsent_);
+        request.cancel();
+        listener_.abandoned(request, request.id_ < first_unsent_);
     }
 }
 

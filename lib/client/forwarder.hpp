@@ -1,28 +1,40 @@
 #pragma once
 
+#include "base/poll.hpp"
+#include "base/sorted_by.hpp"
 #include "client/client.hpp"
-
-#include <boost/intrusive/set.hpp>
-#include <poll.h>
 
 namespace sacache {
 
-// A request that the agent has to answer. Whoever makes one derives from it and owns it.
-struct Forwarded {
-    using Hook = boost::intrusive::set_member_hook<>;
+class Forwarder;
+
+// A request that the agent has to answer. Destroying it cancels it.
+class Forwarded {
+public:
+    Forwarded() = default;
+    Forwarded(const Forwarded&) = delete;
+    Forwarded& operator=(const Forwarded&) = delete;
+
+    void cancel();
 
     MessageType type = MessageType::query;
     Submission submission;
 
-    // The forwarder's.
-    std::uint64_t id = 0;
-    Millis deadline = 0;
-    Hook id_link;
-    Hook deadline_link;
+protected:
+    ~Forwarded() { cancel(); }
+
+private:
+    friend class Forwarder;
+
+    Forwarder* forwarder_ = nullptr;
+    std::uint64_t id_ = 0;
+    Millis deadline_ = 0;
+    SetHook id_link_;
+    SetHook deadline_link_;
 };
 
 // Hands requests to the agent, and sees to it that each ends in time whatever becomes of the agent. It never waits:
-// its owner polls what plan() says, and calls pump(). Only an agent that fails to answer a ping is given up, never one
+// its owner waits as wait() says, and calls pump(). Only an agent that fails to answer a ping is given up, never one
 // whose SA is slow, since resending would feed the storm.
 class Forwarder {
 public:
@@ -40,39 +52,25 @@ public:
         ~Listener() = default;
     };
 
-    struct Plan {
-        // Its fd is negative if there is nothing to poll.
-        pollfd socket{-1, 0, 0};
-        // On the precise clock.
-        Millis wake_at = forever;
-    };
-
     Forwarder(Client& client, Listener& listener) : client_(client), listener_(listener) {}
 
     // False if there is no agent to take it. Starts one if need be. The listener may be called for other requests.
     bool submit(Forwarded& request);
-    void withdraw(Forwarded& request);
 
     void pump();
-    Plan plan() const;
-    bool is_idle() const { return by_id_.empty(); }
+    Wait wait() const;
+    bool is_idle() const { return count_ == 0; }
+    std::size_t size() const { return count_; }
 
     // Abandons the requests that the agent has not been sent yet.
     void abandon_unsent();
-    // Needs the requests withdrawn.
+    // Needs the requests cancelled.
     void after_fork_in_child();
 
 private:
-    template <auto field>
-    struct KeyOf {
-        using type = std::remove_cvref_t<decltype(Forwarded{}.*field)>;
-        const type& operator()(const Forwarded& request) const { return request.*field; }
-    };
-    template <Forwarded::Hook Forwarded::*hook, auto field>
-    using Index = boost::intrusive::multiset<Forwarded, boost::intrusive::member_hook<Forwarded, Forwarded::Hook, hook>,
-                                             boost::intrusive::key_of_value<KeyOf<field>>>;
+    friend class Forwarded;
 
-    bool has_unsent() const { return !by_id_.empty() && by_id_.rbegin()->id >= first_unsent_; }
+    bool has_unsent() const { return !by_id_.empty() && by_id_.rbegin()->id_ >= first_unsent_; }
     Millis ping_due() const;
     bool agent_is_back();
     void send_unsent();
@@ -85,8 +83,9 @@ private:
 
     Client& client_;
     Listener& listener_;
-    Index<&Forwarded::id_link, &Forwarded::id> by_id_;
-    Index<&Forwarded::deadline_link, &Forwarded::deadline> by_deadline_;
+    SortedBy<Forwarded, &Forwarded::id_link_, &Forwarded::id_> by_id_;
+    SortedBy<Forwarded, &Forwarded::deadline_link_, &Forwarded::deadline_> by_deadline_;
+    std::size_t count_ = 0;
     std::uint64_t next_id_ = 1;
     std::uint64_t first_unsent_ = 1;
 

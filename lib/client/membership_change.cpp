@@ -161,11 +161,6 @@ std::optional<MembershipChange> MembershipChange::begin(Client& client, MadView 
     return change.ticket_.token != 0 || !is_turned_off(client, *asked) ? std::optional(change) : std::nullopt;
 }
 
-MembershipChange::MembershipChange(const Submission& submitted)
-    : MembershipChange(MemberRequest::in(MadView(submitted.mad)), {submitted.flags, submitted.token, submitted.serial})
-{
-}
-
 bool MembershipChange::begin_join(const Client& client)
 {
     const Gid mgid = request_.member.mgid();

@@ -37,8 +37,6 @@ public:
 
     // Empty if it is not to be counted, and goes to the wire as it is.
     static std::optional<MembershipChange> begin(Client& client, MadView request);
-    // One that has been submitted.
-    explicit MembershipChange(const Submission& submitted);
 
     const MembershipTicket& ticket() const { return ticket_; }
     bool is_join() const { return request_.is_join(); }

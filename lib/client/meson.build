@@ -15,7 +15,9 @@ client_library = static_library('client',
   'holder.cpp',
   'installation.cpp',
   'membership_change.cpp',
+  'own_request.cpp',
   'preloading.cpp',
+  'resolver.cpp',
   dependencies: [proto, umad],
   kwargs: client_options + {'cpp_args': client_args + location_args})
 client = declare_dependency(link_with: client_library, dependencies: [proto, umad])

@@ -1,4 +1,4 @@
-// The two faces of the library: the plug-in that the switch calls, and the C API that the program calls.
+// The two interfaces of the library: the plug-in that the switch calls, and the C API that the program calls.
 #include "base/thread_guards.hpp"
 #include "base/trace.hpp"
 #include "cm/session.hpp"
@@ -66,6 +66,21 @@ void detach(void* state)
     delete &attachment;
 }
 
+void before_register(void* state, std::uint64_t methods)
+{
+    Attachment& attachment = attachment_of(state);
+    const Locked locked(attachments_mutex);
+    const bool is_wanted = (methods >> UMAD_METHOD_SEND & 1) && attachment.agent_id() < 0;
+    if (Session* session = is_wanted ? attachment.need_session() : nullptr)
+        session->prepare_registration();
+}
+
+void after_unregister(void* state)
+{
+    if (Session* session = attachment_of(state).session)
+        session->finish_unregistration();
+}
+
 int register_agent(void* state, int agent_id, std::uint64_t methods)
 {
     Attachment& attachment = attachment_of(state);
@@ -75,7 +90,7 @@ int register_agent(void* state, int agent_id, std::uint64_t methods)
     if (attachment.agent_id() >= 0)
         return -EPERM;
     Session* session = attachment.need_session();
-    const CmResult result = session ? session->stand_in(agent_id) : -ENOMEM;
+    const CmResult result = session ? session->take_registration(agent_id) : -ENOMEM;
     if (result == 0)
         return SACACHE_TAKEN;
     trace("the CM registration is left to the kernel: %s", sacache_cm_strerror(result));
@@ -133,6 +148,8 @@ const struct sacache_plugin sacache_plugin = {
     .register_agent = cm::register_agent,
     .unregister_agent = cm::unregister_agent,
     .forked = cm::forked,
+    .before_register = cm::before_register,
+    .after_unregister = cm::after_unregister,
 };
 
 int sacache_cm_listen(int port_id, const sacache_cm_filter* filter)

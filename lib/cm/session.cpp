@@ -1,9 +1,10 @@
 #include "cm/session.hpp"
 
+#include "base/poll.hpp"
 #include "base/trace.hpp"
 
+#include <memory>
 #include <new>
-#include <poll.h>
 
 namespace sacache::cm {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 // It may have to start first.
 constexpr Millis agent_timeout = 10'000;
 constexpr Millis rejoin_pause = 500;
+constexpr Millis max_pause = 2;
 constexpr Millis max_flush = 1'000;
 constexpr std::size_t max_queued = 1 << 16;
 constexpr int messages_in_a_step = 256;
@@ -43,10 +45,17 @@ void Session::close_descriptors()
     wakeup_.close();
 }
 
-CmResult Session::stand_in(int agent_id)
+void Session::prepare_registration()
 {
     const Locked locked(mutex_);
-    const CmResult result = !start_thread() ? -ENOMEM : join();
+    prepared_ = join();
+}
+
+CmResult Session::take_registration(int agent_id)
+{
+    const Locked locked(mutex_);
+    const std::optional<CmResult> prepared = std::exchange(prepared_, {});
+    const CmResult result = !start_thread() ? -ENOMEM : prepared ? *prepared : join();
     if (result == 0)
         agent_id_ = agent_id;
     return result;
@@ -60,8 +69,16 @@ void Session::unregistered(int agent_id)
             timers_.erase_and_dispose(timers_.iterator_to(timed), [](Timed* item) { delete item; });
     if (agent_id == agent_id_) {
         agent_id_ = -1;
-        leave();
+        must_leave_ = true;
+        wakeup_.set();
     }
+}
+
+void Session::finish_unregistration()
+{
+    const Locked locked(mutex_);
+    if (must_leave_)
+        leave();
 }
 
 int Session::listen(const CmPattern& pattern)
@@ -129,20 +146,33 @@ bool Session::start_thread()
            (wakeup_.open() && thread_.start([](void* self) { static_cast<Session*>(self)->step(); }, this));
 }
 
-bool Session::connect(Millis deadline)
+AgentLink::Reach Session::connect()
 {
-    Hello hello{.port = Guid{port_.port_guid}};
-    copy_text(hello.program, program_invocation_short_name);
+    using Reach = AgentLink::Reach;
     rejoin_at_ = precise_now() + rejoin_pause;
-    return link_.connect(RunDirectory(), true, deadline) &&
-           link_.send_until({MessageType::hello, 0, bytes_of(hello)}, deadline);
+    const Reach reach = link_.connect(RunDirectory(), true);
+    return reach != Reach::connected || link_.say_hello(Guid{port_.port_guid}) ? reach : Reach::unavailable;
+}
+
+// Waits briefly without the mutex. The thread may read what we wait for meanwhile.
+void Session::pause(short events, Millis deadline)
+{
+    const Wait wait{{link_.fd(), events, 0}, std::min(deadline, precise_now() + max_pause)};
+    pthread_mutex_unlock(&mutex_);
+    poll_until(wait);
+    pthread_mutex_lock(&mutex_);
 }
 
 CmResult Session::join()
 {
+    if (must_leave_)
+        leave();
     if (link_.is_connected())
         return 0;
-    const CmResult result = connect(precise_now() + agent_timeout) ? ask(MessageType::cm_claim, {}) : -ECONNREFUSED;
+    const Millis deadline = precise_now() + agent_timeout;
+    while (!link_.is_connected() && connect() == AgentLink::Reach::soon && precise_now() < deadline)
+        pause(0, deadline);
+    const CmResult result = ask(MessageType::cm_claim, {});
     if (result == 0)
         repeat_listens();
     else
@@ -153,7 +183,7 @@ CmResult Session::join()
 // For the thread, which waits for no reply, because the program's sends would wait with it.
 bool Session::rejoin()
 {
-    if (!connect(0) || !link_.send_until({MessageType::cm_claim}, 0))
+    if (connect() != AgentLink::Reach::connected || !link_.send_until({MessageType::cm_claim}, 0))
         return false;
     repeat_listens();
     return true;
@@ -168,10 +198,11 @@ void Session::repeat_listens()
 
 void Session::leave()
 {
+    must_leave_ = false;
     // On the wire these would have left by now.
     const Millis deadline = precise_now() + max_flush;
     for (const Queued& each : unsent_)
-        link_.send_until({MessageType::cm_mad, 0, bytes_of(each.buffer)}, deadline);
+        link_.send_until({MessageType::cm_mad, 0, bytes_of(each.delivery)}, deadline);
     // Or a request could still be routed to a listen that has ended, and the same listen be refused as taken.
     link_.part(deadline);
     delete_all(listens_);
@@ -180,47 +211,52 @@ void Session::leave()
     wakeup_.set();
 }
 
-// The caller reads the reply itself, since the thread may be waiting for a lock that the caller holds.
 CmResult Session::ask(MessageType type, Bytes body)
 {
     const Millis deadline = precise_now() + agent_timeout;
+    ++last_request_;
+    reply_.reset();
+    for (bool is_sent = false; link_.is_connected() && precise_now() < deadline;) {
+        is_sent = is_sent || link_.send({type, last_request_, body}) == Transfer::done;
+        receive();
+        if (!reply_)
+            pause(is_sent ? POLLIN : POLLIN | POLLOUT, deadline);
+        if (reply_)
+            break;
+    }
     wakeup_.set();
-    Message reply;
-    CmResult result = 0;
-    if (link_.send_until({type, ++last_request_, body}, deadline))
-        while (link_.receive_until(reply, deadline) == Transfer::done) {
-            if (reply.id == last_request_ && decode(reply.body, result))
-                return result;
-            keep(reply);
-        }
-    link_.close();
-    return -ECONNREFUSED;
+    if (!reply_)
+        link_.close();
+    return reply_.value_or(-ECONNREFUSED);
 }
 
-void Session::keep(const Message& message)
+void Session::receive()
 {
-    if (message.type == MessageType::refused)
-        trace("the agent hangs up: %.*s", static_cast<int>(message.body.size()),
-              reinterpret_cast<const char*>(message.body.data()));
-    if (CmResult result = 0; message.type != MessageType::refused && decode(message.body, result) && result != 0) {
-        trace("the new agent refuses the CM class or a listen: %s", std::strerror(-result));
-        if (message.type == MessageType::cm_claim)
-            link_.close();
-    }
-    if (message.type != MessageType::cm_mad || message.body.size() != sizeof(CmDelivery))
-        return;
-    if (auto* queued = new (std::nothrow) Queued) {
-        decode(message.body, queued->buffer);
-        arrived_.push_back(*queued);
+    Message message;
+    for (int i = 0; i < messages_in_a_step && link_.is_connected() && link_.receive(message) == Transfer::done; ++i) {
+        CmResult result = 0;
+        if (message.type == MessageType::cm_mad) {
+            std::unique_ptr<Queued> queued(new (std::nothrow) Queued);
+            if (queued && decode(message.body, queued->delivery))
+                arrived_.push_back(*queued.release());
+        } else if (message.type == MessageType::refused || !decode(message.body, result)) {
+            continue;
+        } else if (message.id != 0 && message.id == last_request_) {
+            reply_ = result;
+        } else if (result != 0) {
+            trace("the new agent refuses the CM class or a listen: %s", std::strerror(-result));
+            if (message.type == MessageType::cm_claim)
+                link_.close();
+        }
     }
 }
 
-void Session::transmit(const CmDelivery& buffer)
+void Session::transmit(const CmDelivery& delivery)
 {
     auto* queued = unsent_.size() < max_queued ? new (std::nothrow) Queued : nullptr;
     if (!queued)
         return;
-    queued->buffer = buffer;
+    queued->delivery = delivery;
     unsent_.push_back(*queued);
     send_unsent();
     if (!unsent_.empty())
@@ -231,7 +267,8 @@ void Session::send_unsent()
 {
     if (unsent_.empty() || !link_.is_connected())
         return;
-    while (!unsent_.empty() && link_.send({MessageType::cm_mad, 0, bytes_of(unsent_.front().buffer)}) == Transfer::done)
+    while (!unsent_.empty() &&
+           link_.send({MessageType::cm_mad, 0, bytes_of(unsent_.front().delivery)}) == Transfer::done)
         unsent_.pop_front_and_dispose([](Queued* item) { delete item; });
 }
 
@@ -266,15 +303,15 @@ void Session::step()
         const Locked locked(mutex_);
         if (!thread_.is_running())
             return;
+        if (must_leave_)
+            leave();
         agent_id = agent_id_;
         // What could not be sent while there was no agent is lost, like any MAD.
         if (agent_id >= 0 && !link_.is_connected() && precise_now() >= rejoin_at_ && !rejoin())
             delete_all(unsent_);
         wake_at = run_timers(expired);
         send_unsent();
-        Message message;
-        for (int i = 0; i < messages_in_a_step && link_.is_connected() && link_.receive(message) == Transfer::done; ++i)
-            keep(message);
+        receive();
         arrived.swap(arrived_);
 
         if (agent_id >= 0 && link_.fd() < 0)
@@ -287,8 +324,8 @@ void Session::step()
     }
 
     for (const Queued& each : arrived) {
-        const ib_user_mad_t header{.agent_id = static_cast<std::uint32_t>(agent_id), .addr = each.buffer.address};
-        const sacache_mad mad{&header, each.buffer.mad.bytes().data(), mad_size};
+        const ib_user_mad_t header{.agent_id = static_cast<std::uint32_t>(agent_id), .addr = each.delivery.address};
+        const sacache_mad mad{&header, each.delivery.mad.bytes().data(), mad_size};
         port_.inject(&port_, &mad);
     }
     for (const Timed& each : expired) {
@@ -298,9 +335,7 @@ void Session::step()
     delete_all(arrived);
     delete_all(expired);
 
-    const timespec timeout = to_timespec(wake_at - precise_now());
-    // Not poll(), which ibsim takes over.
-    ppoll(watched, 2, wake_at == forever ? nullptr : &timeout, nullptr);
+    poll_until(watched, wake_at);
 }
 
 } // namespace sacache::cm

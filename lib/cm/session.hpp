@@ -23,7 +23,8 @@ private:
 };
 
 // One process's share of one port's CM class: its connection to the agent, and the thread that reads it.
-// The switch calls in with the port's lock held, so the switch is never called with our mutex held.
+// The switch calls in with the port's lock held, so the switch is never called with our mutex held, and the mutex is
+// released while we wait for the agent.
 class Session {
 public:
     // `agent_id` is that of a registration that a parent process has made, or negative.
@@ -32,9 +33,12 @@ public:
     Session& operator=(const Session&) = delete;
     ~Session();
 
-    // From now on the program's agent of that id gets this process's MADs.
-    CmResult stand_in(int agent_id);
+    // The first and the last of these wait for the agent. The two between are called with the port's lock held.
+    void prepare_registration();
+    // From now on the program's MAD agent of that id gets this process's MADs.
+    CmResult take_registration(int agent_id);
     void unregistered(int agent_id);
+    void finish_unregistration();
     int agent_id() const { return agent_id_; }
 
     // A handle, or a negative errno.
@@ -51,7 +55,7 @@ private:
         CmListen listen;
     };
     struct Queued : boost::intrusive::list_base_hook<> {
-        CmDelivery buffer;
+        CmDelivery delivery;
     };
     // No CM message is a response. So the kernel repeats a send that has a timeout, and then returns it; and so do we.
     struct Timed : boost::intrusive::set_base_hook<> {
@@ -67,14 +71,15 @@ private:
     using Timers = boost::intrusive::multiset<Timed>;
 
     bool start_thread();
-    bool connect(Millis deadline);
+    AgentLink::Reach connect();
+    void pause(short events, Millis deadline);
     CmResult join();
     bool rejoin();
     void repeat_listens();
     void leave();
     CmResult ask(MessageType type, Bytes body);
-    void keep(const Message& message);
-    void transmit(const CmDelivery& buffer);
+    void receive();
+    void transmit(const CmDelivery& delivery);
     void send_unsent();
     void step();
     Millis run_timers(Timers& expired);
@@ -84,6 +89,9 @@ private:
     std::atomic<int> agent_id_;
     AgentLink link_;
     std::uint64_t last_request_ = 0;
+    std::optional<CmResult> reply_;
+    std::optional<CmResult> prepared_;
+    bool must_leave_ = false;
     Millis rejoin_at_ = 0;
     int last_handle_ = 0;
     boost::intrusive::list<Listen> listens_;

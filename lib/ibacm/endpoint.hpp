@@ -1,33 +1,25 @@
 // What ibacm opens: ports, an endpoint for each partition of a port, and the local addresses of an endpoint.
 #pragma once
 
-#include "client/forwarder.hpp"
+#include "client/own_request.hpp"
 #include "ibacm/address.hpp"
 
 #include <infiniband/acm_prov.h>
 
 namespace sacache::ibacm {
 
-// The way to the cache for the callers of one origin.
-struct Lane {
-    Lane(const PortState& port, Origin origin, Forwarder::Listener& listener)
-        : client(port, origin, mode_from_environment()), forwarder(client, listener)
-    {
-    }
-
-    Client client;
-    Forwarder forwarder;
-};
-
 struct Port {
-    Port(const PortState& state, Forwarder::Listener& listener)
-        : gid(state.gid()), programs(state, Origin::ibacm, listener), kernel(state, Origin::kernel, listener)
+    explicit Port(const PortState& state)
+        : gid(state.gid()), programs(state, Origin::ibacm, mode_from_environment()),
+          kernel(state, Origin::kernel, mode_from_environment())
     {
     }
 
     Gid gid;
-    Lane programs;
-    Lane kernel;
+    Resolver programs;
+    Resolver kernel;
+    // ibacm has a queue of its own, which also bounds what is at the SA.
+    SaEngine wire{1'024};
 };
 
 struct Endpoint {

@@ -1,19 +1,10 @@
 #include "ibacm/lookup.hpp"
 
-#include "base/random.hpp"
-
 namespace sacache::ibacm {
-namespace {
-
-constexpr Millis first_busy_pause = 50;
-// The kernel reports the timeout of a MAD. Ours is for one that is stuck in ibacm's queue, and for ibsim.
-constexpr Millis grace_for_kernel = 1'000;
-
-} // namespace
 
 Lookup::Lookup(const Request& request, const LocalAddress& source, AddressBook& addresses, const Options& options)
     : request_(request), endpoint_(&source.endpoint),
-      lane_(request.is_from_kernel() ? &endpoint_->port.kernel : &endpoint_->port.programs),
+      resolver_(request.is_from_kernel() ? &endpoint_->port.kernel : &endpoint_->port.programs),
       interface_(source.interface), addresses_(&addresses), options_(&options)
 {
 }
@@ -26,12 +17,6 @@ bool Lookup::answer_at_once()
     else if (const auto path = find_gid() ? find_in_cache() : std::nullopt)
         finish({ACM_STATUS_SUCCESS, *path});
     return is_done();
-}
-
-void Lookup::begin(std::uint32_t ticket, SaHandler sa_handler)
-{
-    ticket_ = ticket;
-    sa_handler_ = sa_handler;
 }
 
 void Lookup::advance(Millis now)
@@ -73,15 +58,15 @@ bool Lookup::find_gid()
     else if (!path.pkey)
         path.pkey = htobe16(raw(endpoint_->pkey));
 
-    if (lane_->client.mode() != Mode::off)
-        lane_->client.sync(coarse_now());
-    question_.emplace(path, unnamed, lane_->client.port());
+    if (resolver_->client().mode() != Mode::off)
+        resolver_->client().sync(coarse_now());
+    question_.emplace(path, unnamed, resolver_->client().port());
     return true;
 }
 
 std::optional<ibv_path_record> Lookup::find_in_cache()
 {
-    Client& client = lane_->client;
+    Client& client = resolver_->client();
     if (!question_ || request_.forces_sa_query() || !question_->exact().is_cacheable(client.port()))
         return {};
     const Millis now = coarse_now();
@@ -123,69 +108,79 @@ void Lookup::ask(Millis now)
     if (request_.wants_no_delay())
         respond({ACM_STATUS_ENODATA});
 
-    if (avoids_agent_ || !ask_agent(now)) {
-        if (has_responded_)
-            return finish({});
-        ask_sa(now);
-    }
+    bool refreshes = request_.forces_sa_query();
+    const auto key = key_for_agent(refreshes);
+    if (!key && has_responded_)
+        return finish({});
     if (!std::exchange(has_asked_, true))
         endpoint_->count_everywhere(ACM_CNTR_ROUTE_QUERY);
+
+    asks_exactly_ = !key || key == question_->exact();
+    fetch_ = std::make_unique<Fetch>(*this);
+    fetch_->submission = {.mad = key.value_or(question_->exact()).request(),
+                          .flags = Submission::retry_when_busy | (refreshes ? std::uint32_t{Submission::refresh} : 0)};
+    fetch_->wire_retries = true;
+    fetch_->due = give_up_at_;
+    fetch_->try_timeout = options_->timeout;
+    enter(Stage::asking, forever);
+    fetch_->start(*resolver_, endpoint_->port.wire, key ? Resolver::Way::agent : Resolver::Way::wire);
 }
 
-bool Lookup::ask_agent(Millis now)
+// Empty if it is for the wire.
+std::optional<QueryKey> Lookup::key_for_agent(bool& refreshes)
 {
-    Client& client = lane_->client;
-    if (!question_ || client.mode() == Mode::off)
-        return false;
+    Client& client = resolver_->client();
+    if (client.mode() == Mode::off)
+        return {};
     client.sync(coarse_now());
-    QueryKey key = asks_exactly_ ? question_->exact() : question_->preferred();
-    const auto address = client.port().address_of_sa(key.route());
-    if (!address || !key.is_cacheable(client.port()))
-        return false;
+    const QueryKey key = asks_exactly_ ? question_->exact() : question_->preferred();
+    if (!key.is_cacheable(client.port()))
+        return {};
+    const Cache* cache = client.cache();
+    if (!cache)
+        return key;
 
-    bool refreshes = request_.forces_sa_query() || client.mode() == Mode::refresh;
-    if (const Cache* cache = client.cache()) {
-        const Decision decision = client.decide(key);
-        refreshes = refreshes || decision.mode == Mode::refresh;
-        if (decision.uses_wire() || (refreshes && has_responded_))
-            return false;
-        // An entry that only awaits its audit is asked for in its own shape.
-        const auto awaiting_audit = [&](const QueryKey& shape, Answer& answer) {
-            return cache->find(shape, coarse_now() - decision.max_age, answer);
-        };
-        if (const auto cached = refreshes || asks_exactly_ ? std::nullopt : question_->find(awaiting_audit))
-            key = cached->key;
-    }
-
-    submission = {.mad = key.request(),
-                  .address = *address,
-                  .flags = refreshes ? std::uint32_t{Submission::refresh} : 0,
-                  .timeout = options_->timeout,
-                  .budget = give_up_at_ - now};
-    asks_exactly_ = key == question_->exact();
-    // The forwarder sees to the deadline.
-    enter(Stage::at_agent, forever);
-    return lane_->forwarder.submit(*this);
+    const Decision decision = client.decide(key);
+    refreshes = refreshes || client.mode() == Mode::refresh || decision.mode == Mode::refresh;
+    if (decision.uses_wire() || (refreshes && has_responded_))
+        return {};
+    // An entry that only awaits its audit is asked for in its own shape.
+    const auto awaiting_audit = [&](const QueryKey& shape, Answer& answer) {
+        return cache->find(shape, coarse_now() - decision.max_age, answer);
+    };
+    const auto cached = refreshes || asks_exactly_ ? std::nullopt : question_->find(awaiting_audit);
+    return cached ? cached->key : key;
 }
 
-// On ibacm's own descriptor: ibsim gives all replies to the last one that a process has opened.
-void Lookup::ask_sa(Millis now)
+// On ibacm's own descriptor and route. ibacm repeats the MAD for as long as the lookup lasts.
+int Lookup::Fetch::transmit(const SaRequest& request, Millis /*timeout*/)
 {
-    auto* context = reinterpret_cast<void*>(std::uintptr_t{ticket_});
-    acm_sa_mad* mad = question_ ? acm_alloc_sa_mad(endpoint_->handle, context, sa_handler_) : nullptr;
+    // Nobody waits, and the answer would not be stored.
+    if (lookup.has_responded_)
+        return -ECANCELED;
+    acm_sa_mad* mad = acm_alloc_sa_mad(lookup.endpoint_->handle, &lookup.endpoint_->port, lookup.sa_handler_);
     if (!mad)
-        return finish({ACM_STATUS_ENOMEM});
-    mad->sa_mad = question_->exact().request();
-    set_tid(&mad->sa_mad, 0, ticket_);
+        return -ENOMEM;
+    lookup.asks_exactly_ = true;
+    mad->sa_mad = lookup.question_->exact().request();
+    set_tid(&mad->sa_mad, 0, MadView(request.mad).tid());
     mark_for_wire(mad->umad.addr);
-    if (acm_send_sa_mad(mad) != 0) {
-        acm_free_sa_mad(mad);
-        return finish({ACM_STATUS_ENOTCONN});
-    }
-    if (!busy_pause_)
-        lane_->client.count_passed();
-    asks_exactly_ = avoids_agent_ = true;
-    enter(Stage::at_sa, now + options_->budget() + grace_for_kernel);
+    if (acm_send_sa_mad(mad) == 0)
+        return 0;
+    acm_free_sa_mad(mad);
+    return -ENOTCONN;
+}
+
+void Lookup::Fetch::on_end(const SaReply& reply)
+{
+    Result& result = lookup.result_;
+    result = reply.is_answered()         ? result_of(reply.mad)
+             : reply.error == -ETIMEDOUT ? Result{ACM_STATUS_ETIMEDOUT}
+             : reply.error == -ENOMEM    ? Result{ACM_STATUS_ENOMEM}
+                                         : Result{ACM_STATUS_ENOTCONN};
+    const bool serves = lookup.asks_exactly_ || result.status || lookup.question_->accepts(result.path);
+    lookup.asks_exactly_ = true;
+    lookup.enter(serves ? Stage::answered : Stage::ready);
 }
 
 void Lookup::neighbour_settled(const Neighbour& neighbour)
@@ -195,39 +190,9 @@ void Lookup::neighbour_settled(const Neighbour& neighbour)
         enter(Stage::neighbour_settled);
 }
 
-void Lookup::got_response(MadView response)
-{
-    if (is_done())
-        return;
-    if (response.is_busy()) {
-        busy_pause_ = std::clamp(2 * busy_pause_, first_busy_pause, std::max(first_busy_pause, options_->timeout));
-        const auto jitter = static_cast<Millis>(random_word() % busy_pause_);
-        return enter(Stage::ready, std::min(precise_now() + busy_pause_ / 2 + jitter, give_up_at_));
-    }
-    result_ = result_of(response);
-    const bool serves = asks_exactly_ || result_.status || (question_ && question_->accepts(result_.path));
-    asks_exactly_ = true;
-    enter(serves ? Stage::answered : Stage::ready);
-}
-
-void Lookup::got_no_response()
-{
-    if (is_done())
-        return;
-    result_ = {ACM_STATUS_ETIMEDOUT};
-    enter(Stage::answered);
-}
-
-void Lookup::agent_failed()
-{
-    avoids_agent_ = true;
-    enter(Stage::ready);
-}
-
 void Lookup::cancel(std::uint8_t status)
 {
-    if (id_link.is_linked())
-        lane_->forwarder.withdraw(*this);
+    fetch_.reset();
     finish({status});
 }
 

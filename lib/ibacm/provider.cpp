@@ -1,6 +1,6 @@
 // The provider's face to ibacm. No exception gets past it.
 #include "ibacm/log.hpp"
-#include "ibacm/resolver.hpp"
+#include "ibacm/lookups.hpp"
 
 namespace sacache::ibacm {
 namespace {
@@ -16,7 +16,7 @@ template <class Action>
 int attempt(const char* failure, Action action) noexcept
 {
     try {
-        action(Resolver::instance());
+        action(Lookups::instance());
         return 0;
     } catch (const std::exception& error) {
         log_line(failure, error.what());
@@ -40,54 +40,54 @@ PortState state_of(const acm_port& port)
 
 int open_device(const acm_device* /*device*/, void** context) noexcept
 {
-    return attempt("cannot start", [&](Resolver& resolver) { *context = &resolver; });
+    return attempt("cannot start", [&](Lookups& lookups) { *context = &lookups; });
 }
 
 void close_device(void* /*context*/) noexcept {}
 
 int open_port(const acm_port* port, void* /*device*/, void** context) noexcept
 {
-    return attempt("cannot open a port", [&](Resolver& resolver) { *context = &resolver.open_port(state_of(*port)); });
+    return attempt("cannot open a port", [&](Lookups& lookups) { *context = &lookups.open_port(state_of(*port)); });
 }
 
 void close_port(void* port) noexcept
 {
-    attempt("cannot close a port", [&](Resolver& resolver) { resolver.close_port(context_as<Port>(port)); });
+    attempt("cannot close a port", [&](Lookups& lookups) { lookups.close_port(context_as<Port>(port)); });
 }
 
 int open_endpoint(const acm_endpoint* endpoint, void* port, void** context) noexcept
 {
     return attempt("cannot open an endpoint",
-                   [&](Resolver& resolver) { *context = &resolver.open_endpoint(context_as<Port>(port), *endpoint); });
+                   [&](Lookups& lookups) { *context = &lookups.open_endpoint(context_as<Port>(port), *endpoint); });
 }
 
 void close_endpoint(void* endpoint) noexcept
 {
     attempt("cannot close an endpoint",
-            [&](Resolver& resolver) { resolver.close_endpoint(context_as<Endpoint>(endpoint)); });
+            [&](Lookups& lookups) { lookups.close_endpoint(context_as<Endpoint>(endpoint)); });
 }
 
 int add_address(const acm_address* added, void* endpoint, void** context) noexcept
 {
-    return attempt("cannot add an address", [&](Resolver& resolver) {
+    return attempt("cannot add an address", [&](Lookups& lookups) {
         const auto address = Address::of(added->type, added->info);
         if (!address)
             throw std::invalid_argument("it is neither a name nor an IP address");
-        *context = &resolver.add_address(context_as<Endpoint>(endpoint), *address);
+        *context = &lookups.add_address(context_as<Endpoint>(endpoint), *address);
     });
 }
 
 void remove_address(void* address) noexcept
 {
     attempt("cannot remove an address",
-            [&](Resolver& resolver) { resolver.remove_address(context_as<LocalAddress>(address)); });
+            [&](Lookups& lookups) { lookups.remove_address(context_as<LocalAddress>(address)); });
 }
 
 template <Request::Call call>
 // NOLINTNEXTLINE(bugprone-exception-escape): only the first instance() can throw, and open_device made that call.
 int take_request(void* source, acm_msg* message, std::uint64_t client) noexcept
 {
-    Resolver::instance().resolve(context_as<LocalAddress>(source), Request(*message, client, call));
+    Lookups::instance().resolve(context_as<LocalAddress>(source), Request(*message, client, call));
     return 0;
 }
 
@@ -100,7 +100,7 @@ int handle_event(void* /*port*/, ibv_event_type /*type*/) noexcept
 // NOLINTNEXTLINE(bugprone-exception-escape): only the first instance() can throw, and open_device made that call.
 void query_perf(void* endpoint, std::uint64_t* values, std::uint8_t* count) noexcept
 {
-    for (const std::uint64_t value : Resolver::instance().counters_of(context_as<Endpoint>(endpoint)))
+    for (const std::uint64_t value : Lookups::instance().counters_of(context_as<Endpoint>(endpoint)))
         *values++ = htobe64(value);
     *count = ACM_MAX_COUNTER;
 }

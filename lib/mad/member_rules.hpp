@@ -32,7 +32,7 @@ struct MemberResponse {
     SaPacket packet{};
     std::size_t length = 0;
 
-    // `record` is for a status of zero. The kernel pads every response to mad_size, and ibsim does not.
+    // `record` is for a status of zero. `padded` makes it mad_size bytes long, as the kernel does.
     static MemberResponse to(MadView request, const PortState& port, std::uint16_t status, const Member& record,
                              bool padded);
     Bytes bytes() const { return bytes_of(packet).first(length); }

@@ -1,7 +1,7 @@
-// How a plug-in takes part in a port's traffic. Every call is made with the port's lock held, and must not wait.
+// How a plug-in takes part in a port's traffic. Calls are made with the port's lock held, and must not wait.
 #pragma once
 
-#include "client/forwarder.hpp"
+#include "mad/sa_mad.hpp"
 
 #include <boost/intrusive/slist.hpp>
 #include <optional>
@@ -9,23 +9,11 @@
 namespace sacache {
 
 class Port;
-class Plugin;
 
 // A MAD that the program is sending. The header has its agent, timeout and retries.
 struct Outgoing {
     const ib_user_mad_t& header;
     MadView mad;
-};
-
-// A request that a plug-in has forwarded to the agent.
-struct Pending : Forwarded {
-    Plugin* plugin = nullptr;
-    ib_user_mad_t header{};
-    // The program's agent and the TID: the kernel refuses a second request in flight with the same two.
-    std::uint64_t transaction = 0;
-    Hook transaction_link;
-
-    Outgoing outgoing() const { return {header, MadView(submission.mad)}; }
 };
 
 class Plugin : public boost::intrusive::slist_base_hook<> {
@@ -48,22 +36,17 @@ public:
     // and at last to the wire.
     virtual Verdict offer(Port& port, const Outgoing& outgoing) = 0;
 
-    // One of these three ends a forwarded request, unless the program cancels it first. By default they deliver the
-    // agent's answer, resend the request on the wire, and deliver a timeout.
-    virtual void answered(Port& port, const Pending& request, const Message& reply);
-    virtual void abandoned(Port& port, const Pending& request, bool agent_may_act);
-    virtual void timed_out(Port& port, const Pending& request);
-
     // The program has received a MAD from the wire that this plug-in claims. That includes timeouts.
     virtual void received(Port& /*port*/, const ib_user_mad_t& /*header*/, MadView /*mad*/) {}
-    // The program registers for the class. To take the kernel's place return `agent`; to refuse, a negative errno.
-    virtual std::optional<int> stand_in(int /*agent*/, std::uint64_t /*methods*/) { return {}; }
-    virtual void unregistered(int /*agent*/) {}
-    // The port is about to close, and the plug-in to be deleted.
-    virtual void closing(Port& /*port*/) {}
-    // It has closed. This call alone is made without the lock, and may wait.
-    virtual void closed() {}
+    // The program registers for the class. To take the kernel's place return `mad_agent`; to refuse, a negative errno.
+    virtual std::optional<int> take_registration(int /*mad_agent*/, std::uint64_t /*methods*/) { return {}; }
+    virtual void unregistered(int /*mad_agent*/) {}
     virtual void after_fork_in_child() {}
+
+    // These three are called without the lock, and may wait. After the last the plug-in is deleted.
+    virtual void before_register(std::uint64_t /*methods*/) {}
+    virtual void after_unregister() {}
+    virtual void closed() {}
 
 private:
     std::uint8_t class_;

@@ -1,11 +1,13 @@
 #pragma once
 
+#include "base/fork_safe.hpp"
 #include "base/helper_thread.hpp"
-#include "base/lock.hpp"
 #include "base/ready_signal.hpp"
+#include "client/resolver.hpp"
 #include "switch/plugin.hpp"
 #include "switch/receive_queue.hpp"
 #include "switch/report_claim.hpp"
+#include "umad/transport.hpp"
 
 #include <optional>
 
@@ -21,9 +23,10 @@ struct Registration {
 };
 
 // One open umad descriptor on an InfiniBand port, with the switch between the program and the wire.
-// port.cpp has its life and its sends; port_answers.cpp what plug-ins call; port_waiting.cpp its receives.
+// port.cpp has its life and its sends, port_answers.cpp what plug-ins call, port_waiting.cpp its receives, and
+// port_registrations.cpp its MAD agents.
 // A Port is reused but never freed, since a thread may still be inside a call when another closes it.
-class alignas(64) Port final : Forwarder::Listener {
+class alignas(64) Port final : public ForkSafe {
 public:
     using AttachPlugins = void (*)(Port& port);
 
@@ -31,18 +34,17 @@ public:
     void open(int id, const PortState& state, Mode mode, AttachPlugins attach_plugins);
     // Leaves the real descriptor open. False in a signal handler that interrupted us; the port is then lost.
     bool close();
-    void stop_helpers_at_exit();
-    void after_fork_in_child();
-    Lock& lock() { return lock_; }
 
     // For the program. They mean what libibumad's do.
+    const Transport& transport() const { return *transport_.load(std::memory_order_relaxed); }
     int id() const { return id_.load(std::memory_order_relaxed); }
-    void registering(const Registration& registration);
-    // The agent's id or a negative errno, if a plug-in answers for the kernel.
-    std::optional<int> stand_in(const Registration& registration);
-    // The result of a registration with the kernel, which is undone if a plug-in has that id already.
-    int unless_stood_in(int agent);
-    void registered(int agent, const Registration& registration);
+    // `register_with_kernel` takes the port's id. It and this return the MAD agent's id, or a negative number.
+    template <class Call>
+    int register_agent(const Registration& registration, Call register_with_kernel)
+    {
+        const auto taken = offer_registration(registration);
+        return registered(taken ? *taken : register_with_kernel(id()), taken.has_value(), registration);
+    }
     int unregister(int agent);
     int send(int agent, void* umad, int length, int timeout_ms, int retries);
     int receive(void* umad, int* length, int timeout_ms);
@@ -54,27 +56,28 @@ public:
     // The port owns it from then on. Null is ignored.
     void attach(Plugin* plugin);
     void attach_first(Plugin& plugin);
-    Client& client() { return *client_; }
-    bool is_simulated() const { return simulated_.load(std::memory_order_relaxed); }
+    Client& client() { return resolver_->client(); }
     bool is_registered(std::uint32_t agent) const
     {
         return agent < agents_.size() && agents_[agent].management_class != 0;
     }
     bool is_sa_agent(std::uint32_t agent) const { return agents_[agent].management_class == UMAD_CLASS_SUBN_ADM; }
     bool gets_whole_tables(std::uint32_t agent) const { return agents_[agent].gets_whole_tables; }
-    // The kernel drops the response to a send with no timeout; ibsim does not.
-    bool expects_response(const Outgoing& request) const { return request.header.timeout_ms != 0 || is_simulated(); }
+    // The kernel drops the response to a send with no timeout.
+    bool expects_response(const Outgoing& request) const
+    {
+        return request.header.timeout_ms != 0 || !transport().traits().tracks_requests;
+    }
 
-    // Hands a request of mad_size bytes to the agent. False if there is none to take it.
-    bool forward(Plugin& plugin, const Outgoing& request, MessageType type, std::uint32_t flags = 0,
-                 std::uint64_t token = 0, std::uint64_t serial = 0);
+    // Sends a request of mad_size bytes through the resolver. `pass` leaves it to the wire.
+    Plugin::Verdict submit(const Outgoing& request, const std::optional<MembershipChange>& change = {});
 
     // The ways to end a request that was taken. respond() fills in the TID, and is false if memory is short.
     bool respond(const Outgoing& request, Arrival arrival, Bytes response);
     void time_out(const Outgoing& request);
     void resend(const Outgoing& request);
 
-    // To build a MAD in place: reserve it in the inbox, then hand it to one of these two.
+    // To build a MAD in place: reserve it in the receive queue, then hand it to one of these two.
     ReceiveQueue& queue() { return queue_; }
     [[gnu::always_inline]] void respond(const Outgoing& request, Arrival arrival, MadBuffer& response)
     {
@@ -92,21 +95,32 @@ public:
     }
 
 private:
-    struct Agent {
+    struct MadAgent {
         // Zero while the id is free.
         std::uint8_t management_class = 0;
         bool gets_whole_tables = false;
+        // A plug-in has taken the registration, and the kernel does not know it.
+        bool is_taken = false;
         // The upper half of its TIDs, as last seen on the wire.
         std::uint32_t kernel_tid = 0;
     };
-    struct TransactionOf {
-        using type = std::uint64_t;
-        type operator()(const Pending& request) const { return request.transaction; }
+    // A program's request in the resolver. It is made with new, and deletes itself when it ends.
+    struct Pending final : Request {
+        Pending(Port& on, const Outgoing& request);
+        Outgoing outgoing() const { return {header, MadView(submission.mad)}; }
+        void use_wire() override;
+        void on_end(const SaReply& reply) override;
+        // Deletes it, unless it is a counted change whose response will come.
+        void follow_on_wire();
+
+        Port& port;
+        ib_user_mad_t header;
+        // The MAD agent and the TID: the kernel refuses a second request in flight with the same two.
+        std::uint64_t transaction;
+        bool is_on_wire = false;
+        SetHook link;
     };
-    using PendingSet =
-        boost::intrusive::multiset<Pending,
-                                   boost::intrusive::member_hook<Pending, Pending::Hook, &Pending::transaction_link>,
-                                   boost::intrusive::key_of_value<TransactionOf>>;
+    using PendingSet = SortedBy<Pending, &Pending::link, &Pending::transaction>;
     enum class Offer { pass, taken, duplicate };
     enum class Ready { queue, wire, nothing, interrupted, ask_the_wire };
     struct Sleep;
@@ -119,15 +133,11 @@ private:
     {
         return claimed_classes_[management_class].load(std::memory_order_relaxed);
     }
+    std::optional<int> offer_registration(const Registration& registration);
+    int registered(int agent, bool by_plugin, const Registration& registration);
     Offer offer(const Outgoing& outgoing);
-    void cancel_pending(std::optional<std::uint32_t> agent);
-    void stop_helpers();
-
-    void answered(Forwarded& request, const Message& reply) override;
-    void abandoned(Forwarded& request, bool sent) override;
-    void timed_out(Forwarded& request) override;
-    template <class End>
-    void end_pending(Forwarded& request, End end);
+    void cancel_pending(std::optional<std::uint32_t> agent = {});
+    void after_fork_in_child() override;
 
     bool somebody_may_wait() const { return sleepers_ != 0 || ready_.is_watched(); }
     void announce();
@@ -138,38 +148,33 @@ private:
     Ready await(Millis deadline);
     Sleep plan_sleep(Millis deadline);
     Ready sleep(Sleep& plan) const;
-    bool start_helper(HelperThread& helper, HelperThread::Body step);
+    Forwarder& forwarder() { return resolver_->forwarder(); }
     bool start_pump();
-    bool start_relay();
     void pump_step();
-    void relay_step();
 
-    Lock lock_;
     // Threads inside await(). One that is cancelled there stays counted, which costs a needless signal and no more.
     unsigned sleepers_ = 0;
     // The program is an SA itself, or cannot be woken.
     bool bypassed_ = false;
-    std::atomic<bool> simulated_{false};
+    std::atomic<const Transport*> transport_{nullptr};
     // Negative while the port is closed.
     std::atomic<int> id_{-1};
     boost::intrusive::slist<Plugin, boost::intrusive::cache_last<true>> plugins_;
+    // What the agent has to answer.
     PendingSet pending_;
     ReceiveQueue queue_;
     ReadySignal ready_;
     std::array<std::atomic<bool>, 256> claimed_classes_{};
-    std::array<Agent, UMAD_CA_MAX_AGENTS> agents_;
-    std::optional<Client> client_;
-    std::optional<Forwarder> forwarder_;
+    std::array<MadAgent, UMAD_CA_MAX_AGENTS> agents_;
+    std::optional<Resolver> resolver_;
+    // The counted joins and leaves that are on the wire.
+    PendingSet followed_;
 
     // Counts opens and closes, so that a sleeper can tell that its port has gone.
     unsigned incarnation_ = 0;
     // Reads the agent's answers where no thread of the program will.
     HelperThread pump_;
-    // Carries ibsim's MADs to the inbox, since its descriptors cannot be polled beside others.
-    HelperThread relay_;
     ReportClaim report_claim_;
-    // A bit for each agent that the kernel does not know.
-    std::atomic<std::uint32_t> stood_in_{0};
 };
 
 } // namespace sacache

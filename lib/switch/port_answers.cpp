@@ -2,53 +2,79 @@
 #include "switch/port.hpp"
 
 #include "base/thread_guards.hpp"
-#include "umad/real_umad.hpp"
 
 #include <new>
 
 namespace sacache {
-namespace {
 
-// The kernel takes both numbers as unsigned, so -1 is about 50 days.
-void set_timeouts(Submission& submission, const ib_user_mad_t& header)
+Port::Pending::Pending(Port& on, const Outgoing& request)
+    : port(on), header(request.header), transaction(transaction_of(request))
 {
     constexpr Millis when_none_is_given = 1'000;
     constexpr Millis max_tries = 1 << 20;
+    submission.mad = load<SaPacket>(request.mad.bytes().data());
+    submission.address = header.addr;
+    // The kernel takes both numbers as unsigned, so -1 is about 50 days.
     submission.timeout = header.timeout_ms ? header.timeout_ms : when_none_is_given;
     submission.budget = submission.timeout * std::min(Millis{header.retries} + 1, max_tries);
 }
 
-} // namespace
-
-bool Port::forward(Plugin& plugin, const Outgoing& request, MessageType type, std::uint32_t flags, std::uint64_t token,
-                   std::uint64_t serial)
+void Port::Pending::use_wire()
 {
-    const ErrnoCancelGuard errno_guard;
-    // A thread that is asleep already, or waits outside our calls, will not read the answer.
-    if (request.mad.bytes().size() != mad_size || (somebody_may_wait() && !start_pump()))
-        return false;
-    auto* pending = new (std::nothrow) Pending;
-    if (!pending)
-        return false;
-    pending->type = type;
-    pending->submission = {.mad = load<SaPacket>(request.mad.bytes().data()),
-                           .address = request.header.addr,
-                           .flags = flags,
-                           .token = token,
-                           .serial = serial};
-    set_timeouts(pending->submission, request.header);
-    pending->plugin = &plugin;
-    pending->header = request.header;
-    pending->transaction = transaction_of(request);
+    port.resend(outgoing());
+    follow_on_wire();
+}
 
-    if (!forwarder_->submit(*pending)) {
-        delete pending;
-        return false;
+void Port::Pending::follow_on_wire()
+{
+    link.unlink();
+    turn.reset();
+    is_on_wire = true;
+    if (!change || !port.expects_response(outgoing())) {
+        delete this;
+        return;
     }
+    // The program may never have read the response to an earlier request with this TID.
+    if (const auto earlier = port.followed_.find(transaction); earlier != port.followed_.end())
+        delete &*earlier;
+    port.followed_.insert(*this);
+}
+
+void Port::Pending::on_end(const SaReply& reply)
+{
+    const Arrival arrival{reply.from.sl, reply.from.path_bits};
+    if (!is_on_wire && !(reply.is_answered() && port.respond(outgoing(), arrival, reply.mad.bytes())))
+        port.time_out(outgoing());
+    delete this;
+}
+
+Plugin::Verdict Port::submit(const Outgoing& request, const std::optional<MembershipChange>& change)
+{
+    using Verdict = Plugin::Verdict;
+    const ErrnoCancelGuard errno_guard;
+    auto* pending = new (std::nothrow) Pending(*this, request);
+    if (!pending && change) {
+        // On the wire, a leave could evict the group's other holders.
+        MembershipChange(*change).timed_out();
+        time_out(request);
+    }
+    if (!pending)
+        return change ? Verdict::taken : Verdict::pass;
+
+    pending->change = change;
+    const bool was_idle = pending_.empty();
     pending_.insert(*pending);
-    if (pending_.size() == 1 && pump_.is_running())
+    // A thread that is asleep already, or waits outside our calls, will not read the agent's answer.
+    const bool has_reader = !somebody_may_wait() || start_pump();
+    const Resolver::Way way = has_reader ? resolver_->submit(*pending) : resolver_->bypass_agent(*pending, false);
+    if (way == Resolver::Way::agent && was_idle && pump_.is_running())
         pump_.wake();
-    return true;
+    if (way != Resolver::Way::wire)
+        return Verdict::taken;
+    // A leave must be sent while it has its turn. The rest is left to umad_send, which can report a failure.
+    const bool is_leave = change && !change->is_join();
+    is_leave ? pending->use_wire() : pending->follow_on_wire();
+    return is_leave ? Verdict::taken : Verdict::pass;
 }
 
 bool Port::respond(const Outgoing& request, Arrival arrival, Bytes response)
@@ -85,35 +111,11 @@ void Port::resend(const Outgoing& request)
     store(buffer, header);
     std::memcpy(buffer + sizeof header, request.mad.bytes().data(), length);
 
-    client_->count_passed();
+    client().count_passed();
     // The program was told that its send succeeded, so it must get something back.
-    if (real().send(id(), static_cast<int>(header.agent_id), buffer, static_cast<int>(length),
-                    static_cast<int>(header.timeout_ms), static_cast<int>(header.retries)) != 0)
+    if (transport().send(id(), static_cast<int>(header.agent_id), buffer, static_cast<int>(length),
+                         static_cast<int>(header.timeout_ms), static_cast<int>(header.retries)) != 0)
         time_out(request);
-}
-
-template <class End>
-void Port::end_pending(Forwarded& request, End end)
-{
-    auto& pending = static_cast<Pending&>(request);
-    pending_.erase(pending_.iterator_to(pending));
-    end(*pending.plugin, pending);
-    delete &pending;
-}
-
-void Port::answered(Forwarded& request, const Message& reply)
-{
-    end_pending(request, [&](Plugin& plugin, const Pending& pending) { plugin.answered(*this, pending, reply); });
-}
-
-void Port::abandoned(Forwarded& request, bool sent)
-{
-    end_pending(request, [&](Plugin& plugin, const Pending& pending) { plugin.abandoned(*this, pending, sent); });
-}
-
-void Port::timed_out(Forwarded& request)
-{
-    end_pending(request, [&](Plugin& plugin, const Pending& pending) { plugin.timed_out(*this, pending); });
 }
 
 } // namespace sacache

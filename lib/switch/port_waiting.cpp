@@ -1,9 +1,8 @@
-// The part of Port that merges the inbox with the wire. A thread that waits does the work itself: it polls the wire,
-// the agent's socket and the bell together. Helper threads start only where that cannot be.
+// The part of Port that merges the receive queue with the wire. A thread that waits does the work itself: it polls the
+// wire, the agent's socket and a wakeup descriptor together. The pump thread starts only where that cannot be.
 #include "switch/port.hpp"
 
 #include "base/thread_guards.hpp"
-#include "switch/ports.hpp"
 #include "umad/real_umad.hpp"
 
 #include <sys/single_threaded.h>
@@ -11,12 +10,7 @@
 namespace sacache {
 namespace {
 
-// How long a thread stays where nothing of ours can wake it.
-constexpr Millis blind_slice = 10;
-// The same inside ibsim's poll. A timer that is due before the scheduler's next tick costs each MAD microseconds.
-constexpr Millis simulated_slice = 25;
-// The same, while it has two things to wait for and can wait for only one.
-constexpr Millis divided_slice = 1;
+constexpr Millis max_pump_sleep = 10;
 
 // Zero stands for a call that must not wait.
 Millis deadline_after(int timeout_ms)
@@ -32,13 +26,6 @@ int timeout_until(Millis deadline)
                                : static_cast<int>(std::max<Millis>(deadline - 1 - precise_now(), 1));
 }
 
-// Not poll(), which ibsim takes over.
-int poll_until(std::span<pollfd> fds, Millis wake_at)
-{
-    const timespec timeout = to_timespec(wake_at - precise_now());
-    return ppoll(fds.data(), fds.size(), wake_at == forever ? nullptr : &timeout, nullptr);
-}
-
 int fail_with(int cause, int result)
 {
     errno = cause;
@@ -52,8 +39,6 @@ struct Port::Sleep {
 
     std::array<pollfd, 3> fds{{{-1, POLLIN, 0}, {-1, POLLIN, 0}, {-1, 0, 0}}};
     Millis wake_at = forever;
-    // ibsim's descriptor, which only its own poll understands.
-    int simulated_wire = -1;
 };
 
 [[gnu::always_inline]] inline int Port::take(void* umad, int& length)
@@ -108,7 +93,7 @@ int Port::poll(int timeout_ms)
     case Ready::wire:
         return fail_with(errno_before, 0);
     case Ready::ask_the_wire:
-        return real().poll(id(), timeout_until(deadline));
+        return transport().poll(id(), timeout_until(deadline));
     case Ready::nothing:
         return fail_with(errno_before, -ETIMEDOUT);
     case Ready::interrupted:
@@ -121,11 +106,12 @@ int Port::watch_fd()
 {
     const ErrnoCancelGuard errno_guard;
     const LockGuard held(lock_);
-    if (!held || !client_ || (bypassed_ && !ready_.is_watched() && !relay_.is_running()))
+    if (!held || !resolver_ || (bypassed_ && !ready_.is_watched()))
         return real().get_fd(id());
 
-    const int fd = ready_.watch(is_simulated() ? -1 : id());
-    if (fd < 0 || (is_simulated() && !start_relay()) || (!forwarder_->is_idle() && !start_pump())) {
+    const int wire = transport().pollable_fd(id());
+    const int fd = wire < 0 ? -1 : ready_.watch(wire);
+    if (fd < 0 || (!forwarder().is_idle() && !start_pump())) {
         // We could not wake the program, so from here on we keep out of its way.
         bypassed_ = true;
         return real().get_fd(id());
@@ -138,15 +124,12 @@ int Port::watch_fd()
 [[gnu::noinline]] void Port::announce()
 {
     const ErrnoCancelGuard errno_guard;
-    // A sleeper inside ibsim's poll hears no bell until its slice ends. With a relay, none has to sleep there again.
-    if (is_simulated())
-        start_relay();
     ready_.raise();
 }
 
 int Port::read_wire(void* umad, int* length, int timeout_ms)
 {
-    const int result = real().recv(id(), umad, length, timeout_ms);
+    const int result = transport().receive(id(), umad, length, timeout_ms);
     // The device is gone. From here on its sends must fail too, not be answered.
     if (result == -EIO && errno == EIO)
         if (const LockGuard held(lock_); held)
@@ -167,8 +150,12 @@ void Port::observe(const ib_user_mad_t& header, MadView mad)
 {
     if (bypassed_)
         return;
-    if (header.agent_id < agents_.size() && (mad.is_response() || header.status != 0))
+    if (header.agent_id < agents_.size() && (mad.is_response() || header.status != 0)) {
         agents_[header.agent_id].kernel_tid = mad.kernel_tid();
+        if (const auto found = followed_.find(transaction_of({header, mad})); found != followed_.end())
+            found->finish(header.status == 0 && mad.bytes().size() >= sa_header_size ? SaReply{0, mad}
+                                                                                     : SaReply{-ETIMEDOUT});
+    }
     for (Plugin& plugin : plugins_)
         if (plugin.claims(mad))
             plugin.received(*this, header, mad);
@@ -191,15 +178,14 @@ Port::Ready Port::await(Millis deadline)
             if (woken_by != Ready::nothing)
                 return woken_by;
 
-            if (!forwarder_->is_idle() && !pump_.is_running())
-                forwarder_->pump();
+            if (!forwarder().is_idle() && !pump_.is_running())
+                forwarder().pump();
             if (!queue_.empty())
                 return Ready::queue;
-            const bool relayed = relay_.is_running();
-            const bool is_alone = (bypassed_ || __libc_single_threaded) && forwarder_->is_idle();
-            if (!relayed && (deadline == 0 || is_alone))
+            const bool is_alone = (bypassed_ || __libc_single_threaded) && forwarder().is_idle();
+            if (deadline == 0 || is_alone)
                 return Ready::ask_the_wire;
-            if (deadline == 0 || (has_slept && precise_now() >= deadline))
+            if (has_slept && precise_now() >= deadline)
                 return Ready::nothing;
             plan = plan_sleep(deadline);
             ++sleepers_;
@@ -207,112 +193,54 @@ Port::Ready Port::await(Millis deadline)
         woken_by = sleep(plan);
     }
     // Closing a descriptor does not wake those who wait on it.
-    return poll_until({}, deadline) == 0 ? Ready::nothing : Ready::interrupted;
+    return poll_until({.until = deadline}) == 0 ? Ready::nothing : Ready::interrupted;
 }
 
 Port::Sleep Port::plan_sleep(Millis deadline)
 {
     const ErrnoCancelGuard errno_guard;
     Sleep plan{.wake_at = deadline};
-    const auto wake_within = [&](Millis slice) { plan.wake_at = std::min(plan.wake_at, precise_now() + slice); };
-
-    const bool pumps = !forwarder_->is_idle() && !pump_.is_running();
-    if (pumps) {
-        const Forwarder::Plan needs = forwarder_->plan();
-        plan.fds[Sleep::agent] = needs.socket;
-        plan.wake_at = std::min(plan.wake_at, needs.wake_at);
+    if (!forwarder().is_idle() && !pump_.is_running()) {
+        const Wait wait = forwarder().wait();
+        plan.fds[Sleep::agent] = wait.descriptor;
+        plan.wake_at = std::min(deadline, wait.until);
     }
-    if (is_simulated() && !relay_.is_running()) {
-        plan.simulated_wire = id();
-        wake_within(pumps ? divided_slice : simulated_slice);
-        return plan;
-    }
-    if (!is_simulated())
-        plan.fds[Sleep::wire].fd = id();
-    if (!__libc_single_threaded && (plan.fds[Sleep::wakeup].fd = ready_.wakeup_fd()) < 0)
-        wake_within(divided_slice);
+    plan.fds[Sleep::wire].fd = transport().pollable_fd(id());
+    if (plan.fds[Sleep::wire].fd < 0 ||
+        (!__libc_single_threaded && (plan.fds[Sleep::wakeup].fd = ready_.wakeup_fd()) < 0))
+        plan.wake_at = std::min(plan.wake_at, precise_now() + 1);
     return plan;
 }
 
 // No lock is held here, and the thread may be cancelled.
 Port::Ready Port::sleep(Sleep& plan) const
 {
-    if (plan.simulated_wire >= 0) {
-        pthread_testcancel();
-        // ibsim's poll leaves a mutex locked if it is cancelled.
-        const ErrnoCancelGuard errno_guard;
-        const bool waits_for_agent = plan.fds[Sleep::agent].events != 0;
-        const Millis slice = waits_for_agent ? 0 : std::max<Millis>(plan.wake_at - precise_now(), 0);
-        if (real().poll(plan.simulated_wire, static_cast<int>(slice)) == 0)
-            return Ready::wire;
-        if (waits_for_agent)
-            poll_until(plan.fds, plan.wake_at);
-        return Ready::nothing;
-    }
-    // Signals interrupt the kernel's wait, but not ibsim's.
-    if (poll_until(plan.fds, plan.wake_at) < 0 && !is_simulated())
+    if (poll_until(plan.fds, plan.wake_at) < 0 && transport().traits().signals_interrupt_waits)
         return Ready::interrupted;
-    return plan.fds[Sleep::wire].revents != 0 ? Ready::wire : Ready::nothing;
-}
-
-bool Port::start_helper(HelperThread& helper, HelperThread::Body step)
-{
-    if (helper.is_running())
-        return true;
-    if (id() < 0)
-        return false;
-    if (is_simulated())
-        Ports::stop_helpers_at_exit();
-    return helper.start(step, this);
+    const pollfd& wire = plan.fds[Sleep::wire];
+    return wire.revents != 0 || (wire.fd < 0 && transport().poll(id(), 0) == 0) ? Ready::wire : Ready::nothing;
 }
 
 bool Port::start_pump()
 {
-    if (is_simulated() && somebody_may_wait())
-        start_relay();
-    return start_helper(pump_, [](void* port) { static_cast<Port*>(port)->pump_step(); });
-}
-
-bool Port::start_relay()
-{
-    return start_helper(relay_, [](void* port) { static_cast<Port*>(port)->relay_step(); });
+    return id() >= 0 && pump_.start([](void* port) { static_cast<Port*>(port)->pump_step(); }, this);
 }
 
 void Port::pump_step()
 {
-    std::optional<Forwarder::Plan> plan;
+    std::optional<Wait> wait;
     if (const LockGuard held(lock_); held && id() >= 0) {
-        forwarder_->pump();
-        if (!forwarder_->is_idle()) {
-            plan = forwarder_->plan();
+        forwarder().pump();
+        if (!forwarder().is_idle()) {
+            wait = forwarder().wait();
             // New requests may bring earlier deadlines, and do not wake us here.
-            plan->wake_at = std::min(plan->wake_at, precise_now() + blind_slice);
+            wait->until = std::min(wait->until, precise_now() + max_pump_sleep);
         }
     }
-    if (plan)
-        poll_until({&plan->socket, 1}, plan->wake_at);
+    if (wait)
+        poll_until(*wait);
     else
         pump_.rest();
-}
-
-void Port::relay_step()
-{
-    const int wire = id();
-    if (wire < 0)
-        return relay_.rest();
-    if (real().poll(wire, blind_slice) != 0)
-        return;
-    const LockGuard held(lock_);
-    MadBuffer* buffer = id() >= 0 ? queue_.reserve(mad_size) : nullptr;
-    if (!buffer)
-        return;
-    int length = mad_size;
-    if (real().recv(wire, &buffer->header, &length, 0) < 0)
-        return queue_.recycle(*buffer);
-    buffer->length = buffer->filled = length;
-    deliver(*buffer);
-    if (buffer->length >= mad_header_size)
-        observe(buffer->header, MadView({buffer->mad(), buffer->length}));
 }
 
 } // namespace sacache

@@ -3,15 +3,15 @@
 #include "base/thread_guards.hpp"
 #include "umad/real_umad.hpp"
 
-#include <cstdlib>
 #include <new>
 
 namespace sacache {
 namespace {
 
-constinit Lock registry_lock;
-constinit bool registry_locked_for_fork = false;
-constinit std::atomic<bool> exit_handler_is_set{false};
+// Its lock covers the adding of entries.
+constinit struct EntriesGuard final : ForkSafe {
+    void after_fork_in_child() override {}
+} entries_guard;
 
 } // namespace
 
@@ -47,6 +47,7 @@ int Ports::close(int id)
     if (Port* port = find(id)) {
         id = port->id();
         retire(*entry_of(port));
+        return port->transport().close(id, false);
     }
     return real().close_port(id);
 }
@@ -76,25 +77,19 @@ Ports::Entry* Ports::entry_of(const Port* port)
 
 Ports::Entry* Ports::take_entry()
 {
-    // Outside our lock, which the handlers take while the C library holds its own.
-    static constinit pthread_once_t fork_handlers = PTHREAD_ONCE_INIT;
-    pthread_once(&fork_handlers, [] {
-        pthread_atfork(
-            before_fork, [] { after_fork(false); }, [] { after_fork(true); });
-    });
-
-    const LockGuard held(registry_lock);
-    if (!held)
-        return nullptr;
+    static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, [] { entries_guard.register_for_fork(); });
     for (Entry& entry : in_use())
-        if (entry.id == free_entry) {
-            entry.id = busy_entry;
+        if (int id = free_entry; entry.id.compare_exchange_strong(id, busy_entry))
             return &entry;
-        }
 
-    const std::size_t count = count_;
-    Port* port = count < entries_.size() ? new (std::nothrow) Port : nullptr;
+    Port* port = count_ < entries_.size() ? new (std::nothrow) Port : nullptr;
     if (!port)
+        return nullptr;
+    port->register_for_fork();
+    const LockGuard held(entries_guard.lock());
+    const std::size_t count = count_;
+    if (!held || count == entries_.size())
         return nullptr;
     Entry& entry = entries_[count];
     entry.id = busy_entry;
@@ -113,38 +108,6 @@ void Ports::retire(Entry& entry)
     entry.watch_fd = -1;
     if (entry.port->close())
         entry.id = free_entry;
-}
-
-void Ports::stop_helpers_at_exit()
-{
-    if (!exit_handler_is_set.exchange(true))
-        std::atexit([] {
-            exit_handler_is_set = false;
-            for (const Entry& entry : in_use())
-                entry.port->stop_helpers_at_exit();
-        });
-}
-
-// With every lock taken, the child inherits no half-made change.
-void Ports::before_fork()
-{
-    const bool locked = registry_lock.acquire();
-    registry_locked_for_fork = locked;
-    for (Entry& entry : in_use())
-        entry.locked_for_fork = entry.port->lock().acquire();
-}
-
-void Ports::after_fork(bool in_child)
-{
-    const ErrnoCancelGuard errno_guard;
-    for (Entry& entry : in_use())
-        if (std::exchange(entry.locked_for_fork, false)) {
-            if (in_child)
-                entry.port->after_fork_in_child();
-            entry.port->lock().release();
-        }
-    if (registry_locked_for_fork)
-        registry_lock.release();
 }
 
 } // namespace sacache

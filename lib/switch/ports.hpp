@@ -4,7 +4,7 @@
 
 namespace sacache {
 
-// The process's open ports. Fork and exit are handled here. Nothing is set up before the first port is opened.
+// The process's open ports. Nothing is set up before the first port is opened.
 class Ports {
 public:
     // By the port's id, or by what umad_get_fd gave for it, which to a program are the same number.
@@ -31,9 +31,6 @@ public:
     static int close(int id);
     static int watch_fd(int id);
 
-    // Arranges it, ahead of the exit handlers registered so far.
-    static void stop_helpers_at_exit();
-
 private:
     static constexpr int free_entry = -1;
     static constexpr int busy_entry = -2;
@@ -41,7 +38,6 @@ private:
         std::atomic<int> id;
         std::atomic<int> watch_fd;
         Port* port;
-        bool locked_for_fork;
     };
 
     static Port* find_by_watch_fd(int fd);
@@ -49,8 +45,6 @@ private:
     static Entry* entry_of(const Port* port);
     static Entry* take_entry();
     static void retire(Entry& entry);
-    static void before_fork();
-    static void after_fork(bool in_child);
 
     static constinit inline std::array<Entry, 1024> entries_{};
     static constinit inline std::atomic<std::size_t> count_{0};

@@ -31,7 +31,7 @@ public:
     // Drops everything, and gives the memory back.
     void reset();
 
-    // A parcel for `length` bytes, to be pushed or recycled. Null if memory is short.
+    // A buffer for `length` bytes, to be pushed or recycled. Null if memory is short.
     [[gnu::always_inline]] MadBuffer* reserve(std::size_t length)
     {
         MadBuffer* buffer = nullptr;
@@ -56,7 +56,7 @@ public:
     void push(MadBuffer& buffer) { queue_.push_back(buffer); }
     bool empty() const { return queue_.empty(); }
 
-    // umad_recv of the first parcel, with the results and the errno of the real one.
+    // umad_recv of the first buffer, with the results and the errno of the real one.
     [[gnu::always_inline]] int take(void* umad, int& length)
     {
         MadBuffer& buffer = queue_.front();

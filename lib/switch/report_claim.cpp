@@ -13,11 +13,8 @@ void ReportClaim::claim(Guid port)
         return;
 
     const Millis deadline = precise_now() + timeout;
-    Hello hello{.port = port};
-    copy_text(hello.program, program_invocation_short_name);
     Message reply;
-    if (link_.connect(RunDirectory(), false, deadline) &&
-        link_.send_until({MessageType::hello, 0, bytes_of(hello)}, deadline) &&
+    if (link_.connect(RunDirectory(), false, deadline) && link_.say_hello(port) &&
         link_.send_until({MessageType::yield_reports, 1}, deadline))
         link_.receive_until(reply, deadline);
 }

@@ -30,6 +30,12 @@ void SaTransaction::cancel()
 
 void SaEngine::start(SaTransaction& transaction, const SaRequest& request, Millis now)
 {
+    enqueue(transaction, request, now);
+    send_queued(now);
+}
+
+void SaEngine::enqueue(SaTransaction& transaction, const SaRequest& request, Millis now)
+{
     transaction.cancel();
     do
         transaction.serial_ = ++last_serial_ << try_bits;
@@ -41,8 +47,7 @@ void SaEngine::start(SaTransaction& transaction, const SaRequest& request, Milli
     transaction.times_sent_ = 0;
     transaction.send_error_ = 0;
     by_serial_.insert(transaction);
-    enqueue(transaction);
-    send_queued(now);
+    wait_for_turn(transaction);
 }
 
 void SaEngine::received(const ib_user_mad_t& header, MadView mad, Millis now)
@@ -84,7 +89,7 @@ Millis SaEngine::next_due() const
     return !queue_.empty() && outstanding_ < window_ ? std::min(due, paused_until_) : due;
 }
 
-void SaEngine::enqueue(SaTransaction& transaction)
+void SaEngine::wait_for_turn(SaTransaction& transaction)
 {
     queue_.insert(transaction);
     set_due(transaction, transaction.deadline_);
@@ -125,7 +130,7 @@ void SaEngine::expire(SaTransaction& transaction, Millis now)
     else if (transaction.queue_link_.is_linked() || transaction.request_.send_only_once)
         set_due(transaction, transaction.deadline_);
     else
-        enqueue(transaction);
+        wait_for_turn(transaction);
 }
 
 void SaEngine::retry_later(SaTransaction& transaction, Millis now)

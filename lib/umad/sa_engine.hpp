@@ -2,16 +2,16 @@
 
 #include "base/clock.hpp"
 #include "base/random.hpp"
+#include "base/sorted_by.hpp"
 #include "mad/port_state.hpp"
 #include "mad/sa_mad.hpp"
-
-#include <boost/intrusive/set.hpp>
 
 namespace sacache {
 
 struct SaRequest {
     // The engine sets its TID.
     SaPacket mad{};
+    // SaWire takes an empty one for the default route.
     Route route;
     // Before it is sent again; this doubles each time.
     Millis timeout = 1'000;
@@ -63,8 +63,6 @@ protected:
 
 private:
     friend class SaEngine;
-    using Hook = boost::intrusive::set_member_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
-
     SaEngine* engine_ = nullptr;
     SaRequest request_;
     std::uint32_t serial_ = 0;
@@ -74,9 +72,9 @@ private:
     unsigned times_sent_ = 0;
     int send_error_ = 0;
     bool is_in_window_ = false;
-    Hook serial_link_;
-    Hook due_link_;
-    Hook queue_link_;
+    SetHook serial_link_;
+    SetHook due_link_;
+    SetHook queue_link_;
 };
 
 // Runs the transactions of one port: their TIDs, deadlines and retries. It bounds how many are at the SA, and backs off
@@ -89,6 +87,8 @@ public:
 
     // It replaces an earlier start of that transaction, and never calls on_reply() itself.
     void start(SaTransaction& transaction, const SaRequest& request, Millis now);
+    // The same, but the first send is left to advance().
+    void enqueue(SaTransaction& transaction, const SaRequest& request, Millis now);
     // A response from the SA, or a send that has come back with a status.
     void received(const ib_user_mad_t& header, MadView mad, Millis now);
     void advance(Millis now);
@@ -98,17 +98,7 @@ public:
 private:
     friend class SaTransaction;
 
-    template <auto field>
-    struct KeyOf {
-        using type = std::remove_cvref_t<decltype(std::declval<SaTransaction>().*field)>;
-        const type& operator()(const SaTransaction& transaction) const { return transaction.*field; }
-    };
-    template <SaTransaction::Hook SaTransaction::*hook, auto field>
-    using Index = boost::intrusive::multiset<
-        SaTransaction, boost::intrusive::member_hook<SaTransaction, SaTransaction::Hook, hook>,
-        boost::intrusive::key_of_value<KeyOf<field>>, boost::intrusive::constant_time_size<false>>;
-
-    void enqueue(SaTransaction& transaction);
+    void wait_for_turn(SaTransaction& transaction);
     void send_queued(Millis now);
     void send(SaTransaction& transaction, Millis now);
     void expire(SaTransaction& transaction, Millis now);
@@ -118,9 +108,9 @@ private:
     void shrink_window();
     static void finish(SaTransaction& transaction, SaReply reply);
 
-    Index<&SaTransaction::serial_link_, &SaTransaction::serial_> by_serial_;
-    Index<&SaTransaction::due_link_, &SaTransaction::due_> by_due_;
-    Index<&SaTransaction::queue_link_, &SaTransaction::lane_> queue_;
+    SortedBy<SaTransaction, &SaTransaction::serial_link_, &SaTransaction::serial_> by_serial_;
+    SortedBy<SaTransaction, &SaTransaction::due_link_, &SaTransaction::due_> by_due_;
+    SortedBy<SaTransaction, &SaTransaction::queue_link_, &SaTransaction::lane_> queue_;
     std::uint64_t last_lane_ = 0;
     Jitter jitter_;
     std::uint32_t last_serial_ = random_word();

@@ -13,8 +13,9 @@ constexpr std::size_t max_injected = std::size_t{1} << 30;
 } // namespace
 
 ExternalPlugin::ExternalPlugin(Port& port, const PortState& state, const struct sacache_plugin& definition)
-    : Plugin(definition.mgmt_class, definition.attribute), port_(port), definition_(definition)
+    : Plugin(definition.mgmt_class, definition.attribute), port_(port)
 {
+    std::memcpy(&definition_, &definition, std::min(definition.size, sizeof definition_));
     copy_text(device_, state.device);
     // One by one, since a table of addresses would have to be relocated in every process.
     handle_.size = sizeof(sacache_switch);
@@ -57,7 +58,7 @@ void ExternalPlugin::received(Port& /*port*/, const ib_user_mad_t& header, MadVi
         definition_.received(state_, &seen);
 }
 
-std::optional<int> ExternalPlugin::stand_in(int agent, std::uint64_t methods)
+std::optional<int> ExternalPlugin::take_registration(int agent, std::uint64_t methods)
 {
     const int verdict = definition_.register_agent ? definition_.register_agent(state_, agent, methods) : SACACHE_PASS;
     if (verdict < 0)
@@ -69,6 +70,18 @@ void ExternalPlugin::unregistered(int agent)
 {
     if (definition_.unregister_agent)
         definition_.unregister_agent(state_, agent);
+}
+
+void ExternalPlugin::before_register(std::uint64_t methods)
+{
+    if (definition_.before_register)
+        definition_.before_register(state_, methods);
+}
+
+void ExternalPlugin::after_unregister()
+{
+    if (definition_.after_unregister)
+        definition_.after_unregister(state_);
 }
 
 void ExternalPlugin::closed()

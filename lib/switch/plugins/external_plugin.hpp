@@ -14,8 +14,10 @@ public:
 
     Verdict offer(Port& port, const Outgoing& outgoing) override;
     void received(Port& port, const ib_user_mad_t& header, MadView mad) override;
-    std::optional<int> stand_in(int agent, std::uint64_t methods) override;
+    std::optional<int> take_registration(int agent, std::uint64_t methods) override;
     void unregistered(int agent) override;
+    void before_register(std::uint64_t methods) override;
+    void after_unregister() override;
     void closed() override;
     void after_fork_in_child() override;
 
@@ -36,7 +38,8 @@ private:
     static void log(sacache_switch* self, const char* text);
 
     Port& port_;
-    const struct sacache_plugin& definition_;
+    // A copy, with null for the callbacks that an older plug-in lacks.
+    struct sacache_plugin definition_ {};
     Handle handle_{};
     char device_[sizeof PortState::device];
     void* state_ = static_cast<sacache_switch*>(&handle_);

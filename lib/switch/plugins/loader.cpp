@@ -54,7 +54,7 @@ bool is_usable(const struct sacache_plugin& plugin, const char* name)
 {
     if (plugin.version != SACACHE_PLUGIN_VERSION)
         trace("skipping plug-in %s: it is of version %u, not %d", name, plugin.version, SACACHE_PLUGIN_VERSION);
-    else if (plugin.size < sizeof plugin || !plugin.name || plugin.mgmt_class == 0)
+    else if (plugin.size < offsetof(struct sacache_plugin, before_register) || !plugin.name || plugin.mgmt_class == 0)
         trace("skipping plug-in %s: its size, name or class is not set", name);
     else
         return true;

@@ -68,11 +68,8 @@ namespace {
 
 [[gnu::noinline]] Plugin::Verdict QueryPlugin::miss(Port& port, const Outgoing& outgoing)
 {
-    const Client& client = port.client();
-    const std::uint32_t flags = client.mode() == Mode::refresh ? std::uint32_t{Submission::refresh} : 0;
-    const bool forwarded = plan_.at_best != Client::Lookup::wire && shape_.key().is_cacheable(client.port()) &&
-                           port.forward(*this, outgoing, MessageType::query, flags);
-    return forwarded ? Verdict::taken : Verdict::pass;
+    const bool is_ours = plan_.at_best != Client::Lookup::wire && shape_.key().is_cacheable(port.client().port());
+    return is_ours ? port.submit(outgoing) : Verdict::pass;
 }
 
 } // namespace sacache

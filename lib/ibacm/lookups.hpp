@@ -9,10 +9,10 @@ namespace sacache::ibacm {
 
 // All that the provider has open, and the requests that wait. ibacm's thread answers hits; a thread of ours does
 // whatever may take time. It lives as long as ibacm.
-class Resolver final : Forwarder::Listener {
+class Lookups {
 public:
     // The first call makes it, and starts its thread. Throws std::system_error.
-    static Resolver& instance();
+    static Lookups& instance();
 
     // These throw if memory runs out. Closing an endpoint fails the requests that wait on it.
     Port& open_port(const PortState& state);
@@ -27,12 +27,9 @@ public:
     std::array<std::uint64_t, ACM_MAX_COUNTER> counters_of(const Endpoint& endpoint);
 
 private:
-    Resolver();
+    Lookups();
 
     static void sa_responded(acm_sa_mad* mad) noexcept;
-    void answered(Forwarded& request, const Message& reply) override;
-    void abandoned(Forwarded& request, bool sent) override;
-    void timed_out(Forwarded& request) override;
 
     [[noreturn]] void run() noexcept;
     void work();
@@ -50,8 +47,7 @@ private:
     AddressBook addresses_;
     std::list<Port> ports_;
     std::list<Endpoint> endpoints_;
-    std::map<std::uint32_t, Lookup> lookups_;
-    std::uint32_t last_ticket_ = 0;
+    std::list<Lookup> lookups_;
     // A request names a host that we do not know, and that the file may have gained.
     bool wants_hosts_check_ = false;
 };

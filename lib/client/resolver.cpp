@@ -1,0 +1,88 @@
+#include "client/resolver.hpp"
+
+namespace sacache {
+
+void Request::finish(const SaReply& reply)
+{
+    if (change)
+        reply.is_answered() ? change->answered(reply.mad) : change->timed_out();
+    turn.reset();
+    on_end(reply);
+}
+
+Resolver::Way Resolver::submit(Request& request)
+{
+    Submission& submission = request.submission;
+    if (request.change) {
+        const MembershipTicket& ticket = request.change->ticket();
+        request.type = MessageType::membership;
+        submission.flags = ticket.flags;
+        submission.token = ticket.token;
+        submission.serial = ticket.serial;
+    } else if (client_.mode() == Mode::refresh) {
+        submission.flags |= Submission::refresh;
+    }
+    if (!forwarder_.submit(request))
+        return bypass_agent(request, false);
+    ++counts_.forwarded;
+    return Way::agent;
+}
+
+Resolver::Way Resolver::bypass_agent(Request& request, bool agent_may_act)
+{
+    using Detour = MembershipChange::Detour;
+    const Detour detour = request.change ? request.change->bypass(client_, agent_may_act, request.turn) : Detour::wire;
+    if (detour == Detour::wire)
+        return Way::wire;
+    const MemberResponse response =
+        request.change->local_response(MadView(request.submission.mad), client_.port(), pads_responses_);
+    request.change.reset();
+    request.finish(detour == Detour::answered ? SaReply{0, MadView(response.bytes()), request.submission.address}
+                                              : SaReply{-ETIMEDOUT});
+    return Way::ended;
+}
+
+void Resolver::count_passed()
+{
+    ++counts_.passed;
+    client_.count_passed();
+}
+
+void Resolver::reset_after_fork()
+{
+    counts_ = {};
+    forwarder_.after_fork_in_child();
+    client_.after_fork_in_child();
+}
+
+void Resolver::answered(Forwarded& forwarded, const Message& reply)
+{
+    auto& request = static_cast<Request&>(forwarded);
+    if (reply.type == MessageType::answer && reply.body.size() >= sizeof(Arrival) + sa_header_size) {
+        const auto arrival = load<Arrival>(reply.body.data());
+        return request.finish(
+            {0, MadView(reply.body.subspan(sizeof arrival)), {.sl = arrival.sl, .path_bits = arrival.path_bits}});
+    }
+    if (request.change && reply.type == MessageType::uncounted) {
+        request.change->withdraw();
+        request.change.reset();
+    }
+    const bool holder_is_unknown = request.change && reply.type == MessageType::holder_unknown;
+    const bool tries_again = holder_is_unknown && request.change->retry();
+    if ((tries_again ? submit(request) : bypass_agent(request, !holder_is_unknown)) == Way::wire)
+        request.use_wire();
+}
+
+void Resolver::abandoned(Forwarded& forwarded, bool sent)
+{
+    auto& request = static_cast<Request&>(forwarded);
+    if (bypass_agent(request, sent) == Way::wire)
+        request.use_wire();
+}
+
+void Resolver::timed_out(Forwarded& forwarded)
+{
+    static_cast<Request&>(forwarded).finish({-ETIMEDOUT});
+}
+
+} // namespace sacache
