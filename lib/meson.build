@@ -4,7 +4,8 @@ library_options = {'gnu_symbol_visibility': 'inlineshidden', 'pic': true}
 # For code that runs inside other people's programs, where errors are values.
 client_args = ['-fno-exceptions', '-fno-plt', '-ffunction-sections', '-fdata-sections']
 # UBSan's check of virtual calls needs descriptors of its own, which a program may not have to spare.
-client_args += sanitized ? '-fno-sanitize=vptr' : '-fno-rtti'
+rtti_args = sanitized ? '-fno-sanitize=vptr' : '-fno-rtti'
+client_args += rtti_args
 client_options = library_options + {'cpp_args': client_args}
 
 # A shared library of such code needs only libc, and is never unloaded, since its threads outlive a dlclose.

@@ -4,6 +4,7 @@ test_programs += {'unit': {
     'config_test.cpp',
     'destinations_test.cpp',
     'mad_test.cpp',
+    'sa_engine_test.cpp',
     'snapshot_format_test.cpp',
     'store_test.cpp',
     'table_test.cpp',

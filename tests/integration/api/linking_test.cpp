@@ -71,6 +71,17 @@ TEST_CASE("linking -lsacache before -libumad gives the switch, and the preload a
     CHECK(copies == 1);
 }
 
+TEST_CASE("a program gets hits under a library that wraps dlsym, whichever is preloaded first")
+{
+    if (SANITIZED)
+        return skip("a sanitizer finds its own next functions by dlsym");
+    FakeFabric rig;
+    rig.start_agent();
+    const std::string wrapper = build_path("tests/integration/api/libdlsym-wrapper.so");
+    for (const std::string& preload : {wrapper + ":" + sacache_preload(), sacache_preload() + ":" + wrapper})
+        CHECK(queries_reaching_sa(rig, rig.cached({build_path("tests/integration/api/asker-linked")}, preload)) == 1);
+}
+
 TEST_CASE("a module that brings libibumad in RTLD_LOCAL gets hits")
 {
     OpenSmFabric rig;

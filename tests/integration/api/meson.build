@@ -10,6 +10,8 @@ api_programs = [
   executable('load-local', 'programs/load_local.c', dependencies: dl),
   executable('echo-user', 'programs/echo_user.c', dependencies: ibumad),
   shared_module('detour', 'programs/detour_plugin.c', name_prefix: '', include_directories: project_includes),
+  shared_module('dlsym-wrapper', 'programs/dlsym_wrapper.c', dependencies: dl, c_args: no_sanitizer,
+    override_options: 'optimization=2'),
   shared_module('no-plugin', '../../bench/empty.c', name_prefix: ''),
 ]
 foreach name, versions_ahead : {'echo': 0, 'echo-next': 1}

@@ -1,7 +1,9 @@
 #include "integration/cm/rank.hpp"
 #include "support/ibsim/fabric_fixture.hpp"
 
+#include <filesystem>
 #include <nlohmann/json.hpp>
+#include <sys/syscall.h>
 
 namespace sacache::test {
 namespace {
@@ -59,6 +61,34 @@ TEST_CASE("four ranks share a Service ID, and each gets the REQ, RTU and DREQ of
         CHECK(outcome.out + outcome.err == "");
     }
     CHECK(eventually([&] { return job.listeners().empty(); }));
+}
+
+TEST_CASE("a registration or a listen that waits for a stopped agent holds up no other call on the port")
+{
+    Job job(1);
+    CmRank& rank = job.ranks[0];
+    const pid_t agent = job.host.agent_pid();
+    const auto is_waiting_in_own_thread = [&] {
+        const std::filesystem::directory_iterator tasks("/proc/" + std::to_string(rank.pid()) + "/task");
+        return std::any_of(begin(tasks), end(tasks), [](const auto& task) {
+            return read_file(task.path() / "comm") == "cm-rank\n" &&
+                   read_file(task.path() / "syscall").starts_with(std::to_string(SYS_ppoll) + " ");
+        });
+    };
+    // It succeeds only if the other call returned, and the agent went on, before its wait had timed out.
+    const auto result_beside = [&](const std::string& waiting, const auto& other_call) {
+        kill(agent, SIGSTOP);
+        REQUIRE(eventually([&] { return contains(read_file("/proc/" + std::to_string(agent) + "/stat"), ") T "); }));
+        rank.tell("begin " + waiting);
+        REQUIRE(eventually(is_waiting_in_own_thread));
+        other_call();
+        kill(agent, SIGCONT);
+        return rank.call("finish");
+    };
+
+    CHECK(result_beside(CmRank::listen_line(1), [&] { rank.send(job.peer_lid, cm_request(1, 0)); }) > 0);
+    REQUIRE(rank.call("unregister") == 0);
+    CHECK(result_beside("register", [&] { rank.receive(0ms); }) == rank.registration);
 }
 
 TEST_CASE("a rank connects to others on its own host")
