@@ -9,7 +9,7 @@ namespace {
 
 class GroupRequest final : public ApiRequest {
 public:
-    // Waits for the SA's word, or the agent's. Returns zero or a negative errno.
+    // Waits for the SA's answer, or the agent's. Returns zero or a negative errno.
     int run(Session& on, std::uint8_t method, const sacache_membership& membership)
     {
         const Session::Visit visit(on);

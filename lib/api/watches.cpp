@@ -121,7 +121,7 @@ void Watches::pump()
             wake_at_ = std::min(wake_at_, watched.check_at);
 }
 
-// The helper comes by at least once a second, which is when a lost agent is called again.
+// The helper runs this at least once a second, and so reconnects to a lost agent.
 void Watches::tell_agent()
 {
     Client& client = session_.client();
@@ -212,7 +212,7 @@ void Watches::checked(Watched& watched, int outcome, MadView response)
     // A silent or busy SA says nothing about the path.
     const bool is_settled =
         (outcome == 0 && report(watched, response.record<RecordWords>())) || (outcome == -ENXIO && report(watched, {}));
-    // Nor is "no such path" the last word: the SA says it of a live one while it reroutes.
+    // "No such path" is checked again soon too: the SA says it of a live one while it reroutes.
     watched.pause_after_failure = is_settled && outcome == 0 ? 0
                                                              : std::clamp(2 * watched.pause_after_failure,
                                                                           first_pause_after_failure, recheck_interval);

@@ -89,7 +89,7 @@ public:
         posix_spawnattr_destroy(&attributes_);
     }
 
-    // A go-between spawns the agent and exits, which hands the agent to init. It shares our memory, so nothing is
+    // An intermediate process spawns the agent and exits, which hands the agent to init. It shares our memory, so nothing is
     // copied, and it has no exit signal, so only a wait for clones sees it. Returns an errno value.
     int run()
     {
@@ -98,9 +98,9 @@ public:
         if (!prepared_ || !environment_ || !stack)
             return ENOMEM;
         const SignalsBlocked blocked;
-        const pid_t go_between = __clone(spawn_and_exit, stack.get() + stack_size, CLONE_VM | CLONE_VFORK, this);
+        const pid_t intermediate = __clone(spawn_and_exit, stack.get() + stack_size, CLONE_VM | CLONE_VFORK, this);
         int status = 0;
-        if (go_between < 0 || waitpid(go_between, &status, __WCLONE) < 0)
+        if (intermediate < 0 || waitpid(intermediate, &status, __WCLONE) < 0)
             return errno;
         return WIFEXITED(status) ? WEXITSTATUS(status) : ECHILD;
     }

@@ -27,8 +27,8 @@ bool AgentLink::connect(const RunDirectory& run_directory, bool may_start, Milli
 {
     Reach reach = connect(run_directory, may_start);
     for (; reach == Reach::soon && precise_now() < deadline; reach = connect(run_directory, may_start)) {
-        const timespec moment = to_timespec(1);
-        nanosleep(&moment, nullptr);
+        const timespec pause = to_timespec(1);
+        nanosleep(&pause, nullptr);
     }
     return reach == Reach::connected;
 }

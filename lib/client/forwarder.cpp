@@ -79,7 +79,7 @@ Wait Forwarder::wait() const
     Wait wait{{client_.link().fd(), static_cast<short>(has_unsent() ? POLLIN | POLLOUT : POLLIN), 0}};
     if (is_idle())
         return wait;
-    wait.until = std::min(by_deadline_.begin()->deadline_, pinged_at_ ? verdict_due_ : ping_due());
+    wait.until = std::min(by_deadline_.begin()->deadline_, pinged_at_ ? give_up_at_ : ping_due());
     if (wait.descriptor.fd < 0)
         wait.until = std::min(wait.until, precise_now() + connect_interval);
     return wait;
@@ -92,7 +92,7 @@ void Forwarder::abandon_unsent()
 
 void Forwarder::after_fork_in_child()
 {
-    has_spoken_ = stalled_ = was_refused_ = false;
+    has_replied_ = stalled_ = was_refused_ = false;
     first_unsent_ = next_id_;
 }
 
@@ -131,7 +131,7 @@ void Forwarder::receive(Millis now, bool until_empty)
         if (result != Transfer::done)
             return;
         quiet_since_ = now;
-        has_spoken_ = true;
+        has_replied_ = true;
         pinged_at_ = 0;
         stalled_ = false;
         dispatch(message);
@@ -166,11 +166,11 @@ void Forwarder::dispatch(const Message& message)
 
 void Forwarder::lose_connection()
 {
-    // An agent that took requests and hung up without a word has failed to start, or speaks another version.
+    // An agent that took requests and hung up with no reply has failed to start, or speaks another version.
     const bool took_requests = !is_idle() && by_id_.begin()->id_ < first_unsent_;
-    const bool was_mute = took_requests && !has_spoken_ && !client_.cache();
-    client_.hang_up(std::exchange(was_refused_, false) || was_mute ? pause_after_refusal : 0);
-    has_spoken_ = stalled_ = false;
+    const bool never_replied = took_requests && !has_replied_ && !client_.cache();
+    client_.hang_up(std::exchange(was_refused_, false) || never_replied ? pause_after_refusal : 0);
+    has_replied_ = stalled_ = false;
     abandon_from(0, first_unsent_);
 }
 
@@ -184,15 +184,15 @@ void Forwarder::watch_agent(Millis now)
             return;
         client_.link().send({MessageType::ping});
         pinged_at_ = now;
-        verdict_due_ = now + std::min(most, ping_timeout);
+        give_up_at_ = now + std::min(most, ping_timeout);
     }
-    if (now < verdict_due_)
+    if (now < give_up_at_)
         return;
 
     // One that is starting, or whose table is still live, may only be waiting for a core, and gets longer.
     client_.sync(coarse_now());
     if (now < pinged_at_ + most && (client_.cache() || client_.agent_is_starting())) {
-        verdict_due_ = std::min(pinged_at_ + most, now + ping_timeout);
+        give_up_at_ = std::min(pinged_at_ + most, now + ping_timeout);
         return;
     }
     trace("the agent has been silent for %d ms; using the wire", int(now - quiet_since_));

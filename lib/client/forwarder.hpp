@@ -35,14 +35,14 @@ private:
 
 // Hands requests to the agent, and sees to it that each ends in time whatever becomes of the agent. It never waits:
 // its owner waits as wait() says, and calls pump(). Only an agent that fails to answer a ping is given up, never one
-// whose SA is slow, since resending would feed the storm.
+// whose SA is slow, since resending would add to its load.
 class Forwarder {
 public:
     // Each request ends in exactly one of the first three calls, and is the listener's again from then on.
     class Listener {
     public:
         virtual void answered(Forwarded& request, const Message& reply) = 0;
-        // The agent declined it, died or stood still. If it was `sent`, the agent may have acted on it, or may yet.
+        // The agent declined it, died or stalled. If it was `sent`, the agent may have acted on it, or may yet.
         virtual void abandoned(Forwarded& request, bool sent) = 0;
         virtual void timed_out(Forwarded& request) = 0;
         // A message with id 0.
@@ -94,10 +94,10 @@ private:
     Millis quiet_since_ = 0;
     // Zero while no ping is out.
     Millis pinged_at_ = 0;
-    Millis verdict_due_ = 0;
-    // The agent stood still, and has not spoken since.
+    Millis give_up_at_ = 0;
+    // The agent did not answer a ping, and has sent nothing since.
     bool stalled_ = false;
-    bool has_spoken_ = false;
+    bool has_replied_ = false;
     bool was_refused_ = false;
 };
 

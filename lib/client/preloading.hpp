@@ -11,7 +11,7 @@ namespace sacache {
 // runtime stays ahead of it. `list` may be null. Null if memory is short.
 Malloced<char> preload_list(const char* list, const char* ours);
 
-// Where this installation has the preload and the stand-in libibumad.so.
+// Where this installation has the preload and the shim libibumad.so.
 class Preloading {
 public:
     // Zero; ENOENT if the library is not where it belongs; EINVAL if the loader cannot take its path.

@@ -104,7 +104,7 @@ void Lookup::ask(Millis now)
         give_up_at_ = now + options_->budget();
     if (now >= give_up_at_)
         return finish({ACM_STATUS_ETIMEDOUT});
-    // The query still goes out, so that the next asker finds its answer.
+    // The query still goes out, so that the next caller finds its answer.
     if (request_.wants_no_delay())
         respond({ACM_STATUS_ENODATA});
 

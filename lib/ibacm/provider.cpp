@@ -1,4 +1,4 @@
-// The provider's face to ibacm. No exception gets past it.
+// The functions that ibacm calls. No exception gets past them.
 #include "ibacm/log.hpp"
 #include "ibacm/lookups.hpp"
 

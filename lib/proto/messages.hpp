@@ -75,7 +75,7 @@ struct Message {
 
 struct Hello {
     Guid port{};
-    // The client's own word, which only selects rules of the policy.
+    // Not verified: it only selects rules of the policy.
     char program[sizeof Caller::program] = {};
     Origin origin = Origin::umad;
     std::uint8_t unused[7] = {};

@@ -79,7 +79,7 @@ private:
         bool is_sidr = false;
         bool is_passive = false;
         CommId wire_id{};
-        // Each is zero until its side has spoken.
+        // Each is zero until its side has sent a message.
         CommId own_id{};
         CommId peer_id{};
         Lid peer{};
