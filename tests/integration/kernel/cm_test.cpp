@@ -1,4 +1,4 @@
-// The CM plug-in on the real ib_umad. Every MAD loops back, so the peer is one more process of this host.
+// The CM plug-in on the real ib_umad. The peer is one more process of this host.
 #include "integration/cm/rank.hpp"
 #include "support/fake/channel.hpp"
 #include "support/qemu/guest_rig.hpp"
@@ -13,8 +13,8 @@ TEST_CASE("without ib_cm, ranks share a Service ID, and the class is free again 
         std::vector<CmRank> ranks;
         for (unsigned rank = 0; rank < 3; ++rank)
             REQUIRE(ranks.emplace_back(rig->plain()).listen(rank) > 0);
-        check_whole_connections(peer, ranks, rig_sm_lid, rig_sm_lid);
-        peer.send(rig_sm_lid, cm_request(7, 9));
+        check_whole_connections(peer, ranks, rig_host(0).lid, rig_host(0).lid);
+        peer.send(rig_host(0).lid, cm_request(7, 9));
         const auto reject = peer.expect(UMAD_CM_ATTR_REJ);
         CHECK(reject.reject_reason() == 8);
         CHECK(reject.remote_id() == 7);
@@ -26,7 +26,7 @@ TEST_CASE("without ib_cm, ranks share a Service ID, and the class is free again 
 TEST_CASE("with ib_cm, the registration fails as it does without sacache, and a listen says why")
 {
     const auto rig = make_rig();
-    run_in_shell("insmod /run/rig/ib_cm.ko*");
+    run_in_shell("modprobe ib_cm");
     CmRank rank(rig->plain());
     CHECK(rank.registration == -EPERM);
     const std::string refusal = rank.tell(CmRank::listen_line(0));

@@ -17,7 +17,7 @@ done
 # Sets $version, and $image to a directory with the module and the initramfs for today's sources.
 build_image() {
     version=$(ls "$cache/kernel/lib/modules")
-    image=$cache/image-$(cat "$here"/module/* "$here/init" | sha256sum | cut -c-12)
+    image=$cache/image-$(cat "$here"/module/* "$here"/{init,common.sh} | sha256sum | cut -c-12)
     (
         flock 9
         [[ ! -e $image/initramfs ]] || exit 0
@@ -25,7 +25,7 @@ build_image() {
         cp -rT "$here/module" "$image/module"
         log=$(make -s -C "$cache/kernel/usr/src/linux-headers-$version" M="$image/module" 2>&1) || fail "$log"
         cd "$image/root"
-        modprobe -d "$cache/kernel" -S "$version" --show-depends -a virtio_pci 9pnet_virtio 9p overlay |
+        modprobe -d "$cache/kernel" -S "$version" --show-depends -a virtio_pci virtio_console 9pnet_virtio 9p overlay |
             awk '$1 == "insmod" && !seen[$2]++ { print $2 }' | tee load-order | xargs cp -t modules
         cp "$(command -v busybox)" bin
         install "$here/init" init

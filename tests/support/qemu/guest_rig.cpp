@@ -9,18 +9,21 @@
 namespace sacache::test {
 namespace {
 
-// It stays open from one rig to the next, since OpenSM may still have something to say.
-int channel_to_opensm()
+// `boot` opens it. It stays open from one case to the next, since OpenSM may still have something to say.
+constexpr int channel = 9;
+
+// The guest's own OpenSM only brings the ports up, with the LIDs of subnet.hpp.
+void add_devices()
 {
-    static const int channel = or_throw(open("/run/rig/channel", O_RDWR | O_CLOEXEC), "open /run/rig/channel");
-    return channel;
+    write_file("/run/rig/guid2lid", "0x0002c90300000001 2 2\n\n0x0002c90300000003 1 1\n\n");
+    run_in_shell("fabric devices 1 && fabric sm -x && fabric stop-sm");
 }
 
 int open_sa_port()
 {
-    if (!std::filesystem::exists("/sys/class/infiniband/rxe0"))
-        run_in_shell("/run/rig/add-port");
-    const int port = or_throw(umad_open_port(nullptr, 0), "umad_open_port");
+    if (!std::filesystem::exists("/sys/module/vib"))
+        add_devices();
+    const int port = or_throw(umad_open_port("vib1", 1), "umad_open_port");
     fcntl(port, F_SETFD, FD_CLOEXEC);
     return port;
 }
@@ -46,7 +49,7 @@ std::unique_ptr<Rig> make_rig()
 }
 
 GuestRig::GuestRig()
-    : Rig("/run/rig/roce_address.so"), port_(open_sa_port()), agent_(register_as_sa(port_)),
+    : Rig(""), port_(open_sa_port()), agent_(register_as_sa(port_)),
       stop_(or_throw(eventfd(0, EFD_CLOEXEC), "eventfd")), thread_([this] { relay(); })
 {
 }
@@ -69,12 +72,11 @@ void GuestRig::stop_relay()
 void GuestRig::remove_device()
 {
     stop_relay();
-    run_in_shell("rdma link delete rxe0");
+    run_in_shell("rmmod vib");
 }
 
 void GuestRig::relay()
 {
-    const int channel = channel_to_opensm();
     std::array<pollfd, 3> fds{{{port_, POLLIN}, {channel, POLLIN}, {stop_, POLLIN}}};
     for (poll_until(fds, {}); !fds[2].revents; poll_until(fds, gate().next_due())) {
         Bytes umad(sizeof(ib_user_mad) + mad_size);

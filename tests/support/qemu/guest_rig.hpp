@@ -6,8 +6,8 @@
 
 namespace sacache::test {
 
-// The kernel rig from inside. A thread is the SA's end of the soft-RoCE port: it hands each request through the gate to
-// OpenSM, which runs outside at full speed, and each response to the kernel, which does the RMPP.
+// A guest with one host, whose SA has the 2,048 hosts of subnet.hpp and can misbehave. A thread on the SM's adapter
+// hands each request through the gate to OpenSM, which runs outside at full speed, and each response to the kernel.
 class GuestRig : public Rig {
 public:
     GuestRig();

@@ -1,8 +1,5 @@
 guest_rig = files('guest_rig.cpp')
 
-# `run` compiles this itself, for each boot's SM LID. The target is there for the linter.
-shared_module('roce-address', 'roce_address.c', c_args: '-DSM_LID=1', dependencies: dl, build_by_default: false)
-
 rdmacm = dependency('librdmacm', required: false)
 # A sanitized program takes too long to start in an emulator.
 has_guest = rdmacm.found() and not sanitized

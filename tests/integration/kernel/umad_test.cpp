@@ -14,7 +14,7 @@ TEST_CASE("an ordinary user cannot open the port")
 TEST_CASE("the CM class is free only while ib_cm is not loaded")
 {
     check_scenario(*make_rig(), "cm-class-free", Again::hits);
-    run_in_shell("insmod /run/rig/ib_cm.ko*");
+    run_in_shell("modprobe ib_cm");
     check_scenario(*make_rig(), "cm-class-taken", Again::hits);
     run_in_shell("rmmod ib_cm");
 }
