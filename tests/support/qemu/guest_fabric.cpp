@@ -9,10 +9,17 @@
 namespace sacache::test {
 namespace {
 
+constexpr int max_hosts = 62;
 const std::string rig = "/run/rig/";
-// These files say how much the next case must set up again: the adapters, or only OpenSM.
+// These files tell the next case how much to set up again. The first describes the fabric, unless it is the default.
 const std::string fabric_changed = rig + "fabric-changed";
 const std::string sm_changed = rig + "sm-changed";
+
+std::string description_of(const GuestOptions& options)
+{
+    return (options.hosts == GuestOptions{}.hosts ? "" : std::to_string(options.hosts) + " hosts\n") +
+           (options.requires_grh ? "requires a GRH\n" : "") + options.partitions;
+}
 
 std::string cable_is_out(int host)
 {
@@ -59,20 +66,18 @@ GuestFabric::GuestFabric(GuestOptions options) : options_(std::move(options))
     std::filesystem::permissions(directory(), std::filesystem::perms(0755));
     configure("");
 
-    const bool has_other_ports =
-        options_.hosts != GuestOptions{}.hosts || options_.requires_grh || !options_.partitions.empty();
+    const std::string wanted = description_of(options_);
     const bool has_other_sm = !options_.qos_policy.empty() || !options_.sm_options.empty();
     const bool sm_was_changed = std::filesystem::remove(sm_changed);
-    for (int host = 0; host < GuestOptions{}.hosts; ++host)
+    for (int host = 0; host < max_hosts; ++host)
         if (std::filesystem::remove(cable_is_out(host)))
             mark_changed();
     write_sm_files();
-    if (has_other_ports || std::filesystem::exists(fabric_changed))
+    if (read_file(fabric_changed) != wanted)
         restore_devices();
     else if (has_other_sm || sm_was_changed)
         fabric({"sm"});
-    if (!has_other_ports)
-        std::filesystem::remove(fabric_changed);
+    write_file(fabric_changed, wanted);
     if (has_other_sm)
         write_file(sm_changed, "");
 }
@@ -181,8 +186,13 @@ void GuestFabric::kill_sm()
     fabric({"stop-sm"});
 }
 
-void GuestFabric::restart_sm()
+void GuestFabric::restart_sm(const std::optional<std::string>& new_qos_policy)
 {
+    if (new_qos_policy) {
+        write_file(sm_changed, "");
+        options_.qos_policy = *new_qos_policy;
+        write_sm_files();
+    }
     fabric({"sm"});
 }
 
@@ -242,7 +252,7 @@ void GuestFabric::restore_devices()
 
 void GuestFabric::mark_changed()
 {
-    write_file(fabric_changed, "");
+    write_file(fabric_changed, "changed by a case");
 }
 
 void GuestFabric::change(const Arguments& arguments)

@@ -28,7 +28,7 @@ struct WireCounts {
 // kernel, and so the one agent. The destructor ends every process that works in directory().
 class GuestFabric {
 public:
-    // Costs nothing if the options are the default ones and no earlier case has changed the fabric.
+    // Costs nothing if the last case had the same fabric with QoS off, and did not change it.
     explicit GuestFabric(GuestOptions options = {});
     ~GuestFabric();
     GuestFabric(const GuestFabric&) = delete;
@@ -75,7 +75,7 @@ public:
     void plug(int host);
     void kill_sm();
     // Sends client-reregister to every port. Returns when the subnet is up.
-    void restart_sm();
+    void restart_sm(const std::optional<std::string>& new_qos_policy = {});
     // SIGSTOP makes a silent SA, which answers late after SIGCONT.
     void signal_sm(int number);
     // Restarts OpenSM so that the host has a LID that nobody has had, and returns that.

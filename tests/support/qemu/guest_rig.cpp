@@ -72,7 +72,7 @@ void GuestRig::stop_relay()
 void GuestRig::remove_device()
 {
     stop_relay();
-    run_in_shell("rmmod vib");
+    run_in_shell("rmmod vib && fabric down");
 }
 
 void GuestRig::relay()
@@ -80,8 +80,9 @@ void GuestRig::relay()
     std::array<pollfd, 3> fds{{{port_, POLLIN}, {channel, POLLIN}, {stop_, POLLIN}}};
     for (poll_until(fds, {}); !fds[2].revents; poll_until(fds, gate().next_due())) {
         Bytes umad(sizeof(ib_user_mad) + mad_size);
-        if (int length = mad_size;
-            fds[0].revents && umad_recv(port_, umad.data(), &length, 0) >= 0 && umad_status(umad.data()) == 0) {
+        if (int length = mad_size; fds[0].revents && umad_recv(port_, umad.data(), &length, 0) >= 0 &&
+                                   umad_status(umad.data()) == 0 &&
+                                   be16toh(umad_get_mad_addr(umad.data())->lid) == rig_host(0).lid) {
             const auto request = read_at<umad_sa_packet>(umad, sizeof(ib_user_mad));
             // OpenSM does nothing on the answer to a Report, and our kernel has changed its TID.
             if (gate().admit(0, request) && request.mad_hdr.method != UMAD_METHOD_REPORT_RESP)
