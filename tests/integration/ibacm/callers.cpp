@@ -1,11 +1,8 @@
 #include "integration/ibacm/callers.hpp"
 
 #include <arpa/inet.h>
-#include <libmnl/libmnl.h>
 #include <linux/sockios.h>
 #include <poll.h>
-#include <rdma/ib_user_sa.h>
-#include <rdma/rdma_netlink.h>
 #include <sys/ioctl.h>
 #include <sys/un.h>
 #include <system_error>
@@ -153,57 +150,6 @@ std::vector<uint64_t> AcmClient::counters(const std::string& address)
     for (uint64_t& value : values)
         value = be64toh(value);
     return values;
-}
-
-KernelCaller::KernelCaller(pid_t ibacm)
-    : socket_(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_USERSOCK)), ibacm_(ibacm)
-{
-    const sockaddr_nl responses{.nl_family = AF_NETLINK, .nl_groups = 1 << (RDMA_NL_GROUP_LS - 1)};
-    insist(bind(socket_.get(), reinterpret_cast<const sockaddr*>(&responses), sizeof responses) == 0,
-           "cannot bind a netlink socket");
-}
-
-uint32_t KernelCaller::send(const RawGid& source, const RawGid& destination, uint64_t service_id)
-{
-    std::array<nlmsghdr, 16> buffer{};
-    nlmsghdr* message = mnl_nlmsg_put_header(buffer.data());
-    message->nlmsg_type = RDMA_NL_GET_TYPE(RDMA_NL_LS, RDMA_NL_LS_OP_RESOLVE);
-    message->nlmsg_flags = NLM_F_REQUEST;
-    message->nlmsg_seq = ++last_sequence_;
-    *static_cast<rdma_ls_resolve_header*>(mnl_nlmsg_put_extra_header(message, sizeof(rdma_ls_resolve_header))) = {
-        "ibsim0", 1, uint8_t(service_id ? LS_RESOLVE_PATH_USE_GMP : LS_RESOLVE_PATH_USE_UNIDIRECTIONAL)};
-    if (service_id)
-        mnl_attr_put_u64(message, RDMA_NLA_F_MANDATORY | LS_NLA_TYPE_SERVICE_ID, service_id);
-    mnl_attr_put(message, RDMA_NLA_F_MANDATORY | LS_NLA_TYPE_DGID, destination.size(), destination.data());
-    mnl_attr_put(message, RDMA_NLA_F_MANDATORY | LS_NLA_TYPE_SGID, source.size(), source.data());
-    mnl_attr_put_u8(message, RDMA_NLA_F_MANDATORY | LS_NLA_TYPE_TCLASS, 0);
-    mnl_attr_put_u16(message, RDMA_NLA_F_MANDATORY | LS_NLA_TYPE_PKEY, 0xffff);
-
-    const sockaddr_nl to{.nl_family = AF_NETLINK, .nl_pid = uint32_t(ibacm_)};
-    insist(sendto(socket_.get(), message, message->nlmsg_len, 0, reinterpret_cast<const sockaddr*>(&to), sizeof to) > 0,
-           "cannot send to ibacm over netlink");
-    return last_sequence_;
-}
-
-std::optional<AcmReply> KernelCaller::receive(Duration limit)
-{
-    struct {
-        nlmsghdr header;
-        nlattr attribute;
-        ib_path_rec_data record;
-    } message{};
-    if (!becomes_readable(socket_, limit))
-        return {};
-    insist(recv(socket_.get(), &message, sizeof message, 0) > 0, "cannot receive from ibacm over netlink");
-    AcmReply reply{message.header.nlmsg_flags & RDMA_NL_LS_F_ERR ? 1 : 0, message.header.nlmsg_seq};
-    std::memcpy(&reply.path, message.record.path_rec, sizeof reply.path);
-    return reply;
-}
-
-AcmReply KernelCaller::ask(const RawGid& source, const RawGid& destination, uint64_t service_id)
-{
-    const uint32_t sequence = send(source, destination, service_id);
-    return reply_to(sequence, receive());
 }
 
 } // namespace sacache::test

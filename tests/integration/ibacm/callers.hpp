@@ -1,4 +1,4 @@
-// The two ways into ibacm, for requests that ib_acme cannot make and for seeing every response.
+// ibacm's socket, for requests that ib_acme cannot make and for seeing every response.
 #pragma once
 
 #include "base/fd.hpp"
@@ -50,23 +50,6 @@ private:
 
     Fd socket_;
     uint64_t last_tid_ = 0;
-};
-
-// Sends ibacm what the kernel's ib_sa would, on the socket that stands in for the kernel's.
-class KernelCaller {
-public:
-    explicit KernelCaller(pid_t ibacm);
-
-    // With the attributes of IPoIB's queries, and of RDMA CM's if there is a ServiceID. Returns the sequence number.
-    uint32_t send(const RawGid& source, const RawGid& destination, uint64_t service_id = 0);
-    // A failure has status 1, since the kernel is told no more. The TID is the sequence number.
-    std::optional<AcmReply> receive(Duration limit = wait_limit);
-    AcmReply ask(const RawGid& source, const RawGid& destination, uint64_t service_id = 0);
-
-private:
-    Fd socket_;
-    pid_t ibacm_;
-    uint32_t last_sequence_ = 0;
 };
 
 } // namespace sacache::test

@@ -2,10 +2,8 @@
 
 #include "integration/ibacm/callers.hpp"
 #include "integration/ibacm/namespaces.hpp"
-#include "integration/ibacm/programs/verbs_stub.h"
 
 #include <filesystem>
-#include <sys/stat.h>
 
 namespace sacache::test {
 namespace {
@@ -27,7 +25,13 @@ std::string ip_of(int host)
     return "10.1." + std::to_string(host / 250) + "." + std::to_string(host % 250 + 1);
 }
 
-Ibacm::Ibacm(Fabric& fabric, const IbacmOptions& options) : process_(prepare(fabric, options))
+Ibacm::Ibacm(Fabric& fabric, const IbacmOptions& options)
+    : Ibacm(fabric.host().cached({}, options.preload + " " + verbs_stub()), "ibsim0", fabric.size(), options)
+{
+}
+
+Ibacm::Ibacm(const Command& on_host, const std::string& device, int hosts, const IbacmOptions& options)
+    : process_(prepare(on_host, device, hosts, options))
 {
     // The stock provider refuses every request until it has joined its own group. It keeps no forced query's answer.
     const auto is_ready = [&] {
@@ -38,9 +42,9 @@ Ibacm::Ibacm(Fabric& fabric, const IbacmOptions& options) : process_(prepare(fab
         throw std::runtime_error("ibacm did not start:\n" + process_.errors() + log());
 }
 
-Command Ibacm::prepare(Fabric& fabric, const IbacmOptions& options) const
+Command Ibacm::prepare(Command command, const std::string& device, int host_count, const IbacmOptions& options) const
 {
-    if (!is_in_private_namespaces())
+    if (!is_in_private_namespaces() && !getenv("QEMU_RIG_GUEST"))
         throw std::logic_error("ibacm would take the machine's own sockets: call enter_private_namespaces() first");
     std::filesystem::remove("/run/ibacm.sock");
 
@@ -52,31 +56,23 @@ Command Ibacm::prepare(Fabric& fabric, const IbacmOptions& options) const
     std::filesystem::create_symlink(sacache_program(), directory_ / "providers/sacache");
 
     std::string hosts;
-    for (int host = 0; host < fabric.size(); ++host)
+    for (int host = 0; host < host_count; ++host)
         for (const std::string& address : {FatTree::name(host), ip_of(host)})
             hosts += address + " " + gid_text(Fabric::gid(host)) + "\n";
     write_file(hosts_file(), hosts);
     write_file(directory_ / "addresses",
-               "h0 ibsim0 1 default\n" + ip_of(0) + " ibsim0 1 default\n" + options.addresses);
+               "h0 " + device + " 1 default\n" + ip_of(0) + " " + device + " 1 default\n" + options.addresses);
     write_file(directory_ / "options",
                "log_file " + directory_ / "log" + "\nlock_file " + directory_ / "lock" + "\nprovider_lib_path " +
                    directory_ / "providers" + "\naddr_data_file " + hosts_file() +
                    "\naddr_preload acm_hosts\nsupport_ips_in_addr_cfg 1\ntimeout 20000\nprovider " + options.provider +
                    " default\n" + options.options);
-    mkfifo((directory_ / "events").c_str(), 0600);
 
-    auto command = fabric.host().cached({build_path("tests/integration/ibacm/with-netlink"), "ibacm", "--systemd", "-O",
-                                         directory_ / "options", "-A", directory_ / "addresses"},
-                                        options.preload + " " + verbs_stub());
+    command.arguments = {"ibacm", "--systemd", "-O", directory_ / "options", "-A", directory_ / "addresses"};
     for (const auto& [name, value] : options.environment)
         command.environment[name] = value;
     // It is to report to the test, not to the service manager that the test may run under.
-    return command.with(VERBS_EVENTS_VARIABLE, directory_ / "events").with("NOTIFY_SOCKET", "/run/no-manager");
-}
-
-void Ibacm::raise(ibv_event_type event) const
-{
-    write_file(directory_ / "events", std::string(1, static_cast<char>(event)));
+    return command.with("NOTIFY_SOCKET", "/run/no-manager");
 }
 
 Outcome Ibacm::acme(Arguments arguments) const

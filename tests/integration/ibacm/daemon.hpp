@@ -2,8 +2,6 @@
 
 #include "support/ibsim/fabric.hpp"
 
-#include <infiniband/verbs.h>
-
 namespace sacache::test {
 
 std::string provider_library();
@@ -16,30 +14,30 @@ struct IbacmOptions {
     // More lines for ibacm_opts.cfg and ibacm_addr.cfg.
     std::string options = {};
     std::string addresses = {};
-    // More libraries to preload.
+    // More libraries to preload on ibsim.
     std::string preload = {};
     Environment environment = {};
 };
 
-// Stock ibacm on host 0, with libibverbs stubbed. It needs enter_private_namespaces(). The constructor returns when
-// it serves; from then on, new clients reach this one.
+// Stock ibacm on host 0. The constructors return when it serves; from then on, new clients reach this one.
 class Ibacm {
 public:
+    // On ibsim, with libibverbs stubbed. It needs enter_private_namespaces().
     explicit Ibacm(Fabric& fabric, const IbacmOptions& options = {});
+    // In the QEMU guest. The command gives the environment, and `device` and `hosts` describe the fabric.
+    Ibacm(const Command& on_host, const std::string& device, int hosts, const IbacmOptions& options);
 
     Process& process() { return process_; }
     std::string log() const { return read_file(directory_ / "log"); }
     // At first it lists every host.
     std::string hosts_file() const { return directory_ / "hosts"; }
-    // As from the adapter. It returns at once.
-    void raise(ibv_event_type event) const;
 
     Outcome acme(Arguments arguments) const;
-    // A librdmacm program that prints the route to each of these IP addresses: see programs/rdma_resolve.c.
+    // On ibsim, a librdmacm program that prints the route to each of these IP addresses: see programs/rdma_resolve.c.
     Command rdma_resolve(const Arguments& destinations) const;
 
 private:
-    Command prepare(Fabric& fabric, const IbacmOptions& options) const;
+    Command prepare(Command command, const std::string& device, int host_count, const IbacmOptions& options) const;
 
     TempDir directory_;
     Process process_;

@@ -33,12 +33,11 @@ TEST_CASE("where no agent can be had, or with SACACHE_MODE=off, the provider ask
     for (const IbacmOptions& options : {IbacmOptions{.environment = without_agent},
                                         {.preload = sacache_preload(), .environment = without_agent},
                                         {.environment = {{"SACACHE_MODE", "off"}}}}) {
-        KernelCaller kernel(site.start_ibacm(options).process().pid());
+        site.start_ibacm(options);
         AcmClient client;
         for (const AcmRequest& request : {by_gid(Fabric::gid(1)), by_gid(Fabric::gid(1)), by_address("h0", "h1"),
                                           by_lid(site.fabric.lid(1)), by_gid(Fabric::gid(1), ACM_FLAGS_QUERY_SA)})
             CHECK(site.cost_of(client, request, 1) == 1);
-        CHECK(kernel.ask(site.host.gid(), Fabric::gid(2)).text() == site.sa_path(2));
         CHECK(site.host.agent_pid() == 0);
     }
 }
@@ -152,48 +151,6 @@ TEST_CASE("a request is answered although the agent dies or stands still meanwhi
         CHECK(eventually([&] { return site.cost_of(client, by_gid(Fabric::gid(3)), 3) == 0; }));
         check_nothing_more(client);
     }
-}
-
-TEST_CASE("requests that are pending when their port closes get one response each, and it serves again when it opens")
-{
-    if (!isolated())
-        return;
-    IbacmFixture site;
-    for (const Environment& environment : {without_agent, Environment{}})
-        for (const ibv_event_type event : {IBV_EVENT_PKEY_CHANGE, IBV_EVENT_PORT_ERR}) {
-            INFO("event ", event, ", with an agent: ", environment.empty());
-            if (environment.empty() && !site.agent)
-                site.agent = &site.host.start_agent();
-            Ibacm& ibacm = site.start_ibacm({.environment = environment});
-            KernelCaller kernel(ibacm.process().pid());
-            AcmClient client;
-            REQUIRE(client.ask(by_gid(Fabric::gid(1))).status == 0);
-
-            site.fabric.sm().signal(SIGSTOP);
-            std::set<uint64_t> pending;
-            for (int host = 2; host < 10; ++host)
-                pending.insert(client.send(by_gid(Fabric::gid(host), ACM_FLAGS_QUERY_SA)));
-            const uint32_t sequence = kernel.send(site.host.gid(), Fabric::gid(2));
-            REQUIRE(eventually([&] { return client.counters()[ACM_CNTR_ROUTE_QUERY] >= 9; }));
-            ibacm.raise(event);
-            while (!pending.empty()) {
-                const AcmReply reply = client.receive().value_or(AcmReply{-1});
-                REQUIRE(reply.text() == failure(ACM_STATUS_ENOTCONN));
-                REQUIRE(pending.erase(reply.tid) == 1);
-            }
-            const AcmReply refusal = kernel.receive().value_or(AcmReply{});
-            CHECK(refusal.status == 1);
-            CHECK(refusal.tid == sequence);
-
-            ibacm.raise(IBV_EVENT_PORT_ACTIVE);
-            ibacm.raise(IBV_EVENT_CLIENT_REREGISTER);
-            site.fabric.sm().signal(SIGCONT);
-            const std::string expected = site.sa_path(2);
-            CHECK(
-                eventually([&] { return client.ask(by_gid(Fabric::gid(2), ACM_FLAGS_QUERY_SA)).text() == expected; }));
-            check_nothing_more(client);
-            CHECK_FALSE(kernel.receive(0ms));
-        }
 }
 
 } // namespace

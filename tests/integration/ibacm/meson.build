@@ -1,4 +1,3 @@
-rdmacm = dependency('librdmacm', required: false)
 stock_provider = ''
 foreach directory : system_libdirs
   candidate = '/usr' / directory / 'ibacm/libibacmp.so'
@@ -16,24 +15,21 @@ plain_c = {'c_args': no_sanitizer + ['-Wno-unused-parameter'], 'link_args': no_s
 ibacm_programs = fabric_programs + [
   ibacm_provider,
   shared_module('verbs-stub', 'programs/verbs_stub.c', dependencies: ibumad, kwargs: plain_c),
-  shared_module('ipoib-addresses', 'programs/ipoib_addresses.c', dependencies: dl, kwargs: plain_c),
-  executable('with-netlink', 'programs/with_netlink.c', kwargs: plain_c),
   executable('rdma-resolve', 'programs/rdma_resolve.c', dependencies: rdmacm, kwargs: plain_c),
 ]
 
 ibacm_rig = declare_dependency(
   link_with: static_library('ibacm-rig', 'callers.cpp', 'daemon.cpp', 'namespaces.cpp',
     cpp_args: '-DSTOCK_PROVIDER="@0@"'.format(stock_provider),
-    include_directories: project_includes, dependencies: [test_support, mnl], override_options: quick_build),
+    include_directories: project_includes, dependencies: test_support, override_options: quick_build),
   compile_args: '-DHAS_IBACM_RIG',
   include_directories: project_includes,
-  dependencies: [test_support, mnl])
+  dependencies: test_support)
 
 test_programs += {'ibacm': {
   'sources': files(
     'faults_test.cpp',
     'files_test.cpp',
-    'neighbours_test.cpp',
     'resolve_test.cpp',
   ),
   'dependencies': [ibacm_rig, json],

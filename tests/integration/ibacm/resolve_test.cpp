@@ -242,77 +242,33 @@ TEST_CASE("after a port moves to a new LID, the stock provider serves the old on
     }
 }
 
-TEST_CASE("requests shaped as the kernel's are refreshed by default, and cached when the policy says so")
-{
-    if (!isolated())
-        return;
-    IbacmFixture site;
-    KernelCaller kernel(site.start().process().pid());
-    const auto cost = [&](uint64_t service_id) {
-        const Request request = in_partition(site.path_to(1), 0xffff);
-        const std::string expected = site.sa_path(service_id ? for_service(request, service_id) : request);
-        return site.path_queries_during(
-            [&] { CHECK(kernel.ask(site.host.gid(), Fabric::gid(1), service_id).text() == expected); });
-    };
-    for (const uint64_t service_id : {0, 0, 0x106'1234, 0x106'1234})
-        CHECK(cost(service_id) == 1);
-    CHECK(kernel.ask(site.host.gid(), Fabric::gid(999)).status == 1);
-
-    site.host.configure(no_background_queries + "[[rule]]\norigin = \"kernel\"\nmode = \"cached\"\n");
-    succeeds(site.host.sacache({"reload"}));
-    succeeds(site.host.sacache({"flush"}));
-    for (const uint64_t service_id : {0, 0x106'1234}) {
-        CHECK(cost(service_id) == 1);
-        CHECK(cost(service_id) == 0);
-    }
-    CHECK_FALSE(kernel.receive(0ms));
-}
-
 TEST_CASE("status counts the requests by origin, and ibacm's counters are filled")
 {
     if (!isolated())
         return;
     IbacmFixture site;
-    Ibacm& ibacm = site.start();
+    site.start();
     AcmClient client;
     for (int i = 0; i < 3; ++i)
         client.ask(by_address("h0", "h1"));
     client.ask(by_address("h0", "nobody"));
     client.ask(by_address("h0", ""));
-    KernelCaller(ibacm.process().pid()).ask(site.host.gid(), Fabric::gid(1));
 
     std::vector<uint64_t> expected(ACM_MAX_COUNTER);
-    expected[ACM_CNTR_RESOLVE] = 6;
+    expected[ACM_CNTR_RESOLVE] = 5;
     expected[ACM_CNTR_ERROR] = expected[ACM_CNTR_NODATA] = 1;
     expected[ACM_CNTR_ADDR_CACHE] = 3;
-    expected[ACM_CNTR_ROUTE_QUERY] = expected[ACM_CNTR_ROUTE_CACHE] = 2;
+    expected[ACM_CNTR_ROUTE_QUERY] = 1;
+    expected[ACM_CNTR_ROUTE_CACHE] = 2;
     CHECK(client.counters() == expected);
     CHECK(client.counters("h0") == expected);
 
     const auto origins = site.port_status().at("origins");
     CHECK(origins.at("ibacm").at("hits") == 2);
     CHECK(origins.at("ibacm").at("misses") == 1);
-    CHECK(origins.at("kernel").at("misses") == 1);
     CHECK(origins.at("umad").at("misses") == 0);
     const std::string shown = succeeds(site.host.sacache({"status"}));
     check_mentions(shown, "ibacm");
-    check_mentions(shown, "kernel");
-}
-
-TEST_CASE("under the preload, ibacm's callers still get the policy of their own origin")
-{
-    if (!isolated())
-        return;
-    IbacmFixture site({}, no_background_queries + "[[rule]]\norigin = \"kernel\"\nmode = \"off\"\n");
-    KernelCaller kernel(site.start({.preload = sacache_preload()}).process().pid());
-    AcmClient client;
-    CHECK(site.cost_of(client, by_gid(Fabric::gid(1)), 1) == 1);
-    CHECK(site.cost_of(client, by_gid(Fabric::gid(1)), 1) == 0);
-    const std::string expected = site.sa_path(1);
-    for (int i = 0; i < 3; ++i)
-        CHECK(site.path_queries_during(
-                  [&] { CHECK(kernel.ask(site.host.gid(), Fabric::gid(1)).text() == expected); }) == 1);
-    CHECK(site.port_status().at("origins").at("kernel").at("passed") == 3);
 }
 
 } // namespace

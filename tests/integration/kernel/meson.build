@@ -8,6 +8,11 @@ umad_tests = executable('umad-tests', 'cm_test.cpp', 'umad_test.cpp', '../switch
 test('ib_umad', executable('with-opensm', 'with_opensm.cpp', dependencies: fake_fabric, override_options: quick_build),
   suite: 'kernel', depends: [fake_programs, umad_tests, cm_rank], kwargs: guest_test + {'args': [umad_tests, '--tap']})
 
-test('port events',
-  executable('port-events-tests', 'port_events_test.cpp', dependencies: guest_main, override_options: quick_build),
+port_tests = files('port_events_test.cpp')
+if is_variable('ibacm_rig')
+  port_tests += files('ibacm_test.cpp', 'neighbours_test.cpp')
+endif
+test('real ports',
+  executable('ports-tests', port_tests,
+    dependencies: [guest_main, get_variable('ibacm_rig', [])], override_options: quick_build),
   suite: 'kernel', depends: guest_programs, kwargs: guest_test)

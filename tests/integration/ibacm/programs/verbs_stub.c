@@ -1,14 +1,12 @@
 // As much of libibverbs as ibacm, its stock provider and rdma_getaddrinfo need, which ibsim lacks. The port is ibsim's,
-// read through libibumad. Queue pairs carry nothing.
-#include "verbs_stub.h"
-
+// read through libibumad. Queue pairs carry nothing, and there is no event.
 #include <endian.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <infiniband/umad.h>
 #include <infiniband/verbs.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #undef ibv_query_port
@@ -17,7 +15,6 @@
 #define NEW(type) ((type*)calloc(1, sizeof(type)))
 
 static struct ibv_device the_device = {.node_type = IBV_NODE_CA, .transport_type = IBV_TRANSPORT_IB, .name = "ibsim0"};
-static int port_is_down;
 
 // NOLINTBEGIN(misc-unused-parameters): the signatures are libibverbs', and C99 cannot leave a name out.
 struct ibv_device** ibv_get_device_list(int* count)
@@ -62,10 +59,9 @@ static int receive_nothing(struct ibv_qp* qp, struct ibv_recv_wr* request, struc
 
 struct ibv_context* ibv_open_device(struct ibv_device* device)
 {
-    const char* events = getenv(VERBS_EVENTS_VARIABLE);
     struct ibv_context* context = NEW(struct ibv_context);
     context->device = device;
-    context->async_fd = events ? open(events, O_RDWR | O_CLOEXEC) : -1;
+    context->async_fd = eventfd(0, EFD_CLOEXEC);
     context->ops.poll_cq = poll_nothing;
     context->ops.req_notify_cq = notify_never;
     context->ops.post_send = send_nowhere;
@@ -82,13 +78,8 @@ int ibv_close_device(struct ibv_context* context)
 
 int ibv_get_async_event(struct ibv_context* context, struct ibv_async_event* event)
 {
-    unsigned char type = 0;
-    if (read(context->async_fd, &type, 1) != 1)
-        return -1;
-    *event = (struct ibv_async_event){.element.port_num = 1, .event_type = type};
-    if (type == IBV_EVENT_PORT_ERR || type == IBV_EVENT_PORT_ACTIVE)
-        port_is_down = type == IBV_EVENT_PORT_ERR;
-    return 0;
+    errno = EAGAIN;
+    return -1;
 }
 
 void ibv_ack_async_event(struct ibv_async_event* event) {}
@@ -106,7 +97,7 @@ int ibv_query_port(struct ibv_context* context, uint8_t number, struct _compat_i
         return EINVAL;
     // The older struct ends at link_layer.
     struct ibv_port_attr* attributes = (struct ibv_port_attr*)result;
-    attributes->state = port_is_down ? IBV_PORT_DOWN : port.state;
+    attributes->state = port.state;
     attributes->max_mtu = attributes->active_mtu = IBV_MTU_2048;
     attributes->gid_tbl_len = 1;
     attributes->pkey_tbl_len = port.pkeys_size;
