@@ -75,9 +75,10 @@ void Host::run()
 void Host::open_new_ports()
 {
     scanned_at_ = loop_.now();
-    for (const PortState& state : find_local_ports()) {
-        // A port has no GUID until its device has come up.
-        if (state.guid == Guid{} || ports_.contains(state.guid))
+    // A port has no GUID until its device has come up.
+    const auto is_new = [this](Guid guid) { return guid != Guid{} && !ports_.contains(guid); };
+    for (const PortState& state : find_local_ports(is_new)) {
+        if (!is_new(state.guid))
             continue;
         try {
             auto port = std::make_unique<ServedPort>(

@@ -2,7 +2,7 @@
 #include "api/arguments.hpp"
 #include "api/session.hpp"
 #include "base/thread_guards.hpp"
-#include "umad/real_umad.hpp"
+#include "client/port_lookup.hpp"
 
 #include <new>
 
@@ -21,7 +21,7 @@ int sacache_open(const sacache_options* options, sacache_port** port)
         return -EINVAL;
 
     const ErrnoCancelGuard errno_guard;
-    const auto state = read_port_state(chosen.device, chosen.port_number);
+    const auto state = look_up_port(chosen.device, chosen.port_number);
     if (!state)
         return -ENODEV;
     auto* session = new (std::nothrow) Session(*state, origins[chosen.origin], mode_from_environment());

@@ -11,6 +11,7 @@
 #include <sched.h>
 #include <spawn.h>
 #include <sys/auxv.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 // glibc's clone() under the name that sanitizers leave alone: they would take it for a fork.
@@ -89,8 +90,8 @@ public:
         posix_spawnattr_destroy(&attributes_);
     }
 
-    // An intermediate process spawns the agent and exits, which hands the agent to init. It shares our memory, so nothing is
-    // copied, and it has no exit signal, so only a wait for clones sees it. Returns an errno value.
+    // An intermediate process spawns the agent and exits, which hands the agent to init. It shares our memory, so
+    // nothing is copied, and it has no exit signal, so only a wait for clones sees it. Returns an errno value.
     int run()
     {
         constexpr std::size_t stack_size = 128 << 10;
@@ -136,6 +137,13 @@ Fd launch_agent(const RunDirectory& run_directory, int directory)
     struct stat file;
     if (getauxval(AT_SECURE) || fstat(directory, &file) != 0 || file.st_uid != geteuid())
         return refuse_launch(EACCES);
+
+    // An orphan becomes the child of such a process, whose wait for all its children would then never end.
+    int is_subreaper = 0;
+    if (getpid() == 1 || (prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper) == 0 && is_subreaper)) {
+        trace("not starting an agent: it would become a child of this process, which is a subreaper or has pid 1");
+        return refuse_launch(ECHILD);
+    }
 
     constexpr int clear_of_inherited = inherited_lock_fd + 1;
     const Fd lock = RunDirectory::lock(directory).at_least(clear_of_inherited);

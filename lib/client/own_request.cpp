@@ -29,7 +29,8 @@ void OwnRequest::use_wire()
                     .timeout = wire_retries ? submission.budget : submission.timeout,
                     .budget = due - now,
                     .retry_when_busy = (submission.flags & Submission::retry_when_busy) != 0,
-                    .send_only_once = send_only_once},
+                    .send_only_once = send_only_once,
+                    .backs_off = false},
                    now);
 }
 

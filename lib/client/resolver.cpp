@@ -37,8 +37,7 @@ Resolver::Way Resolver::bypass_agent(Request& request, bool agent_may_act)
     const MemberResponse response =
         request.change->local_response(MadView(request.submission.mad), client_.port(), pads_responses_);
     request.change.reset();
-    request.finish(detour == Detour::answered ? SaReply{0, MadView(response.bytes()), request.submission.address}
-                                              : SaReply{-ETIMEDOUT});
+    request.finish(detour == Detour::answered ? SaReply{0, MadView(response.bytes())} : SaReply{-ETIMEDOUT});
     return Way::ended;
 }
 
@@ -58,11 +57,8 @@ void Resolver::reset_after_fork()
 void Resolver::answered(Forwarded& forwarded, const Message& reply)
 {
     auto& request = static_cast<Request&>(forwarded);
-    if (reply.type == MessageType::answer && reply.body.size() >= sizeof(Arrival) + sa_header_size) {
-        const auto arrival = load<Arrival>(reply.body.data());
-        return request.finish(
-            {0, MadView(reply.body.subspan(sizeof arrival)), {.sl = arrival.sl, .path_bits = arrival.path_bits}});
-    }
+    if (reply.type == MessageType::answer && reply.body.size() >= sizeof(Arrival) + sa_header_size)
+        return request.finish({0, MadView(reply.body.subspan(sizeof(Arrival)))});
     if (request.change && reply.type == MessageType::uncounted) {
         request.change->withdraw();
         request.change.reset();

@@ -7,17 +7,6 @@ namespace {
 
 constexpr unsigned all_paths = 0x7f;
 
-// The route of other programs, so that their answers are ours too, unless the SA does not listen there.
-Route route_for_queries(const PortState& port)
-{
-    Route route = port.default_route();
-    if (partition_of(route.pkey) != default_partition)
-        for (const PKey pkey : port.pkeys)
-            if (partition_of(pkey) == default_partition && route.pkey != PKey{0xffff})
-                route.pkey = pkey;
-    return route;
-}
-
 } // namespace
 
 Question::Question(const ibv_path_record& path, std::optional<PKey> unnamed, const PortState& port)
@@ -36,7 +25,7 @@ Question::Question(const ibv_path_record& path, std::optional<PKey> unnamed, con
         exact.reversible();
     if (unnamed)
         exact.pkey(*unnamed);
-    exact_ = key_of(exact, UMAD_METHOD_GET, route_for_queries(port));
+    exact_ = key_of(exact, UMAD_METHOD_GET, port.default_route());
 }
 
 QueryKey Question::preferred() const

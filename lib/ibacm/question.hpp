@@ -6,8 +6,6 @@
 
 namespace sacache::ibacm {
 
-inline constexpr PKey default_partition{0x7fff};
-
 class Question {
 public:
     // `path` names a destination, and is zero where it leaves a field open. The answer must be in the partition of

@@ -26,6 +26,35 @@ std::optional<PortState> PortState::from(const umad_port_t& port)
     return state;
 }
 
+std::optional<Route> PortState::route_to_sa(const ib_mad_addr_t& address) const
+{
+    constexpr std::uint32_t use_own_qkey = 0x8000'0000;
+    if (!active || Lid{be16toh(address.lid)} != sm_lid || address.qpn != htobe32(1) ||
+        !(address.qkey & htobe32(use_own_qkey)) || address.sl > 15 || address.path_bits >> lmc ||
+        address.pkey_index >= max_pkeys || address.reserved[0] == wire_mark ||
+        (address.grh_present && (address.gid_index != 0 || load<Gid>(address.gid) != sa_gid())))
+        return {};
+    const PKey pkey = pkeys[address.pkey_index];
+    if (partition_of(pkey) == PKey{})
+        return {};
+    return partition_of(pkey) == default_partition ? default_route() : Route{pkey, sm_sl, 0};
+}
+
+Route PortState::default_route() const
+{
+    for (const PKey pkey : {PKey{0xffff}, default_partition})
+        if (std::ranges::find(pkeys, pkey) != pkeys.end())
+            return {pkey, sm_sl, 0};
+    return {pkeys[0], sm_sl, 0};
+}
+
+ib_mad_addr_t PortState::with_grh_to_sa(ib_mad_addr_t address) const
+{
+    address.grh_present = 1;
+    store(address.gid, sa_gid());
+    return address;
+}
+
 std::optional<ib_mad_addr_t> PortState::address_of_sa(Route route) const
 {
     const auto* found = std::find(pkeys.begin(), pkeys.end(), route.pkey);

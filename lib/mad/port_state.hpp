@@ -7,6 +7,8 @@
 
 namespace sacache {
 
+inline constexpr PKey default_partition{0x7fff};
+
 // What a request travels on. The P_Key is the value, since indexes move.
 struct Route {
     PKey pkey{};
@@ -46,25 +48,17 @@ struct PortState {
     bool owns(const Gid& other) const { return other.guid() == guid && on_subnet(other); }
     bool owns(Lid other) const { return base_lid(other, lmc) == lid; }
 
-    // Empty unless a MAD sent to `address` reaches the SA. A GRH would come back in the response, so none is allowed.
-    std::optional<Route> route_to_sa(const ib_mad_addr_t& address) const
-    {
-        constexpr std::uint32_t use_own_qkey = 0x8000'0000;
-        if (!active || Lid{be16toh(address.lid)} != sm_lid || address.qpn != htobe32(1) ||
-            !(address.qkey & htobe32(use_own_qkey)) || address.grh_present || address.sl > 15 ||
-            address.path_bits >> lmc || address.pkey_index >= max_pkeys || address.reserved[0] == wire_mark)
-            return {};
-        const PKey pkey = pkeys[address.pkey_index];
-        if (partition_of(pkey) == PKey{})
-            return {};
-        return Route{pkey, address.sl, address.path_bits};
-    }
-
-    // The route of programs that do not choose one: the first P_Key, on the SM's SL.
-    Route default_route() const { return {pkeys[0], sm_sl, 0}; }
+    // Empty unless a MAD sent to `address` reaches the SA. The SL, the path bits and the GRH change nothing that the SA
+    // says, so all routes in one partition count as one.
+    std::optional<Route> route_to_sa(const ib_mad_addr_t& address) const;
+    // The kernel's choice: the default partition, as a full member if possible, on the SM's SL.
+    Route default_route() const;
 
     // Empty if the port no longer has that P_Key.
     std::optional<ib_mad_addr_t> address_of_sa(Route route) const;
+    // Where a port that requires a GRH finds the SA.
+    Gid sa_gid() const { return Gid::of(prefix, Guid{0x0200'0000'0000'0002}); }
+    ib_mad_addr_t with_grh_to_sa(ib_mad_addr_t address) const;
 
     bool operator==(const PortState&) const = default;
 };

@@ -35,8 +35,8 @@ public:
     }
 
 private:
-    // The address without its GRH fields, and the MAD's headers without the TID.
-    using Envelope = std::array<std::uint64_t, 9>;
+    // The address, and the MAD's headers without the TID.
+    using Envelope = std::array<std::uint64_t, 11>;
 
     [[gnu::always_inline]] static Envelope envelope_of(const ib_mad_addr_t& address, MadView request)
     {
@@ -44,6 +44,8 @@ private:
         return {load<std::uint64_t>(&address.qpn),
                 load<std::uint64_t>(&address.lid),
                 address.pkey_index,
+                load<std::uint64_t>(address.gid),
+                load<std::uint64_t>(address.gid + 8),
                 header(0),
                 header(2),
                 header(3),

@@ -101,19 +101,24 @@ SaPacket make_sa_request(std::uint8_t method, std::uint16_t attribute, std::uint
 // The SA's way to refuse: the request comes back whole, with a status.
 SaPacket make_sa_refusal(const SaPacket& request, std::uint16_t status);
 
-// The header of a response from the SA at `sm`, as the kernel hands it over with a MAD of `length` bytes.
+// The header of the response to a request that was sent to `sm`, as the kernel hands it over with a MAD of `length`
+// bytes. The SA answers by the route that it was asked on.
 [[gnu::always_inline]] inline void write_response_header(ib_user_mad_t& header, std::uint32_t agent,
-                                                         const ib_mad_addr_t& sm, std::uint8_t sl,
-                                                         std::uint8_t path_bits, std::size_t length)
+                                                         const ib_mad_addr_t& sm, std::size_t length)
 {
     zero_fixed<sizeof header>(&header);
     header.agent_id = agent;
     header.length = sizeof header + length;
     header.addr.qpn = sm.qpn;
     header.addr.lid = sm.lid;
-    header.addr.sl = sl;
-    header.addr.path_bits = path_bits;
+    header.addr.sl = sm.sl;
+    header.addr.path_bits = sm.path_bits;
     header.addr.pkey_index = sm.pkey_index;
+    if (sm.grh_present) [[unlikely]] {
+        header.addr.grh_present = 1;
+        header.addr.hop_limit = 0xff;
+        std::memcpy(header.addr.gid, sm.gid, sizeof sm.gid);
+    }
 }
 
 } // namespace sacache

@@ -73,17 +73,16 @@ public:
     Plugin::Verdict submit(const Outgoing& request, const std::optional<MembershipChange>& change = {});
 
     // The ways to end a request that was taken. respond() fills in the TID, and is false if memory is short.
-    bool respond(const Outgoing& request, Arrival arrival, Bytes response);
+    bool respond(const Outgoing& request, Bytes response);
     void time_out(const Outgoing& request);
     void resend(const Outgoing& request);
 
     // To build a MAD in place: reserve it in the receive queue, then hand it to one of these two.
     ReceiveQueue& queue() { return queue_; }
-    [[gnu::always_inline]] void respond(const Outgoing& request, Arrival arrival, MadBuffer& response)
+    [[gnu::always_inline]] void respond(const Outgoing& request, MadBuffer& response)
     {
         const std::uint32_t agent = request.header.agent_id;
-        write_response_header(response.header, agent, request.header.addr, arrival.sl, arrival.path_bits,
-                              response.length);
+        write_response_header(response.header, agent, request.header.addr, response.length);
         set_tid(response.mad(), agents_[agent].kernel_tid, request.mad.tid());
         deliver(response);
     }

@@ -42,8 +42,7 @@ void Port::Pending::follow_on_wire()
 
 void Port::Pending::on_end(const SaReply& reply)
 {
-    const Arrival arrival{reply.from.sl, reply.from.path_bits};
-    if (!is_on_wire && !(reply.is_answered() && port.respond(outgoing(), arrival, reply.mad.bytes())))
+    if (!is_on_wire && !(reply.is_answered() && port.respond(outgoing(), reply.mad.bytes())))
         port.time_out(outgoing());
     delete this;
 }
@@ -77,7 +76,7 @@ Plugin::Verdict Port::submit(const Outgoing& request, const std::optional<Member
     return is_leave ? Verdict::taken : Verdict::pass;
 }
 
-bool Port::respond(const Outgoing& request, Arrival arrival, Bytes response)
+bool Port::respond(const Outgoing& request, Bytes response)
 {
     if (!expects_response(request))
         return true;
@@ -85,7 +84,7 @@ bool Port::respond(const Outgoing& request, Arrival arrival, Bytes response)
     if (!buffer)
         return false;
     std::memcpy(buffer->mad(), response.data(), response.size());
-    respond(request, arrival, *buffer);
+    respond(request, *buffer);
     return true;
 }
 

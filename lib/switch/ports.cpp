@@ -1,6 +1,7 @@
 #include "switch/ports.hpp"
 
 #include "base/thread_guards.hpp"
+#include "client/port_lookup.hpp"
 #include "umad/real_umad.hpp"
 
 #include <new>
@@ -34,7 +35,7 @@ int Ports::open(const char* device, int number, Port::AttachPlugins attach_plugi
     if (mode == Mode::off)
         return id;
     // The header of the old ABI has no P_Key index.
-    if (const auto state = real().size() == sizeof(ib_user_mad_t) ? read_port_state(device, number) : std::nullopt)
+    if (const auto state = real().size() == sizeof(ib_user_mad_t) ? look_up_port(device, number, id) : std::nullopt)
         if (Entry* entry = take_entry()) {
             entry->port->open(id, *state, mode, attach_plugins);
             entry->id.store(id, std::memory_order_release);

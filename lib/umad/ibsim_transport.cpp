@@ -190,7 +190,7 @@ public:
     }
 
     // ibsim's sysfs is a copy made at the start, so the port itself is asked, on a descriptor that gets only SMPs.
-    std::optional<PortState> port_state(int fd, const PortState& known) const override
+    std::optional<PortState> port_state(int fd, const PortState& known, PKeys /*pkeys*/) const override
     {
         PortState state = known;
         with_port(fd, [&](IbsimPort& port) {

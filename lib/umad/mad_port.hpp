@@ -31,7 +31,10 @@ public:
     // The rest needs an open port.
     const Transport& transport() const { return *transport_; }
     int pollable_fd() const { return transport_->pollable_fd(fd_); }
-    std::optional<PortState> state(const PortState& known) const { return transport_->port_state(fd_, known); }
+    std::optional<PortState> state(const PortState& known, PKeys pkeys) const
+    {
+        return transport_->port_state(fd_, known, pkeys);
+    }
 
     // Returns the MAD agent's id. `methods` has a bit for each that is wanted unsolicited.
     int register_agent(std::uint8_t management_class, std::uint8_t version, bool rmpp, std::uint64_t methods = 0);

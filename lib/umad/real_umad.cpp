@@ -6,6 +6,7 @@
 #include "base/trace.hpp"
 
 #include <atomic>
+#include <cerrno>
 
 namespace sacache {
 namespace {
@@ -68,16 +69,6 @@ const RealUmad& real()
     if (!real_functions_found.load(std::memory_order_acquire)) [[unlikely]]
         fill_real_functions();
     return real_functions;
-}
-
-std::optional<PortState> read_port_state(const char* device, int number)
-{
-    umad_port_t port{};
-    if (real().get_port(device, number, &port) != 0)
-        return {};
-    const auto state = PortState::from(port);
-    real().release_port(&port);
-    return state;
 }
 
 } // namespace sacache

@@ -1,7 +1,5 @@
 #pragma once
 
-#include "mad/port_state.hpp"
-
 #include <infiniband/umad.h>
 
 namespace sacache {
@@ -25,8 +23,5 @@ struct RealUmad {
 
 // Looks them up on first use. A function that cannot be found fails with ENOSYS.
 const RealUmad& real();
-
-// The arguments are those of umad_open_port. Empty unless that port is InfiniBand.
-std::optional<PortState> read_port_state(const char* device, int number);
 
 } // namespace sacache

@@ -8,6 +8,9 @@ constexpr Millis min_try = 50;
 constexpr Millis max_try = 8'000;
 constexpr Millis min_busy_pause = 8;
 constexpr Millis max_busy_pause = 256;
+// How long our own requests may keep a caller's from the SA.
+constexpr Millis max_hold = 80;
+constexpr Millis max_wait_without_answers = 1'000;
 // A TID is the transaction's serial and the number of the try, so a late response to any try finds it.
 constexpr unsigned try_bits = 8;
 constexpr std::uint32_t try_mask = (1U << try_bits) - 1;
@@ -42,12 +45,14 @@ void SaEngine::enqueue(SaTransaction& transaction, const SaRequest& request, Mil
     while (by_serial_.count(transaction.serial_));
     transaction.engine_ = this;
     transaction.request_ = request;
+    transaction.request_.backs_off = request.backs_off && !request.for_caller;
+    transaction.started_at_ = now;
     transaction.lane_ = request.lane;
     transaction.deadline_ = now + request.budget;
     transaction.times_sent_ = 0;
     transaction.send_error_ = 0;
     by_serial_.insert(transaction);
-    wait_for_turn(transaction);
+    wait_for_turn(transaction, now);
 }
 
 void SaEngine::received(const ib_user_mad_t& header, MadView mad, Millis now)
@@ -62,6 +67,8 @@ void SaEngine::received(const ib_user_mad_t& header, MadView mad, Millis now)
         return;
 
     if (header.status == 0 && !mad.is_busy()) {
+        answered_at_ = now;
+        latency_ = now - transaction.sent_at_;
         busy_pause_ = 0;
         window_ = std::min(window_ + 1, max_outstanding_);
     } else if (header.status == 0 && now >= paused_until_) {
@@ -74,6 +81,17 @@ void SaEngine::received(const ib_user_mad_t& header, MadView mad, Millis now)
     else if (transaction.is_in_window_ && mad.tid() == asked.tid())
         retry_later(transaction, now);
     send_queued(now);
+}
+
+void SaEngine::add_waiter(SaTransaction& transaction, Millis deadline, Millis timeout, Millis now)
+{
+    if (!transaction.is_pending())
+        return;
+    transaction.deadline_ = std::max(transaction.deadline_, deadline);
+    transaction.request_.timeout = std::min(transaction.request_.timeout, timeout);
+    // The try that is out may have been lost. The newcomer pays for another, early enough for its own timeout.
+    if (const Millis due = now + timeout / 2; transaction.is_in_window_ && due < transaction.due_)
+        set_due(transaction, due);
 }
 
 void SaEngine::advance(Millis now)
@@ -89,10 +107,23 @@ Millis SaEngine::next_due() const
     return !queue_.empty() && outstanding_ < window_ ? std::min(due, paused_until_) : due;
 }
 
-void SaEngine::wait_for_turn(SaTransaction& transaction)
+void SaEngine::wait_for_turn(SaTransaction& transaction, Millis now)
 {
-    queue_.insert(transaction);
-    set_due(transaction, transaction.deadline_);
+    if (!transaction.queue_link_.is_linked())
+        queue_.insert(transaction);
+    const SaRequest& request = transaction.request_;
+    const Millis check_at = request.for_caller ? now + std::clamp<Millis>(request.timeout / 10, 1, max_hold) : forever;
+    set_due(transaction, std::min(transaction.deadline_, check_at));
+}
+
+// Waiting spares the SA the queries of all who would then miss the answer, so it may go on while the SA is answering.
+// More than half of the timeout is kept for the wire.
+bool SaEngine::can_wait_longer(const SaTransaction& transaction, Millis now) const
+{
+    const Millis timeout = transaction.request_.timeout;
+    const Millis waited = now - transaction.started_at_;
+    const Millis max_stall = std::min(timeout / 10, max_wait_without_answers);
+    return waited < max_stall || (now - answered_at_ < max_stall && waited + latency_ < timeout * 2 / 5);
 }
 
 void SaEngine::send_queued(Millis now)
@@ -101,36 +132,58 @@ void SaEngine::send_queued(Millis now)
         const auto next = queue_.upper_bound(last_lane_);
         SaTransaction& transaction = next == queue_.end() ? *queue_.begin() : *next;
         last_lane_ = transaction.lane_;
-        transaction.queue_link_.unlink();
         send(transaction, now);
     }
 }
 
 void SaEngine::send(SaTransaction& transaction, Millis now)
 {
+    transaction.queue_link_.unlink();
     SaRequest& request = transaction.request_;
     const Millis left = std::max<Millis>(transaction.deadline_ - now, 1);
-    set_tid(&request.mad, 0, transaction.serial_ | (transaction.times_sent_ & try_mask));
-    transaction.send_error_ = transaction.transmit(request, left);
+    const unsigned tries = transaction.times_sent_;
+    Millis wait = std::max<Millis>(request.timeout, 1);
+    if (request.backs_off) {
+        wait = doubled(wait, tries + 1);
+        wait = jitter_(wait, wait + wait / 4);
+    }
+    // No try starts so late that its response could hardly come in time.
+    if (left - wait <= wait / 8 + 1)
+        wait = left;
+
+    set_tid(&request.mad, 0, transaction.serial_ | (tries & try_mask));
+    // The kernel keeps a place for each try until it times out, so only the first stays for a very late response.
+    transaction.send_error_ = transaction.transmit(request, tries == 0 ? left : std::min(left, 2 * wait));
     if (transaction.send_error_)
         return set_due(transaction, now);
     ++outstanding_;
+    outstanding_for_callers_ += request.for_caller;
+    ++transaction.times_sent_;
     transaction.is_in_window_ = true;
-    const Millis wait = doubled(request.timeout, ++transaction.times_sent_);
-    set_due(transaction, now + std::min(left, jitter_(wait, wait + wait / 4)));
+    transaction.sent_at_ = now;
+    set_due(transaction, now + wait);
 }
 
 void SaEngine::expire(SaTransaction& transaction, Millis now)
 {
-    if (transaction.is_in_window_)
+    const SaRequest& request = transaction.request_;
+    const bool went_unanswered = transaction.is_in_window_;
+    const bool is_held = request.for_caller && transaction.queue_link_.is_linked();
+    if (went_unanswered)
         shrink_window();
     leave_window(transaction);
     if (transaction.send_error_ || now >= transaction.deadline_)
         finish(transaction, {transaction.send_error_ ? transaction.send_error_ : -ETIMEDOUT});
-    else if (transaction.queue_link_.is_linked() || transaction.request_.send_only_once)
+    else if (is_held && outstanding_for_callers_ < window_)
+        send(transaction, now);
+    else if (is_held && !transaction.was_sent() && !can_wait_longer(transaction, now))
+        finish(transaction, {-EAGAIN});
+    else if (transaction.was_sent() && request.send_only_once)
         set_due(transaction, transaction.deadline_);
+    else if (went_unanswered && !request.backs_off)
+        send(transaction, now);
     else
-        wait_for_turn(transaction);
+        wait_for_turn(transaction, now);
 }
 
 void SaEngine::retry_later(SaTransaction& transaction, Millis now)
@@ -149,7 +202,10 @@ void SaEngine::set_due(SaTransaction& transaction, Millis due)
 
 void SaEngine::leave_window(SaTransaction& transaction)
 {
-    outstanding_ -= std::exchange(transaction.is_in_window_, false);
+    if (!std::exchange(transaction.is_in_window_, false))
+        return;
+    --outstanding_;
+    outstanding_for_callers_ -= transaction.request_.for_caller;
 }
 
 void SaEngine::shrink_window()

@@ -11,9 +11,9 @@ namespace sacache {
 struct SaRequest {
     // The engine sets its TID.
     SaPacket mad{};
-    // SaWire takes an empty one for the default route.
+    // Empty for the default route.
     Route route;
-    // Before it is sent again; this doubles each time.
+    // Before it is sent again.
     Millis timeout = 1'000;
     // For all tries, and for waiting in the queue.
     Millis budget = 7'000;
@@ -22,6 +22,11 @@ struct SaRequest {
     bool retry_when_busy = true;
     // For a request that must not take effect twice.
     bool send_only_once = false;
+    // The timeout doubles with each try, and each try waits for its turn.
+    bool backs_off = true;
+    // It is made for a caller who could send it on the wire, so it must fare no worse: it does not back off, and it
+    // ends with -EAGAIN, unsent, once more waiting for its turn could make it late.
+    bool for_caller = false;
 };
 
 struct SaReply {
@@ -50,7 +55,6 @@ public:
 
     bool is_pending() const { return engine_ != nullptr; }
     bool was_sent() const { return times_sent_ > 0; }
-    void extend(Millis deadline) { deadline_ = std::max(deadline_, deadline); }
     void cancel();
 
 protected:
@@ -69,6 +73,8 @@ private:
     std::uint64_t lane_ = 0;
     Millis deadline_ = 0;
     Millis due_ = 0;
+    Millis started_at_ = 0;
+    Millis sent_at_ = 0;
     unsigned times_sent_ = 0;
     int send_error_ = 0;
     bool is_in_window_ = false;
@@ -91,6 +97,8 @@ public:
     void enqueue(SaTransaction& transaction, const SaRequest& request, Millis now);
     // A response from the SA, or a send that has come back with a status.
     void received(const ib_user_mad_t& header, MadView mad, Millis now);
+    // One more caller waits for the reply, who would have sent the request now, and again after each `timeout`.
+    void add_waiter(SaTransaction& transaction, Millis deadline, Millis timeout, Millis now);
     void advance(Millis now);
     Millis next_due() const;
     bool is_idle() const { return by_serial_.empty(); }
@@ -98,7 +106,8 @@ public:
 private:
     friend class SaTransaction;
 
-    void wait_for_turn(SaTransaction& transaction);
+    void wait_for_turn(SaTransaction& transaction, Millis now);
+    bool can_wait_longer(const SaTransaction& transaction, Millis now) const;
     void send_queued(Millis now);
     void send(SaTransaction& transaction, Millis now);
     void expire(SaTransaction& transaction, Millis now);
@@ -119,8 +128,12 @@ private:
     // Halved when the SA is busy or silent, and raised by one for each answer.
     std::uint32_t window_ = 0;
     std::uint32_t outstanding_ = 0;
+    std::uint32_t outstanding_for_callers_ = 0;
     Millis busy_pause_ = 0;
     Millis paused_until_ = 0;
+    // Of the latest answer.
+    Millis answered_at_ = -forever;
+    Millis latency_ = 0;
 };
 
 } // namespace sacache

@@ -1,23 +1,21 @@
 #include "umad/sa_wire.hpp"
 
 #include "base/trace.hpp"
-#include "umad/real_umad.hpp"
 
 namespace sacache {
 
 int SaWire::prepare()
 {
     if (!descriptor_.is_open()) {
-        const int error = descriptor_.open(port_);
-        mad_agent_ = error ? error : descriptor_.register_agent(UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, true);
-        if (mad_agent_ < 0) {
-            trace("cannot open %s/%d: %s", port_.device, port_.number, std::strerror(-mad_agent_));
+        int error = descriptor_.open(port_);
+        if (error || (error = sender_.start())) {
+            trace("cannot open %s/%d: %s", port_.device, port_.number, std::strerror(-error));
             descriptor_.close();
-            return mad_agent_;
+            return error;
         }
     }
     if (precise_now() >= state_is_good_until_) {
-        const auto state = read_port_state(port_.device, port_.number);
+        const auto state = reread_port_state(port_, PKeys::in_use);
         if (!state)
             return -ENODEV;
         port_ = *state;
@@ -31,8 +29,7 @@ int SaWire::transmit(const SaRequest& request, Millis timeout)
     if (const int error = prepare())
         return error;
     state_is_good_until_ = std::min(state_is_good_until_, precise_now() + request.timeout);
-    const auto address = port_.address_of_sa(request.route == Route{} ? port_.default_route() : request.route);
-    return address ? descriptor_.send(mad_agent_, *address, bytes_of(request.mad), timeout) : -ENETDOWN;
+    return sender_.send(port_, request, timeout);
 }
 
 void SaWire::pump()
@@ -45,6 +42,7 @@ void SaWire::pump()
         if (error)
             break;
         state_is_good_until_ = received.header.status == 0 ? forever : 0;
+        sender_.received(received.header);
         engine_.received(received.header, received.mad, precise_now());
     }
     engine_.advance(precise_now());

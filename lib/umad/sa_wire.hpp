@@ -1,8 +1,7 @@
 #pragma once
 
 #include "base/poll.hpp"
-#include "umad/mad_port.hpp"
-#include "umad/sa_engine.hpp"
+#include "umad/sa_sender.hpp"
 
 namespace sacache {
 
@@ -29,8 +28,8 @@ private:
 
     PortState port_;
     MadPort descriptor_;
+    SaSender sender_{descriptor_};
     SaEngine engine_{max_outstanding};
-    int mad_agent_ = -1;
     // Without a response since then the SM may have moved, so the port's state is read again.
     Millis state_is_good_until_ = 0;
 };

@@ -47,9 +47,9 @@ void Transport::unregister_agent(int port, int mad_agent) const
     real().unregister(port, mad_agent);
 }
 
-std::optional<PortState> Transport::port_state(int /*port*/, const PortState& known) const
+std::optional<PortState> Transport::port_state(int /*port*/, const PortState& known, PKeys pkeys) const
 {
-    return read_port_state(known.device, known.number);
+    return reread_port_state(known, pkeys);
 }
 
 } // namespace sacache

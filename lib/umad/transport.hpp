@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/clock.hpp"
-#include "mad/port_state.hpp"
 #include "mad/sa_mad.hpp"
+#include "umad/port_discovery.hpp"
 
 namespace sacache {
 
@@ -39,8 +39,8 @@ public:
     virtual void unregister_agent(int port, int mad_agent) const;
     // Clears what is undefined in a MAD that has been received.
     virtual void sanitize(ib_user_mad_t& /*header*/, std::span<std::uint8_t> /*mad*/) const {}
-    // The present state of the port that was `known`. Empty, with the cause in errno, if it cannot be read.
-    virtual std::optional<PortState> port_state(int port, const PortState& known) const;
+    // The present state of the port that was `known`. Empty if it cannot be read.
+    virtual std::optional<PortState> port_state(int port, const PortState& known, PKeys pkeys) const;
 
 protected:
     static constexpr std::size_t intact_size = mad_size - 32;

@@ -151,7 +151,8 @@ TEST_CASE("only an address that reaches the SA has a route, which holds the P_Ke
     const PortState port = sample_port();
     ib_mad_addr_t address = port.address_of_sa({PKey{0x8001}, 3}).value();
     CHECK(address.pkey_index == 1);
-    REQUIRE(port.route_to_sa(address) == Route{PKey{0x8001}, 3});
+    REQUIRE(port.route_to_sa(address) == Route{PKey{0x8001}, port.sm_sl});
+    REQUIRE(port.route_to_sa(port.with_grh_to_sa(address)) == port.route_to_sa(address));
     SUBCASE("another LID")
     {
         address.lid = htobe16(5);
@@ -164,7 +165,7 @@ TEST_CASE("only an address that reaches the SA has a route, which holds the P_Ke
     {
         address.qkey = 0;
     }
-    SUBCASE("a GRH")
+    SUBCASE("a GRH to another GID")
     {
         address.grh_present = 1;
     }

@@ -104,6 +104,33 @@ TEST_CASE("BUSY is retried after a pause, or passed on if the request says so")
     CHECK(sa.sent.size() == 3);
 }
 
+TEST_CASE("the agent's own unanswered requests hold a caller's back for less than 100 ms")
+{
+    EngineFixture sa;
+    for (int i = 0; i < 4; ++i)
+        sa.start({.timeout = 5'000});
+    sa.start({.timeout = 30'000, .budget = 30'000, .for_caller = true});
+    CHECK(sa.sent.size() == 4);
+    sa.run_until(1'099);
+    CHECK(sa.sent.size() == 5);
+}
+
+TEST_CASE("a caller's request waits for its turn while the SA answers, and is given back in time for the wire")
+{
+    for (const bool sa_answers : {false, true}) {
+        EngineFixture sa;
+        for (int i = 0; i < 99; ++i)
+            sa.start({.for_caller = true});
+        const auto& last = sa.start({.for_caller = true});
+        for (std::size_t next = 0; !last.reply; sa.run_until(sa.now + 10))
+            if (sa_answers)
+                sa.respond_to(next++);
+        CHECK(last.reply.value_or(SaReply{}).error == -EAGAIN);
+        CHECK(sa.now - 1'000 > (sa_answers ? 300 : 99));
+        CHECK(sa.now - 1'000 < (sa_answers ? 500 : 200));
+    }
+}
+
 TEST_CASE("a failed send is reported with its cause, and not from within the start")
 {
     EngineFixture sa;

@@ -5,20 +5,13 @@
 
 namespace sacache {
 
-std::vector<PortState> find_local_ports()
+std::vector<PortState> find_local_ports(const std::function<bool(Guid)>& is_wanted)
 {
-    char names[UMAD_MAX_DEVICES][UMAD_CA_NAME_LEN];
-    std::vector<PortState> ports;
-    for (int i = 0, count = umad_get_cas_names(names, UMAD_MAX_DEVICES); i < count; ++i) {
-        umad_ca_t adapter{};
-        if (umad_get_ca(names[i], &adapter) != 0)
-            continue;
-        for (const umad_port_t* port : adapter.ports)
-            if (const auto state = port ? PortState::from(*port) : std::nullopt)
-                ports.push_back(*state);
-        umad_release_ca(&adapter);
-    }
-    return ports;
+    std::vector<PortState> found;
+    for (LocalPorts ports; const auto port = ports.next();)
+        if (const auto state = !is_wanted || is_wanted(port->guid()) ? port->whole_state() : std::nullopt)
+            found.push_back(*state);
+    return found;
 }
 
 std::string name_of(const PortState& port)

@@ -2,7 +2,6 @@
 
 #include "agent/core/event_loop.hpp"
 #include "umad/mad_port.hpp"
-#include "umad/real_umad.hpp"
 
 #include <string>
 #include <vector>
@@ -10,7 +9,7 @@
 namespace sacache {
 
 // The InfiniBand ports of this host, whether up or down.
-std::vector<PortState> find_local_ports();
+std::vector<PortState> find_local_ports(const std::function<bool(Guid)>& is_wanted = nullptr);
 
 // As in "mlx5_0/1".
 std::string name_of(const PortState& port);

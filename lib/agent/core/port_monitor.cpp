@@ -52,6 +52,7 @@ void PortMonitor::read_events()
          type == IBV_EVENT_SM_CHANGE) &&
         event.element.port_num == state_.number)
         reregister_asked_ = true;
+    had_event_ = true;
     ibv_ack_async_event(&event);
     timer_.start_in(event_settling_time);
 }
@@ -59,7 +60,8 @@ void PortMonitor::read_events()
 void PortMonitor::look()
 {
     timer_.start_in(has_events() ? safeguard_interval : polling_interval);
-    auto seen = device_.state(state_);
+    auto seen = device_.state(state_, had_event_ ? PKeys::all : has_events() ? PKeys::none : PKeys::in_use);
+    had_event_ = had_event_ && !seen;
     if (!seen || seen->guid != state_.guid) {
         seen = state_;
         seen->active = 0;

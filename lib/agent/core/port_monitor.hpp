@@ -27,6 +27,8 @@ private:
     Device& device_;
     PortState state_;
     Changed changed_;
+    // Also at first, for what happened before events were read.
+    bool had_event_ = true;
     bool reregister_asked_ = false;
     std::unique_ptr<ibv_context, int (*)(ibv_context*)> verbs_;
     std::optional<Watch> events_;

@@ -13,17 +13,16 @@ void LatencyHistogram::add(double seconds)
 }
 
 SaClient::SaClient(EventLoop& loop, Device& device, const PortState& port, std::uint32_t max_outstanding)
-    : loop_(loop), device_(device), port_(port),
-      mad_agent_(device.register_agent(UMAD_CLASS_SUBN_ADM, UMAD_SA_CLASS_VERSION, true)), engine_(max_outstanding),
-      timer_(loop, [this] {
+    : loop_(loop), port_(port), sender_(device), engine_(max_outstanding), timer_(loop, [this] {
           engine_.advance(loop_.now());
           schedule();
       })
 {
-    if (mad_agent_ < 0)
+    if (const int error = sender_.start())
         throw std::runtime_error("cannot register for the SA class on port " + name_of(port) + ": " +
-                                 std::strerror(-mad_agent_));
-    device_.on_response(UMAD_CLASS_SUBN_ADM, [this](const ib_user_mad_t& header, MadView mad) {
+                                 std::strerror(-error));
+    device.on_response(UMAD_CLASS_SUBN_ADM, [this](const ib_user_mad_t& header, MadView mad) {
+        sender_.received(header);
         if (header.status != 0 || Lid{be16toh(header.addr.lid)} == port_.sm_lid)
             engine_.received(header, mad, loop_.now());
         schedule();
@@ -36,12 +35,16 @@ void SaClient::set_max_outstanding(std::uint32_t count)
     schedule();
 }
 
+void SaClient::respond(const ib_user_mad_t& request, const SaPacket& response)
+{
+    ib_mad_addr_t to = request.addr;
+    to.qkey = htobe32(UMAD_QKEY);
+    sender_.send_to(static_cast<int>(request.agent_id), port_, to, bytes_of(response), 0);
+}
+
 int SaClient::transmit(const SaRequest& request, Millis timeout)
 {
-    const auto address = port_.address_of_sa(request.route);
-    if (!port_.active || !address)
-        return port_.active ? -ENOKEY : -ENETDOWN;
-    const int error = device_.send(mad_agent_, *address, bytes_of(request.mad), timeout);
+    const int error = sender_.send(port_, request, timeout);
     mads_sent_ += error == 0;
     return error;
 }
@@ -51,6 +54,12 @@ void SaCall::start(const SaRequest& request, Done done, MaySend may_send)
     done_ = std::move(done);
     may_send_ = std::move(may_send);
     client_.engine_.start(*this, request, client_.loop_.now());
+    client_.schedule();
+}
+
+void SaCall::add_waiter(Millis deadline, Millis timeout)
+{
+    client_.engine_.add_waiter(*this, deadline, timeout, client_.loop_.now());
     client_.schedule();
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "agent/core/device.hpp"
-#include "umad/sa_engine.hpp"
+#include "umad/sa_sender.hpp"
 
 #include <chrono>
 #include <list>
@@ -25,6 +25,8 @@ public:
     SaClient(EventLoop& loop, Device& device, const PortState& port, std::uint32_t max_outstanding);
 
     void set_max_outstanding(std::uint32_t count);
+    // Answers a MAD that the SA has sent us.
+    void respond(const ib_user_mad_t& request, const SaPacket& response);
     bool is_idle() const { return engine_.is_idle(); }
     std::uint64_t mads_sent() const { return mads_sent_; }
     const LatencyHistogram& latency() const { return latency_; }
@@ -36,9 +38,8 @@ private:
     void schedule() { timer_.start_at(engine_.next_due()); }
 
     EventLoop& loop_;
-    Device& device_;
     const PortState& port_;
-    int mad_agent_;
+    SaSender sender_;
     SaEngine engine_;
     Timer timer_;
     std::uint64_t mads_sent_ = 0;
@@ -57,6 +58,8 @@ public:
 
     // It replaces an earlier start. `done` is never called from within this call, and may destroy this object.
     void start(const SaRequest& request, Done done, MaySend may_send = nullptr);
+    // See SaEngine::add_waiter().
+    void add_waiter(Millis deadline, Millis timeout);
     void cancel();
 
 private:

@@ -221,9 +221,7 @@ void Subscriptions::received(const ib_user_mad_t& header, MadView mad)
         ++ignored_reports_;
         return;
     }
-    ib_mad_addr_t to = header.addr;
-    to.qkey = htobe32(UMAD_QKEY);
-    port_.device().send(static_cast<int>(header.agent_id), to, bytes_of(make_report_response(mad)), 0);
+    port_.sa().respond(header, make_report_response(mad));
 
     if (const auto notice = Notice::in(mad)) {
         ++notices_;

@@ -124,7 +124,8 @@ void Queries::ask_sa(WaiterId id, Waiter& waiter)
             !port_.store().invalidations().invalidated_since(pending.epoch, waiter.key.gid())) {
             pending.waiters.insert(id);
             waiter.query = &pending;
-            pending.call.extend(std::min(deadline, pending.started_at + 2 * max_query_time));
+            pending.call.add_waiter(std::min(deadline, pending.started_at + 2 * max_query_time),
+                                    waiter.submission.timeout);
             waiter.connection.stats().merged += !is_counted;
             return;
         }
@@ -136,7 +137,8 @@ void Queries::ask_sa(WaiterId id, Waiter& waiter)
                             .timeout = waiter.submission.timeout,
                             .budget = deadline - now,
                             .lane = waiter.connection.id(),
-                            .retry_when_busy = (waiter.submission.flags & Submission::retry_when_busy) != 0};
+                            .retry_when_busy = (waiter.submission.flags & Submission::retry_when_busy) != 0,
+                            .for_caller = true};
     PendingQuery& pending = pending_.emplace_front(port_.sa());
     pending.place = pending_.begin();
     pending.key = waiter.key;

@@ -117,8 +117,7 @@ int ExternalPlugin::respond(sacache_switch* self, const sacache_mad* request, co
     if (!response || length < mad_header_size || length > max_injected)
         return -EINVAL;
     return with_port(self, request, [&](Port& port, const Outgoing& asked) {
-        const Arrival arrival{asked.header.addr.sl, asked.header.addr.path_bits};
-        return port.respond(asked, arrival, {static_cast<const std::uint8_t*>(response), length}) ? 0 : -ENOMEM;
+        return port.respond(asked, {static_cast<const std::uint8_t*>(response), length}) ? 0 : -ENOMEM;
     });
 }
 

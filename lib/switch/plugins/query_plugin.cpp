@@ -23,7 +23,7 @@ namespace {
     }
     response->filled = sa_header_size + framing.records_size;
     framing.write_header(query.mad, response->mad());
-    port.respond(query, {framing.sl, framing.path_bits}, *response);
+    port.respond(query, *response);
     return true;
 }
 

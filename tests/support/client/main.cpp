@@ -3,11 +3,13 @@
 //   in-child COMMAND; ...        a forked child runs these and prints their replies; the reply is its wait status
 //   fork-sleeper                 the pid of a forked child that sleeps
 //   daemonize                    goes on in a forked child, while the parent exits
-//   become UID
+//   become UID | become-subreaper
+//   has-children                 that wait() would wait for
 //   begin COMMAND | finish       runs the command in another thread, and collects its reply
 #include "support/client/commands.hpp"
 
 #include <iostream>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <thread>
 #include <unistd.h>
@@ -85,6 +87,8 @@ const Commands commands{
     {"fork-sleeper", fork_sleeper},
     {"daemonize", daemonize},
     {"become", [](std::istream& words) { return std::to_string(setuid(read_one<uid_t>(words))); }},
+    {"become-subreaper", [](std::istream&) { return std::to_string(prctl(PR_SET_CHILD_SUBREAPER, 1)); }},
+    {"has-children", [](std::istream&) { return std::to_string(waitpid(-1, nullptr, WNOHANG) >= 0); }},
     {"begin", begin},
     {"finish", finish},
 };
