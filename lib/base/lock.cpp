@@ -2,6 +2,7 @@
 
 #include "base/thread_guards.hpp"
 
+#include <algorithm>
 #include <ctime>
 #include <sched.h>
 
@@ -19,7 +20,8 @@ bool Lock::contend(const void* self)
             return true;
         if (tries > spins + yields) {
             // Yielding alone would starve an owner of lower real-time priority.
-            const timespec nap{0, 50'000};
+            // The naps grow, so that hundreds of waiting threads do not starve it either.
+            const timespec nap{0, 50'000L << std::min((tries - spins - yields) / 4, 7U)};
             nanosleep(&nap, nullptr);
         } else if (tries > spins) {
             sched_yield();

@@ -16,13 +16,13 @@ Request timed_path_to(int host, int timeout_ms, int retries)
 
 // No replica is fetched, so each path is a miss.
 template <class Scenario>
-void on_wire_and_cached(Scenario scenario)
+void on_wire_and_cached(Scenario scenario, const std::string& config = "")
 {
     for (const bool is_cached : {false, true}) {
         CAPTURE(is_cached);
         FakeFabric rig({.hosts = 8'000});
         rig.limit_in_flight(FakeDriver::kernel_max_in_flight);
-        rig.configure("warm_after = \"never\"\n");
+        rig.configure("warm_after = \"never\"\n" + config);
         if (is_cached)
             rig.start_agent();
         scenario(rig, is_cached ? rig.cached() : rig.plain());
@@ -33,24 +33,26 @@ void on_wire_and_cached(Scenario scenario)
 
 TEST_CASE("more misses than the agent's window can carry to a slow SA all succeed")
 {
-    on_wire_and_cached([](FakeFabric& rig, const Command& command) {
-        // The window of 64 would take 4 s over these, and each has 2 s.
-        constexpr int processes = 40, each = 16;
-        std::vector<Client> clients;
-        clients.reserve(processes);
-        for (int i = 0; i < processes; ++i)
-            clients.emplace_back(command);
-        rig.gate().set_fault({.delay = 400ms});
-        for (int i = 0; i < processes; ++i) {
-            std::vector<Request> requests;
-            requests.reserve(each);
-            for (int j = 0; j < each; ++j)
-                requests.push_back(timed_path_to(1 + i * each + j, 1'000, 1));
-            clients[i].begin_asking(requests, each);
-        }
-        for (Client& client : clients)
-            CHECK(std::ranges::count_if(client.responses(), &Response::ok) == each);
-    });
+    on_wire_and_cached(
+        [](FakeFabric& rig, const Command& command) {
+            // A window of 4 would take 4 s over one request from each, and a request has 2 s.
+            constexpr int processes = 40, each = 3;
+            std::vector<Client> clients;
+            clients.reserve(processes);
+            for (int i = 0; i < processes; ++i)
+                clients.emplace_back(command);
+            rig.gate().set_fault({.delay = 400ms});
+            for (int i = 0; i < processes; ++i) {
+                std::vector<Request> requests;
+                requests.reserve(each);
+                for (int j = 0; j < each; ++j)
+                    requests.push_back(timed_path_to(1 + i * each + j, 2'000, 0));
+                clients[i].begin_asking(requests);
+            }
+            for (Client& client : clients)
+                CHECK(std::ranges::count_if(client.responses(), &Response::ok) == each);
+        },
+        "max_outstanding = 4\n");
 }
 
 TEST_CASE("requests that an outage has swallowed hold up no later one, with the kernel's limit of 16 in flight")
