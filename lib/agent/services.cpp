@@ -16,8 +16,8 @@ void add_services(ServedPort& port)
 {
     auto& subscriptions = port.add<Subscriptions>();
     port.add<Relaying>(subscriptions);
-    auto& auditor = port.add<Auditor>(subscriptions);
-    auto& replicator = port.add<Replicator>(subscriptions, auditor);
+    auto& auditor = port.add<Auditor>();
+    auto& replicator = port.add<Replicator>(subscriptions);
     port.add<Queries>(subscriptions, auditor, replicator);
     port.add<PluginList>();
     port.add<ApiService>(subscriptions);

@@ -7,7 +7,7 @@
 namespace sacache {
 namespace {
 
-// For changes that raise no trap: a lookup is what makes an idle agent audit.
+// For changes that raise no trap: only a lookup can be an audit.
 constexpr Millis recheck_interval = 30'000;
 constexpr Millis first_pause_after_failure = 500;
 constexpr Millis agent_call_interval = 1'000;

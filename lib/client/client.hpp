@@ -64,8 +64,8 @@ public:
     {
         if (plan.at_best != Lookup::hit) [[unlikely]]
             return plan.at_best;
-        return now < cache_.audit_due() &&
-                       cache_.find(plan.prepared, key, now - std::min(max_age, plan.max_age), answer)
+        return cache_.find(plan.prepared, key, now - std::min(max_age, plan.max_age), answer) &&
+                       !cache_.is_audit_due(plan.prepared, answer, now)
                    ? Lookup::hit
                    : Lookup::miss;
     }

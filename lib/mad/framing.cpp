@@ -60,6 +60,8 @@ void readdress(std::span<std::uint8_t> response, const SaPacket& asked, const Sa
     // From here to the end of the common header: class-specific, TID, attribute, reserved and modifier.
     echo(offsetof(umad_hdr, class_specific), mad_header_size - offsetof(umad_hdr, class_specific));
     echo(offsetof(SaPacket, reserved), sizeof request.reserved);
+    if (response.size() >= sa_header_size && view.component_mask() == be64toh(asked.comp_mask))
+        echo(offsetof(SaPacket, comp_mask), sizeof request.comp_mask);
     if (echoes_all) {
         echo(sa_header_size, sizeof request.data);
         if (request.mad_hdr.method != UMAD_SA_METHOD_GET_TABLE)

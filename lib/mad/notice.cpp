@@ -18,6 +18,12 @@ struct InformInfo {
 };
 static_assert(sizeof(InformInfo) == 36);
 
+struct InformInfoRecord {
+    Gid subscriber;
+    std::uint8_t number_and_reserved[8];
+    InformInfo inform;
+};
+
 struct GidNotice {
     std::uint8_t generic_and_type;
     std::uint8_t producer_type[3];
@@ -67,6 +73,14 @@ SaPacket make_subscriptions_query(const Gid& subscriber)
     constexpr std::uint64_t by_subscriber_gid = 1;
     return make_sa_request(UMAD_SA_METHOD_GET_TABLE, UMAD_SA_ATTR_INFORM_INFO_REC, by_subscriber_gid,
                            bytes_of(subscriber));
+}
+
+bool lists_subscription(MadView response, std::uint16_t trap)
+{
+    for (std::size_t i = 0; i < response.record_count(); ++i)
+        if (be16toh(response.record<InformInfoRecord>(i).inform.trap) == trap)
+            return true;
+    return false;
 }
 
 SaPacket make_report_response(MadView report)

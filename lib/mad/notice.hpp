@@ -21,6 +21,8 @@ SaPacket make_subscription(std::uint16_t trap, bool subscribe);
 
 // Its answer is empty once the SA has forgotten the port's subscriptions.
 SaPacket make_subscriptions_query(const Gid& subscriber);
+// Whether that answer has a subscription to the trap.
+bool lists_subscription(MadView response, std::uint16_t trap);
 
 SaPacket make_report_response(MadView report);
 

@@ -23,17 +23,17 @@ public:
         const auto silence = static_cast<std::uint64_t>(now) - static_cast<std::uint64_t>(table_.heartbeat());
         return silence + 1000 <= heartbeat_timeout + 1000;
     }
-    Millis audit_due() const { return table_.audit_due(); }
     const Settings& settings() const { return settings_; }
 
     // What lookups of one shape have in common. It holds until the cache is reloaded.
     struct Prepared {
         std::uint64_t shape_hash = 0;
+        std::uint64_t class_hash = 0;
         const Replica* replica = nullptr;
     };
     [[gnu::noinline]] Prepared prepare(const QueryKey& key) const
     {
-        Prepared prepared{key.hash_shape(table_.seed())};
+        Prepared prepared{key.hash_shape(table_.seed()), audit_class_of(key).hash(table_.seed())};
         if (asks_for_one_path(key, settings_.port.lmc))
             for (const Replica& replica : replicas())
                 if (replica.is_open() && replica.header().path_class == PathClass::of(key))
@@ -60,6 +60,13 @@ public:
     bool find(const QueryKey& key, Millis oldest, Answer& answer) const
     {
         return find(prepare(key), key, oldest, answer);
+    }
+
+    // If so, the lookup must go to the agent, which makes it the audit of its class.
+    [[gnu::always_inline]] bool is_audit_due(const Prepared& prepared, const Answer& answer, Millis now) const
+    {
+        return now - answer.asked_at >= settings_.policy.audit_age &&
+               !table_.confirmations().covers(prepared.class_hash, answer.asked_at, now);
     }
 
     // Writes the answer's records to a buffer of at least 64 bytes. False if they are gone.

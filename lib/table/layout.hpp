@@ -4,6 +4,7 @@
 
 #include "mad/framing.hpp"
 #include "mad/path_class.hpp"
+#include "table/confirmation.hpp"
 #include "table/policy.hpp"
 #include "table/shared_words.hpp"
 
@@ -86,7 +87,7 @@ struct Settings {
 struct Geometry {
     static constexpr std::uint64_t table_magic = 0x4c42'4154'4341'5321;
     // Raise the first number with any change of meaning that the sizes do not show.
-    static constexpr std::uint64_t this_layout = 1 | sizeof(Slot) << 16 | sizeof(Settings) << 32;
+    static constexpr std::uint64_t this_layout = 2 | sizeof(Slot) << 16 | sizeof(Settings) << 32;
 
     std::uint64_t magic = table_magic;
     std::uint64_t layout = this_layout;
@@ -109,13 +110,12 @@ struct TableHeader {
     static constexpr Millis retired = -forever;
 
     Geometry geometry;
-    // A hit reads this line of the header and no other.
+    // A hit reads this line of the header, and for an older answer one of the confirmations.
     alignas(64) Millis heartbeat;
-    // From then on lookups go through the agent, which audits first.
-    Millis audit_due;
     Sequence settings_sequence;
     alignas(64) Shared<Settings> settings;
     std::uint64_t settings_checksum;
+    Confirmations confirmations;
 };
 
 inline std::size_t Geometry::index_offset() const

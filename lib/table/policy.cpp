@@ -30,6 +30,17 @@ Millis Policy::max_served_age() const
     return std::min(longest, age_limit);
 }
 
+bool Policy::may_serve(const QueryKey& key) const
+{
+    constexpr unsigned on_query = Rule::on_pkey | Rule::on_service_id | Rule::on_qos_class;
+    for (const Rule& rule : std::span(rules).first(rule_count)) {
+        const bool serves = rule.mode == Mode::cached && rule.shared;
+        if (rule.applies_to(key) && (serves || !(rule.conditions & ~on_query)))
+            return serves;
+    }
+    return true;
+}
+
 CallerPolicy::CallerPolicy(const Policy& policy, const Caller& caller) : policy_(&policy)
 {
     static_assert(Policy::max_rules <= 64);

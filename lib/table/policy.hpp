@@ -74,11 +74,15 @@ struct Policy {
     Millis max_age = 0;
     // Bounds every rule too. It is lowered while the port gets no notices.
     Millis age_limit = forever;
+    // A client serves an older answer only while its class is confirmed. It is a little less than audit_interval.
+    Millis audit_age = forever;
     std::uint64_t rule_count = 0;
     std::array<Rule, max_rules> rules{};
 
     // No caller is served an entry older than this.
     Millis max_served_age() const;
+    // Some caller could be given a cached answer to `key`.
+    bool may_serve(const QueryKey& key) const;
 };
 
 // A policy as it applies to one caller. No rule looks at a destination, so a decision holds for all keys of one shape.

@@ -13,7 +13,7 @@ public:
 
     // The rest needs an open table.
     Millis heartbeat() const { return load_relaxed(header_->heartbeat); }
-    Millis audit_due() const { return load_relaxed(header_->audit_due); }
+    const Confirmations& confirmations() const { return header_->confirmations; }
     std::uint32_t settings_version() const { return header_->settings_sequence.look(); }
     std::uint32_t capacity() const { return geometry_.capacity; }
 

@@ -1,5 +1,5 @@
 #include "agent/core/store.hpp"
-#include "agent/freshness/audit_sample.hpp"
+#include "agent/freshness/stable_periods.hpp"
 #include "agent/paths/replica_contents.hpp"
 #include "samples.hpp"
 #include "support/files.hpp"
@@ -148,26 +148,40 @@ TEST_CASE("a replica's answer is the SA's single answer, byte for byte")
     }
 }
 
-TEST_CASE("an audit asks for one answer of each class, from before the last audit where there is one")
+TEST_CASE("an audit confirms no answer that is older than the ones compared, until the periods meet")
+{
+    StablePeriods periods;
+    const auto latest = [&] { return std::pair<Millis, Millis>(periods.latest().from, periods.latest().until); };
+    periods.add({10, 100});
+    periods.add({50, 130});
+    CHECK(latest() == std::pair<Millis, Millis>(10, 130));
+    periods.add({135, 160});
+    CHECK(latest() == std::pair<Millis, Millis>(135, 160));
+    periods.add({120, 170});
+    CHECK(latest() == std::pair<Millis, Millis>(10, 170));
+}
+
+TEST_CASE("readers take a confirmation for its own class and period only")
 {
     const auto for_service = [](std::uint64_t id, unsigned host) {
         return key_of(PathQuery().from(gid_of_host(0)).to(gid_of_host(host)).service_id(id), UMAD_METHOD_GET, {});
     };
-    std::set<Gid> chosen;
-    for (std::uint64_t seed = 0; seed < 100; ++seed) {
-        AuditSample sample(100, seed, 2);
-        for (unsigned host = 0; host < 6; ++host) {
-            sample.offer(for_service(1, host), host < 3 ? 50 + host : 150);
-            sample.offer(for_service(2, host), 200 - host);
-            sample.offer(for_service(3, host), 0);
-        }
-        const auto keys = sample.keys();
-        REQUIRE(keys.size() == 2);
-        chosen.insert(keys[0].path().dgid());
-        REQUIRE(keys[1] == for_service(2, 5));
-        REQUIRE_FALSE(sample.covers(for_service(3, 0)));
-    }
-    CHECK(chosen == std::set{gid_of_host(0), gid_of_host(1), gid_of_host(2)});
+    StoreScene scene;
+    scene.store.publish(sample_port(), {.max_age = forever, .audit_age = 30});
+    const auto is_due = [&](const QueryKey& key, Millis asked_at, Millis now) {
+        const Cache& cache = *scene.store.cache();
+        return cache.is_audit_due(cache.prepare(key), {.asked_at = asked_at}, now);
+    };
+    CHECK_FALSE(is_due(for_service(1, 5), 100, 129));
+    CHECK(is_due(for_service(1, 5), 100, 130));
+
+    scene.store.confirm(audit_class_of(for_service(1, 2)), 100, 200);
+    CHECK_FALSE(is_due(for_service(1, 5), 100, 199));
+    CHECK(is_due(for_service(1, 5), 100, 200));
+    CHECK(is_due(for_service(1, 5), 99, 199));
+    for (std::uint64_t id = 2; id < 500; ++id)
+        REQUIRE(is_due(for_service(id, 5), 100, 199));
+    CHECK(is_due(replica_query(PathClass::of(for_service(1, 5)), sample_port()), 100, 199));
 }
 
 } // namespace sacache::test

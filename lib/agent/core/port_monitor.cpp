@@ -62,7 +62,11 @@ void PortMonitor::look()
     timer_.start_in(has_events() ? safeguard_interval : polling_interval);
     auto seen = device_.state(state_, had_event_ ? PKeys::all : has_events() ? PKeys::none : PKeys::in_use);
     had_event_ = had_event_ && !seen;
-    if (!seen || seen->guid != state_.guid) {
+    if (!seen) {
+        // Failing to read the state, for lack of descriptors say, is no news of the port. Device finds a removal.
+        seen = state_;
+        timer_.start_in(polling_interval);
+    } else if (seen->guid != state_.guid) {
         seen = state_;
         seen->active = 0;
     }

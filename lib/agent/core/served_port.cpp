@@ -56,6 +56,7 @@ Policy ServedPort::current_policy() const
 {
     Policy policy = config().policy_for(state_);
     policy.age_limit = age_limit_;
+    policy.audit_age = config().audit_interval * audit_share_ / 1000;
     return policy;
 }
 
@@ -112,6 +113,25 @@ std::uint64_t ServedPort::lookups() const
 {
     const Stats sum = total();
     return sum.hits + sum.misses + sum.merged;
+}
+
+bool ServedPort::can_pay(std::uint64_t cost, Millis credit_at) const
+{
+    if (loop().now() >= credit_at)
+        return true;
+    const Stats sum = total();
+    return sum.hits + sum.merged >= savings_spent_ + cost;
+}
+
+bool ServedPort::pay(std::uint64_t cost, Millis& credit_at)
+{
+    if (!can_pay(cost, credit_at))
+        return false;
+    if (loop().now() >= credit_at)
+        credit_at = loop().now() + config().max_age;
+    else
+        savings_spent_ += cost;
+    return true;
 }
 
 void ServedPort::reconfigure()

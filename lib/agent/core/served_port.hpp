@@ -8,6 +8,9 @@
 
 namespace sacache {
 
+// The longest that a lookup waits for an audit or a table. The promise is 100 ms, and the rest is for the scheduler.
+inline constexpr Millis max_hold = 80;
+
 // What all ports share. It outlives them.
 struct AgentContext {
     EventLoop& loop;
@@ -69,6 +72,13 @@ public:
     Stats total() const;
     // Changes whenever a client has used the cache.
     std::uint64_t lookups() const;
+    // For the lookups that reach the agent without a connection.
+    Stats& stats_of(Origin origin) { return past_[raw(origin)]; }
+
+    // Bounds the queries that nobody has asked for. `cost` is in single queries. It is paid with a credit that comes
+    // back after max_age, for which the caller keeps `credit_at`, or else out of the queries that the cache has saved.
+    bool can_pay(std::uint64_t cost, Millis credit_at) const;
+    bool pay(std::uint64_t cost, Millis& credit_at);
 
     void reconfigure();
     // Once a second. Throws std::system_error if the table cannot be kept.
@@ -84,6 +94,8 @@ private:
     AgentContext context_;
     PortState state_;
     Millis age_limit_ = forever;
+    // Of audit_interval, in thousandths. It differs between hosts, so that they do not audit in step.
+    Millis audit_share_ = loop().jitter(800, 950);
     Device device_;
     FileAccess file_access_;
     SaClient sa_;
@@ -93,6 +105,7 @@ private:
     // The counts of the connections that have ended, by origin.
     std::array<Stats, origin_names.size()> past_{};
     std::uint64_t resets_ = 0;
+    std::uint64_t savings_spent_ = 0;
     std::vector<std::unique_ptr<Service>> services_;
 };
 

@@ -30,6 +30,10 @@ public:
     virtual void noticed(const Notice& /*notice*/) {}
     // The port has changed or the SM has restarted: the store is flushed, and the SA may have forgotten us.
     virtual void port_was_reset() {}
+    // An audit found that the SA's answer to `asked` is not the one stored under `key`. A flush follows.
+    virtual void audit_failed(const QueryKey& /*asked*/, const QueryKey& /*key*/) {}
+    // An audit or a table fetch is ending, so lookups that wait for one can go on in the next round.
+    virtual void store_updated() {}
     virtual void reconfigured() {}
     // Once a second.
     virtual void tick() {}

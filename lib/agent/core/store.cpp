@@ -47,7 +47,6 @@ void Store::replace_table(std::uint32_t capacity, Settings settings)
 {
     // First, so that a failure changes nothing.
     table_ = std::make_unique<TableWriter>(file_access_, capacity, Settings{settings.port, settings.policy});
-    table_->set_audit_due(audit_due_);
     cache_.close();
     replicas_.clear();
     invalidations_.invalidate_all();
@@ -76,12 +75,6 @@ void Store::beat()
     }
 }
 
-void Store::set_audit_due(Millis due)
-{
-    audit_due_ = due;
-    table_->set_audit_due(due);
-}
-
 void Store::maintain(const FileAccess& file_access)
 {
     const bool intact = table_->is_intact();
@@ -90,8 +83,6 @@ void Store::maintain(const FileAccess& file_access)
     if (std::exchange(file_access_, file_access) != file_access || !intact)
         replace_table(table_->capacity(), table_->settings());
     remove_replicas_if([](const ReplicaWriter& replica) { return !replica.is_intact(); });
-    // Written again each time, in case the file has been scribbled on.
-    table_->set_audit_due(audit_due_);
     beat();
 
     const Millis oldest = coarse_now() - policy().max_served_age();
@@ -121,41 +112,54 @@ std::vector<std::uint8_t> Store::render(const QueryKey& key, MadView request, Mi
     return response;
 }
 
-bool Store::agrees_with(const QueryKey& key, MadView response)
+Store::Comparison Store::compare(const QueryKey& key, MadView response)
 {
+    using Result = Comparison::Result;
     const SaPacket request = key.request();
     Answer answer;
-    const auto cached = render(key, MadView(request), -forever, answer);
-    if (cached.empty() || response.is_busy())
-        return true;
+    const auto bytes = render(key, MadView(request), -forever, answer);
+    if (bytes.empty() || response.is_busy())
+        return {};
+    const MadView cached(bytes);
     const std::size_t size = answer.framing.records_size;
-    return response.record_count() * response.record_size() == size &&
-           std::ranges::equal(MadView(cached).data().first(size), response.data().first(size));
+    const auto found = [&](Result result) { return Comparison{result, answer.asked_at, subject_of(key, cached).gid}; };
+    if (response.record_count() == 0)
+        return found(Result::refused);
+    if (response.record_count() * response.record_size() != size)
+        return found(Result::different);
+    if (std::ranges::equal(cached.data().first(size), response.data().first(size)))
+        return found(Result::same);
+
+    const RecordWords sl_bits = *RecordType::of(UMAD_SA_ATTR_PATH_REC)->selected_bits(path_mask::sl);
+    for (std::size_t at = 0; at < size; ++at)
+        if (!key.is_path() || ((cached.data()[at] ^ response.data()[at]) & ~bytes_of(sl_bits)[at % sizeof sl_bits]))
+            return found(Result::different);
+    return found(sl_varies_ ? Result::same : Result::other_sl);
 }
 
-void Store::learn(const QueryKey& key, MadView response, const ib_mad_addr_t& from, Millis asked_at, Epoch asked_in)
+void Store::learn(const QueryKey& key, MadView response, const ib_mad_addr_t& from, Millis asked_at, Epoch asked_in,
+                  bool keep)
 {
     const SaPacket request = key.request();
-    Answer old;
-    const bool was_cached = cache() && cache_.find(key, -forever, old);
+    const Comparison old = compare(key, response);
     // Of two queries that crossed, the later one counts.
-    if (was_cached && old.asked_at > asked_at)
+    if (old.asked_at > asked_at)
         return;
     const auto framing = Framing::of(MadView(request), response, from);
     const Subject subject = framing ? subject_of(key, response) : Subject{};
     const bool is_current = !invalidations_.invalidated_since(asked_in, subject.gid);
 
-    if (was_cached && !agrees_with(key, response)) {
-        const auto cached = render(key, MadView(request), -forever, old);
+    if (old.result != Comparison::Result::unknown && old.result != Comparison::Result::same) {
         table_->erase(key);
-        if (const Gid gid = cached.empty() ? Gid{} : subject_of(key, MadView(cached)).gid; !gid.is_zero())
-            drop_now(gid);
+        if (!old.gid.is_zero())
+            drop_now(old.gid);
     }
-    if (!framing || !is_current)
+    if (!keep || !framing || !is_current)
         return;
     if (to_drop_.contains(Invalidations::identity_of(subject.gid)))
         apply_drops();
     table_->put(key, *framing, response.data().first(framing->records_size), asked_at, subject);
+    latest_asked_at_ = std::max(latest_asked_at_, asked_at);
     if (is_unicast(subject.lid))
         highest_lid_ = std::max(highest_lid_, subject.lid);
 }
@@ -188,8 +192,10 @@ std::size_t Store::install(ReplicaContents contents, Epoch asked_in, bool merge,
         contents.paths.insert(contents.paths.begin(), before.paths.begin(), before.paths.end());
         contents.answers_slid = contents.answers_slid && before.answers_slid;
     }
-    for (const ReplicaPath& path : contents.paths)
+    for (const ReplicaPath& path : contents.paths) {
         highest_lid_ = std::max(highest_lid_, PathView(path.record).dlid());
+        latest_asked_at_ = std::max(latest_asked_at_, path.asked_at);
+    }
 
     const ReplicaWriter& fresh = replicas_.emplace_back(file_access_, table_->settings().port.guid, contents);
     replicas_.remove_if([&](const ReplicaWriter& replica) { return &replica == old; });

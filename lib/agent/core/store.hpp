@@ -24,7 +24,8 @@ public:
     void publish(const PortState& port, const Policy& policy);
     const Policy& policy() const { return table_->settings().policy; }
     void beat();
-    void set_audit_due(Millis due);
+    // Lets clients serve the answers of that class that were asked for at `since` or later, until `due`.
+    void confirm(const QueryKey& audit_class, Millis since, Millis due) { table_->confirm(audit_class, since, due); }
 
     // Replaces the table by an empty one if the capacity differs. Throws std::system_error, and keeps the old one then.
     void resize(std::uint32_t capacity);
@@ -36,15 +37,37 @@ public:
     const Cache* cache();
     // The answer to `request`, which has that key, if the SA gave it after `oldest`. Empty if there is none.
     std::vector<std::uint8_t> render(const QueryKey& key, MadView request, Millis oldest, Answer& answer);
-    // False if the cache holds an answer to `key` and the SA's `response` is another. BUSY contradicts nothing.
-    bool agrees_with(const QueryKey& key, MadView response);
+
+    // How a response of the SA relates to the cached answer.
+    struct Comparison {
+        enum class Result {
+            // Nothing is cached, or the SA is BUSY.
+            unknown,
+            same,
+            // The same paths, but for their SLs.
+            other_sl,
+            different,
+            // An error status, or an empty table.
+            refused,
+        };
+
+        Result result = Result::unknown;
+        // Of the cached answer. The GID is zero if it covers the whole fabric.
+        Millis asked_at = -forever;
+        Gid gid;
+    };
+    Comparison compare(const QueryKey& key, MadView response);
+    // While true, paths that differ only in their SL are the same.
+    void set_sl_varies(bool varies) { sl_varies_ = varies; }
 
     // Note the epoch before asking the SA, and pass it with the answer.
     Epoch epoch() const { return invalidations_.epoch(); }
     const Invalidations& invalidations() const { return invalidations_; }
 
     // Stores a response to key.request(), if it is one that may be stored, and drops what it contradicts.
-    void learn(const QueryKey& key, MadView response, const ib_mad_addr_t& from, Millis asked_at, Epoch asked_in);
+    // Without `keep` it only drops.
+    void learn(const QueryKey& key, MadView response, const ib_mad_addr_t& from, Millis asked_at, Epoch asked_in,
+               bool keep = true);
     // Stores the answer to shared_path_key(key), with its age, as that to `key`. False unless it is one that the SA
     // gave after `oldest`. `pads_plain_responses` is the transport's trait.
     bool learn_from_shared(const QueryKey& key, Millis oldest, bool pads_plain_responses);
@@ -73,6 +96,8 @@ public:
     std::size_t entries() const { return entries(Topic::ports) + entries(Topic::groups); }
     // The highest unicast LID that an answer has named.
     Lid highest_lid() const { return highest_lid_; }
+    // When the newest answer that was ever stored was asked for.
+    Millis latest_asked_at() const { return latest_asked_at_; }
 
 private:
     void replace_table(std::uint32_t capacity, Settings settings);
@@ -90,8 +115,9 @@ private:
     Timer dropping_;
     std::function<void(const std::set<Gid>&)> on_dropped_;
     Millis last_beat_ = 0;
-    Millis audit_due_ = forever;
+    bool sl_varies_ = false;
     Lid highest_lid_{};
+    Millis latest_asked_at_ = -forever;
 };
 
 } // namespace sacache

@@ -1,142 +1,212 @@
 #include "agent/freshness/auditor.hpp"
 
 #include "agent/core/log.hpp"
-#include "agent/freshness/audit_sample.hpp"
-#include "base/random.hpp"
 
 #include <nlohmann/json.hpp>
 
 namespace sacache {
 namespace {
 
-// No fewer than there can be replicas. What falls outside is dropped: asking again on use costs no more than an audit.
-constexpr std::size_t max_audited_classes = 32;
-static_assert(max_audited_classes >= max_replicas);
+constexpr std::size_t max_classes = 4'096;
+constexpr Millis max_retry_pause = 4'000;
+constexpr unsigned sl_probes = 6;
+// One more change could be the administrator's.
+constexpr unsigned changes_of_random_sl = 2;
 
-constexpr Millis audit_timeout = 500;
-constexpr Millis audit_budget = 2'000;
+std::uint8_t sl_in(MadView response)
+{
+    const auto record = response.record<RecordWords>();
+    return PathView(record).sl();
+}
 
 } // namespace
 
-Auditor::Auditor(ServedPort& port, Subscriptions& subscriptions)
-    : port_(port), subscriptions_(subscriptions), checks_(port.sa()), timer_(port.loop(), [this] { interval_ended(); })
+Auditor::Status Auditor::status_of(const QueryKey& key, Millis asked_at)
 {
-    schedule();
+    const Millis now = coarse_now();
+    Millis known_at = asked_at;
+    bool may_audit = true;
+    bool is_unconfirmed = false;
+    if (const auto found = classes_.find(audit_class_of(key)); found != classes_.end()) {
+        const Class& state = found->second;
+        may_audit = !state.waiting_since && now >= state.next_audit_at;
+        if (asked_at >= state.served.from && asked_at < state.served.until) {
+            known_at = state.served.until;
+            is_unconfirmed = state.is_silent();
+            // The client may have come because the table has lost this.
+            publish(found->first, state);
+        }
+    }
+    if (now - known_at >= port_.config().audit_interval)
+        return Status::lapsed;
+    return may_audit && (is_unconfirmed || now - known_at >= port_.store().policy().audit_age) ? Status::due
+                                                                                               : Status::current;
 }
 
-bool Auditor::must_audit_first(std::function<void()> then)
+bool Auditor::begin(const QueryKey& key)
 {
-    was_asked_ = true;
-    if (coarse_now() < audited_at_ + port_.config().audit_interval)
+    Class& state = class_of(key);
+    if (state.waiting_since)
         return false;
-    if (checks_.empty())
-        start();
-    if (checks_.empty())
-        return false;
-    waiting_.push_back(std::move(then));
+    state.waiting_since = coarse_now();
+    publish(audit_class_of(key), state);
     return true;
+}
+
+bool Auditor::should_hold(const QueryKey& key) const
+{
+    const auto found = classes_.find(audit_class_of(key));
+    return found != classes_.end() && key.names_destination() &&
+           coarse_now() - found->second.waiting_since.value_or(-forever) < max_hold;
+}
+
+void Auditor::judge(const QueryKey& asked, const QueryKey& key, const SaReply& reply, MadView response, bool is_audit)
+{
+    using Result = Store::Comparison::Result;
+    const bool is_conclusive = reply.is_answered() && !response.is_busy();
+    const Store::Comparison found = is_conclusive ? port_.store().compare(key, response) : Store::Comparison{};
+    if (!is_audit) {
+        // A `refresh` lookup saves an audit, if it continues what is being served.
+        const auto known = classes_.find(audit_class_of(key));
+        if (found.result == Result::same && key.names_destination() &&
+            (known == classes_.end() || found.asked_at <= known->second.stable.latest().until))
+            confirm(key, {found.asked_at, reply.asked_at});
+        return;
+    }
+
+    ++audits_;
+    Class& state = class_of(key);
+    if (found.result == Result::other_sl && key.names_destination() &&
+        (probe_.is_pending() || port_.pay(sl_probes, probe_credit_at_))) {
+        if (!probe_.is_pending())
+            send_probe({asked, key, found.asked_at, sl_in(response)});
+        return;
+    }
+    port_.tell_services(&Service::store_updated);
+    const bool was_waiting = std::exchange(state.waiting_since, {}).has_value();
+    if (found.result == Result::same && key.names_destination())
+        return confirm(key, {found.asked_at, reply.asked_at});
+    if ((found.result == Result::other_sl || found.result == Result::different) && key.names_destination())
+        flush(asked, key);
+    if (!is_conclusive && !reply.is_unsendable() && was_waiting)
+        return serve_through_silence(audit_class_of(key), state);
+
+    // A reroute makes the SA refuse for a moment, so a refusal ends only its own answer. If the whole class is refused
+    // for good, nothing confirms it, and it lapses.
+    if (is_conclusive)
+        state.served = state.stable.latest();
+    state.next_audit_at = std::max(state.next_audit_at, coarse_now() + retry_pause());
+    publish(audit_class_of(key), state);
+}
+
+Auditor::Class& Auditor::class_of(const QueryKey& key)
+{
+    const QueryKey audit_class = audit_class_of(key);
+    if (classes_.size() >= max_classes && !classes_.contains(audit_class))
+        classes_.erase(std::ranges::min_element(classes_, {}, [](const auto& entry) {
+            return entry.second.waiting_since.value_or(entry.second.served.until);
+        }));
+    return classes_[audit_class];
+}
+
+void Auditor::confirm(const QueryKey& key, StablePeriods::Period period)
+{
+    Class& state = class_of(key);
+    state.stable.add(period);
+    state.served = state.stable.latest();
+    state.next_audit_at = 0;
+    publish(audit_class_of(key), state);
+}
+
+// Silence proves nothing, so connections go on being made through a failover.
+void Auditor::serve_through_silence(const QueryKey& audit_class, Class& state)
+{
+    const Millis now = coarse_now();
+    state.served = {-forever, now};
+    state.waiting_since.reset();
+    state.next_audit_at = now + retry_pause();
+    publish(audit_class, state);
+    port_.tell_services(&Service::store_updated);
+}
+
+void Auditor::publish(const QueryKey& audit_class, const Class& state)
+{
+    const Millis due = state.served.until + (state.is_silent() ? 0 : port_.store().policy().audit_age);
+    const Millis lapses = state.served.until + port_.config().audit_interval;
+    port_.store().confirm(audit_class, state.served.from,
+                          state.waiting_since ? lapses : std::clamp(state.next_audit_at, due, lapses));
+}
+
+Millis Auditor::retry_pause() const
+{
+    return std::min(max_retry_pause, port_.config().audit_interval / 8);
+}
+
+void Auditor::send_probe(SlProbe probe)
+{
+    ++probe.sent;
+    const SaRequest request{.mad = probe.asked.request(),
+                            .route = probe.asked.route(),
+                            .timeout = silence,
+                            .budget = silence,
+                            .send_only_once = true};
+    probe_.start(request, [this, probe](const SaReply& reply) mutable {
+        const bool has_path = reply.is_answered() && reply.mad.record_count() > 0;
+        if (has_path && std::exchange(probe.last_sl, sl_in(reply.mad)) != sl_in(reply.mad))
+            ++probe.changes;
+        if (has_path && probe.changes < changes_of_random_sl && probe.sent < sl_probes)
+            return send_probe(probe);
+
+        // Audits of other classes may have been waiting for this too.
+        for (auto& [audit_class, state] : classes_)
+            if (std::exchange(state.waiting_since, {}))
+                publish(audit_class, state);
+        port_.tell_services(&Service::store_updated);
+        if (probe.changes < changes_of_random_sl)
+            return flush(probe.asked, probe.key);
+        log("{}: the SA chooses a path's SL at random, so audits no longer compare it", port_.name());
+        port_.store().set_sl_varies(true);
+        confirm(probe.key, {probe.cached_at, reply.asked_at});
+    });
+}
+
+void Auditor::flush(const QueryKey& asked, const QueryKey& key)
+{
+    ++mismatches_;
+    log("{}: the SA has changed an answer without notice; flushing", port_.name());
+    port_.tell_services(&Service::audit_failed, asked, key);
+    port_.store().flush();
 }
 
 void Auditor::port_was_reset()
 {
-    checks_.cancel();
-    started_at_ = coarse_now();
-    finish();
+    probe_.cancel();
+    classes_.clear();
+    port_.store().set_sl_varies(false);
 }
 
 void Auditor::reconfigured()
 {
-    schedule();
+    for (const auto& [audit_class, state] : classes_)
+        publish(audit_class, state);
 }
 
-void Auditor::interval_ended()
+void Auditor::tick()
 {
-    const bool in_use = was_asked_ || port_.lookups() != lookups_then_;
-    if (in_use && checks_.empty())
-        start();
-}
-
-void Auditor::start()
-{
-    Store& store = port_.store();
-    started_at_ = coarse_now();
-    lookups_then_ = port_.lookups();
-    was_asked_ = false;
-
-    AuditSample sample(audited_at_, random_word(), max_audited_classes);
-    // An answer about the whole fabric is too costly to ask for again.
-    if (const Cache* cache = store.cache()) {
-        const auto offer = [&](const QueryKey& key, const Answer& answer) {
-            if (key.names_destination())
-                sample.offer(key, answer.asked_at);
-        };
-        cache->for_each_replicated(offer);
-        if (store.table().size() > 0)
-            cache->for_each_answer(offer);
-    }
-    store.drop_answers(
-        [&](const QueryKey& key, const Subject&) { return !key.names_destination() || !sample.covers(key); });
-
-    // Where no event announces an SM's restart, it shows in our subscriptions being gone.
-    if (!port_.has_port_events() && subscriptions_.is_subscribed())
-        check({make_subscriptions_query(port_.state().gid()), port_.state().default_route()},
-              [this](const SaReply& reply) {
-                  if (reply.succeeded() && reply.mad.record_count() == 0 && subscriptions_.is_subscribed())
-                      port_.reset("the SM has restarted");
-              });
-
-    for (const QueryKey& key : sample.keys()) {
-        subscriptions_.need(key.type().topic);
-        check({key.request(), key.route()}, [this, key](const SaReply& reply) {
-            if (port_.transport().is_cut(reply.mad) && reply.mad.status() == 0)
-                return port_.store().drop_answers([&](const QueryKey& each, const Subject&) { return each == key; });
-            if (port_.store().agrees_with(key, reply.mad))
-                return;
-            ++mismatches_;
-            log("{}: the SA has changed an answer without notice; flushing", port_.name());
-            port_.store().flush();
-        });
-    }
-    if (checks_.empty())
-        finish();
-    else
-        ++audits_;
-}
-
-// A silent SA proves nothing, so entries go on being served through a failover.
-void Auditor::check(const SaRequest& request, const std::function<void(const SaReply&)>& judge)
-{
-    SaRequest timed = request;
-    timed.timeout = audit_timeout;
-    timed.budget = audit_budget;
-    checks_.start(timed, [this, judge](const SaReply& reply) {
-        if (reply.is_answered())
-            judge(reply);
-        if (checks_.empty())
-            finish();
+    const Millis now = coarse_now();
+    for (auto& [audit_class, state] : classes_)
+        if (state.waiting_since && now - *state.waiting_since >= silence && !probe_.is_pending())
+            serve_through_silence(audit_class, state);
+    const Millis oldest = now - port_.store().policy().max_served_age() - port_.config().audit_interval;
+    std::erase_if(classes_, [&](const auto& entry) {
+        return !entry.second.waiting_since && entry.second.served.until < oldest && entry.second.next_audit_at < now;
     });
-}
-
-void Auditor::finish()
-{
-    audited_at_ = started_at_;
-    schedule();
-    for (const auto& then : std::exchange(waiting_, {}))
-        then();
-}
-
-void Auditor::schedule()
-{
-    const Millis interval = port_.config().audit_interval;
-    port_.store().set_audit_due(audited_at_ + interval);
-    // Early enough for a busy host's clients never to see the audit overdue.
-    timer_.start_at(audited_at_ + port_.loop().jitter(interval * 8 / 10, interval * 19 / 20));
 }
 
 void Auditor::describe(nlohmann::json& port) const
 {
-    const bool is_current = coarse_now() < audited_at_ + port_.config().audit_interval;
-    port["signals"]["audit"] = is_current || !checks_.empty() ? "live" : "idle";
+    port["signals"]["audit"] =
+        coarse_now() - port_.store().latest_asked_at() < port_.config().audit_interval ? "live" : "idle";
     port["audits"] = audits_;
     port["audit_mismatches"] = mismatches_;
 }

@@ -10,6 +10,7 @@ namespace {
 // So that a flush or a pause does not end a subscription that is about to be needed again.
 constexpr Millis subscription_linger = 5'000;
 constexpr Millis subscription_retry = 20'000;
+constexpr Millis check_budget = 2'000;
 // A program or an exit is waiting.
 constexpr Millis unsubscription_budget = 600;
 
@@ -17,7 +18,8 @@ constexpr Millis unsubscription_budget = 600;
 
 Subscriptions::Subscriptions(ServedPort& port)
     : port_(port), subscriptions_{{{{UMAD_SM_GID_IN_SERVICE_TRAP, UMAD_SM_GID_OUT_OF_SERVICE_TRAP}, SaCalls(port.sa())},
-                                   {{UMAD_SM_MGID_CREATED_TRAP, UMAD_SM_MGID_DESTROYED_TRAP}, SaCalls(port.sa())}}}
+                                   {{UMAD_SM_MGID_CREATED_TRAP, UMAD_SM_MGID_DESTROYED_TRAP}, SaCalls(port.sa())}}},
+      check_(port.sa())
 {
     port_.device().on_request(UMAD_CLASS_SUBN_ADM,
                               [this](const ib_user_mad_t& header, MadView mad) { received(header, mad); });
@@ -38,11 +40,6 @@ void Subscriptions::need(Topic topic)
     else if (subscription.state == State::none || (subscription.state == State::failed && now >= subscription.retry_at))
         subscribe(topic);
     apply_state();
-}
-
-bool Subscriptions::is_subscribed() const
-{
-    return std::ranges::any_of(all_topics, [this](Topic topic) { return is_live(topic); });
 }
 
 bool Subscriptions::misses_nothing() const
@@ -103,7 +100,42 @@ void Subscriptions::tick()
                 need(topic);
         }
     }
+    check_at_sa();
     apply_state();
+}
+
+// Where no event announces an SM's restart, it shows only in our subscriptions being gone. That matters while cached
+// answers are being served, or a service follows the ports.
+void Subscriptions::check_at_sa()
+{
+    const Millis now = port_.loop().now();
+    const std::uint64_t hits = port_.total().hits;
+    const auto follows_ports = [](const auto& service) { return service->wants_notices(Topic::ports); };
+    const bool matters =
+        std::exchange(hits_at_tick_, hits) != hits || std::ranges::any_of(port_.services(), follows_ports);
+    const bool is_subscribed = is_live(Topic::ports) || is_live(Topic::groups);
+    if (!is_subscribed)
+        checked_at_ = now;
+    if (port_.has_port_events() || !is_subscribed || !matters || check_.is_pending() ||
+        now - checked_at_ < port_.store().policy().audit_age)
+        return;
+    checked_at_ = now;
+    const SaRequest request{.mad = make_subscriptions_query(port_.state().gid()),
+                            .route = port_.state().default_route(),
+                            .timeout = check_budget,
+                            .budget = check_budget,
+                            .send_only_once = true};
+    check_.start(request, [this, asked_in = times_subscribed_](const SaReply& reply) {
+        // A table that was cut has more records than one topic's.
+        if (!reply.succeeded() || port_.transport().is_cut(reply.mad) || times_subscribed_ != asked_in)
+            return;
+        // By topic, since one that was subscribed after the restart says nothing about the other.
+        const auto is_lost = [&](Topic topic) {
+            return is_live(topic) && !lists_subscription(reply.mad, of(topic).traps[0]);
+        };
+        if (std::ranges::any_of(all_topics, is_lost))
+            port_.reset("the SM has restarted");
+    });
 }
 
 void Subscriptions::stopping()
@@ -142,9 +174,9 @@ void Subscriptions::subscribe(Topic topic)
         return fail(subscription, "another program has the port's Reports");
     subscription.state = State::subscribing;
     subscription.may_exist = true;
-    ask(subscription, true, [this, &subscription](bool succeeded) {
-        if (!succeeded)
-            return fail(subscription, "the SA did not accept the subscription");
+    ask(subscription, true, [this, &subscription](const std::string& failure) {
+        if (!failure.empty())
+            return fail(subscription, failure);
         subscription.state = State::live;
         ++times_subscribed_;
         // What was cached in the meantime may have missed its notice, and is about to lose the short age limit.
@@ -162,27 +194,29 @@ void Subscriptions::unsubscribe(Topic topic)
     if (!std::exchange(subscription.may_exist, false))
         return;
     subscription.state = State::unsubscribing;
-    ask(subscription, false, [this, topic](bool /*succeeded*/) {
+    ask(subscription, false, [this, topic](const std::string& /*failure*/) {
         of(topic).state = State::none;
         if (std::exchange(of(topic).resume, false))
             need(topic);
     });
 }
 
-void Subscriptions::ask(Subscription& subscription, bool subscribing, const std::function<void(bool)>& done)
+void Subscriptions::ask(Subscription& subscription, bool subscribing,
+                        const std::function<void(const std::string&)>& done)
 {
-    const auto succeeded = std::make_shared<bool>(true);
+    const auto failure = std::make_shared<std::string>();
     for (const std::uint16_t trap : subscription.traps) {
         SaRequest request{make_subscription(trap, subscribing), port_.state().default_route()};
         if (!subscribing) {
             request.timeout = unsubscription_budget / 3;
             request.budget = unsubscription_budget;
         }
-        subscription.calls.start(request, [this, &subscription, succeeded, done](const SaReply& reply) {
-            *succeeded = *succeeded && reply.succeeded();
+        subscription.calls.start(request, [this, &subscription, failure, done](const SaReply& reply) {
+            if (!reply.succeeded())
+                *failure = reply.is_unsendable() ? failure_of(reply) : "the SA did not accept the subscription";
             if (!subscription.calls.empty())
                 return;
-            done(*succeeded);
+            done(*failure);
             apply_state();
         });
     }
@@ -195,7 +229,7 @@ void Subscriptions::abort(Subscription& subscription)
     subscription.resume = false;
 }
 
-void Subscriptions::fail(Subscription& subscription, const char* cause)
+void Subscriptions::fail(Subscription& subscription, const std::string& cause)
 {
     if (std::exchange(failure_, cause) != cause)
         log("{}: no notices, since {}; answers are kept for {} s at most", port_.name(), cause,
@@ -236,7 +270,7 @@ void Subscriptions::describe(nlohmann::json& port) const
     };
     const char* cause = !port_.config().notices ? "the configuration turns them off"
                         : !claimants_.empty()   ? "a program has asked for the port's Reports"
-                        : any_is(State::failed) ? failure_
+                        : any_is(State::failed) ? failure_.c_str()
                                                 : nullptr;
     port["signals"]["notices"] = relayed_                     ? "relayed"
                                  : cause                      ? "off"

@@ -12,9 +12,8 @@ public:
 
     explicit Subscriptions(ServedPort& port);
 
-    // Call before asking the SA for something that will be cached, and with each audit.
+    // Call before asking the SA for something that will be cached.
     void need(Topic topic);
-    bool is_subscribed() const;
 
     // While true, the notices come some other way, and the SA is not asked for them.
     void set_relayed(bool relayed);
@@ -56,21 +55,25 @@ private:
     void unregister_reports();
     void subscribe(Topic topic);
     void unsubscribe(Topic topic);
-    void ask(Subscription& subscription, bool subscribing, const std::function<void(bool succeeded)>& done);
+    void ask(Subscription& subscription, bool subscribing, const std::function<void(const std::string& failure)>& done);
     void abort(Subscription& subscription);
-    void fail(Subscription& subscription, const char* cause);
+    void fail(Subscription& subscription, const std::string& cause);
     void apply_state();
+    void check_at_sa();
     void received(const ib_user_mad_t& header, MadView mad);
 
     ServedPort& port_;
     std::array<Subscription, 2> subscriptions_;
+    SaCall check_;
+    Millis checked_at_ = 0;
+    std::uint64_t hits_at_tick_ = 0;
     int report_agent_ = -1;
     // Connections of programs that have the Report registration, and those of them still waiting for us to unregister.
     std::set<std::uint64_t> claimants_;
     std::vector<std::pair<std::weak_ptr<Connection>, std::uint64_t>> unanswered_claims_;
     bool relayed_ = false;
     bool stopping_ = false;
-    const char* failure_ = "";
+    std::string failure_;
     std::uint64_t times_subscribed_ = 0;
     std::uint64_t notices_ = 0;
     std::uint64_t ignored_reports_ = 0;

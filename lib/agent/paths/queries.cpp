@@ -5,26 +5,26 @@
 namespace sacache {
 namespace {
 
-// A caller who would wait longer is carried from flight to flight.
+// For a caller who would wait longer, the query is started again.
 constexpr Millis max_query_time = 60'000;
 constexpr Millis max_budget = forever / 2;
+// An audit's answer is still compared after an impatient caller has gone.
+constexpr Millis min_audit_time = 8'000;
 
 } // namespace
 
-Queries::Waiter::Waiter(Queries& queries, WaiterId id, Connection& from, std::uint64_t message,
-                        const Submission& submitted)
-    : connection(from), message_id(message), submission(submitted),
+Queries::Waiter::Waiter(Queries& queries, WaiterId id, const Query& asked_for, Stats& counts, Done when_done)
+    : query(asked_for), stats(&counts), done(std::move(when_done)),
       // One more, because the clock is read in whole milliseconds and a timeout must not come early.
-      deadline(queries.port_.loop().now() + std::clamp<Millis>(submitted.budget, 0, max_budget) + 1),
+      deadline(queries.port_.loop().now() + std::clamp<Millis>(query.budget, 0, max_budget) + 1),
       timer(queries.port_.loop(), [&queries, id] { queries.timer_expired(id); })
 {
-    submission.timeout = std::clamp<Millis>(submission.timeout, 1, max_query_time);
-    ++connection.account()->queries;
+    query.timeout = std::clamp<Millis>(query.timeout, 1, max_query_time);
 }
 
 Queries::Queries(ServedPort& port, Subscriptions& subscriptions, Auditor& auditor, Replicator& replicator)
     : port_(port), subscriptions_(subscriptions), auditor_(auditor), replicator_(replicator),
-      joinable_(0, KeyHash{random_word()})
+      joinable_(0, KeyHash{random_word()}), release_(port.loop(), [this] { release_waiters(); })
 {
 }
 
@@ -37,170 +37,305 @@ bool Queries::handle(Connection& connection, const Message& message)
         connection.refuse("a query of the wrong size");
         return true;
     }
-
-    // The client has checked all this too, but perhaps against an older state, and it is not trusted.
     const auto route = port_.state().route_to_sa(submission.address);
-    QueryKey key;
-    const bool cacheable = route && keys_.make(MadView(submission.mad), *route, key) && key.is_cacheable(port_.state());
-    const Decision decision = cacheable ? port_.decide(connection.caller(), key) : Decision{Mode::off};
-    if (decision.uses_wire() || connection.account()->queries >= port_.config().max_queries) {
+    if (!route || connection.account()->queries >= port_.config().max_queries) {
         connection.send(MessageType::declined, message.id);
         return true;
     }
 
-    const WaiterId id{connection.id(), next_waiter_++};
-    Waiter& waiter = waiters_.try_emplace(id, *this, id, connection, message.id, submission).first->second;
-    waiter.key = key;
-    if (decision.mode == Mode::cached && !(submission.flags & Submission::refresh))
-        waiter.max_age = std::clamp<Millis>(submission.max_age, 0, decision.max_age);
-    advance(id, Waiter::Stage::new_one);
+    ++connection.account()->queries;
+    const Query query{.mad = submission.mad,
+                      .route = *route,
+                      .caller = connection.caller(),
+                      .refresh = (submission.flags & Submission::refresh) != 0,
+                      .retry_when_busy = (submission.flags & Submission::retry_when_busy) != 0,
+                      .timeout = submission.timeout,
+                      .budget = submission.budget,
+                      .max_age = submission.max_age,
+                      .lane = connection.id()};
+    ask(query, connection.stats(), [&connection, id = message.id](const Result& result) {
+        --connection.account()->queries;
+        if (result.outcome == Result::Outcome::answered)
+            return connection.send_answer(id, result.arrival, result.mad);
+        connection.send(result.outcome == Result::Outcome::declined ? MessageType::declined : MessageType::timed_out,
+                        id);
+    });
     return true;
 }
 
-void Queries::disconnected(Connection& connection)
+void Queries::ask(const Query& query, Stats& stats, Done done)
 {
-    for (auto next = waiters_.lower_bound({connection.id(), 0});
-         next != waiters_.end() && next->first.first == connection.id();)
-        give_up(next++->first);
+    // A client has checked all this too, but perhaps against an older state, and it is not trusted.
+    QueryKey asked;
+    const bool cacheable = keys_.make(MadView(query.mad), query.route, asked) && asked.is_cacheable(port_.state());
+    const Decision decision = cacheable ? port_.decide(query.caller, asked) : Decision{Mode::off};
+    if (decision.uses_wire())
+        return done({Result::Outcome::declined});
+
+    const WaiterId id{query.lane, next_waiter_++};
+    Waiter& waiter = waiters_.try_emplace(id, *this, id, query, stats, std::move(done)).first->second;
+    waiter.asked = asked;
+    waiter.key = asked;
+    if (decision.mode == Mode::cached && !query.refresh)
+        waiter.max_age = std::clamp<Millis>(query.max_age, 0, decision.max_age);
+    advance(id, true);
 }
 
-// Does nothing if the asker has moved on from that stage, or has gone.
-void Queries::advance(WaiterId id, Waiter::Stage from)
+std::size_t Queries::cancel(std::uint64_t lane)
 {
-    using Stage = Waiter::Stage;
-    const auto found = waiters_.find(id);
-    if (found == waiters_.end() || found->second.stage != from)
-        return;
-    Waiter& waiter = found->second;
-    const bool may_use_store = waiter.max_age > 0;
-
-    if (from == Stage::new_one && auditor_.must_audit_first(wait_in(id, waiter, Stage::awaiting_audit)) &&
-        may_use_store)
-        return;
-    if (may_use_store && answer_from_store(waiter)) {
-        ++(from == Stage::awaiting_replica ? waiter.connection.stats().merged : waiter.connection.stats().hits);
-        waiters_.erase(found);
-        return;
+    std::size_t count = 0;
+    for (auto next = waiters_.lower_bound({lane, 0}); next != waiters_.end() && next->first.first == lane; ++count) {
+        detach(next->first, next->second);
+        next = waiters_.erase(next);
     }
-    if (may_use_store && from != Stage::awaiting_replica && !joinable_.contains(waiter.key) &&
-        replicator_.is_coming_for(waiter.key, wait_in(id, waiter, Stage::awaiting_replica)))
-        return;
-    ask_sa(id, waiter);
+    return count;
 }
 
-// Returns what ends the wait. Half of the caller's timeout ends it too, which leaves time to ask the SA.
-std::function<void()> Queries::wait_in(WaiterId id, Waiter& waiter, Waiter::Stage stage)
+// Answers the waiter from the store, holds it back, or sends it to the SA.
+void Queries::advance(WaiterId id, bool may_hold)
 {
-    waiter.stage = stage;
-    waiter.timer.start_in(std::min(waiter.submission.timeout, waiter.deadline - port_.loop().now()) / 2);
-    return [this, id, stage] { advance(id, stage); };
-}
+    Waiter& waiter = waiters_.at(id);
+    if (waiter.max_age == 0)
+        return wait_for_sa(id, waiter, Purpose::refresh);
+    may_hold = may_hold && waiter.query.may_ask_sa && !joinable_.contains(waiter.key);
 
-bool Queries::answer_from_store(Waiter& waiter)
-{
     Answer answer;
+    const auto response = render(waiter, answer);
+    if (response.empty()) {
+        waiter.awaits_table = may_hold && replicator_.should_hold(waiter.key, !held_.empty());
+        return waiter.awaits_table ? hold(id, waiter) : wait_for_sa(id, waiter, Purpose::miss);
+    }
+    const Auditor::Status status = auditor_.status_of(waiter.key, answer.asked_at);
+    if (status == Auditor::Status::lapsed)
+        return may_hold && auditor_.should_hold(waiter.key) ? hold(id, waiter)
+                                                            : wait_for_sa(id, waiter, Purpose::audit);
+    const bool audits = status == Auditor::Status::due && waiter.query.may_ask_sa;
+    if (audits)
+        send(waiter, Purpose::audit, waiter.deadline);
+    count(waiter, audits ? &Stats::misses : waiter.awaits_table ? &Stats::merged : &Stats::hits);
+    finish(id, answer, response);
+}
+
+// The cached response, whatever its audit. Empty if there is none that is young enough.
+std::vector<std::uint8_t> Queries::render(const Waiter& waiter, Answer& answer)
+{
     Store& store = port_.store();
     const Millis oldest = coarse_now() - waiter.max_age;
-    auto response = store.render(waiter.key, MadView(waiter.submission.mad), oldest, answer);
+    auto response = store.render(waiter.key, MadView(waiter.query.mad), oldest, answer);
     if (response.empty() && store.learn_from_shared(waiter.key, oldest, port_.transport().traits().pads_responses))
-        response = store.render(waiter.key, MadView(waiter.submission.mad), oldest, answer);
-    if (!response.empty())
-        waiter.connection.send_answer(waiter.message_id, {answer.framing.sl, answer.framing.path_bits}, response);
-    return !response.empty();
+        response = store.render(waiter.key, MadView(waiter.query.mad), oldest, answer);
+    return response;
 }
 
-void Queries::ask_sa(WaiterId id, Waiter& waiter)
+void Queries::hold(WaiterId id, Waiter& waiter)
+{
+    if (!held_.insert(id).second)
+        return;
+    waiter.held_at = port_.loop().now();
+    waiter.timer.start_in(std::min(max_hold, waiter.query.timeout / 8));
+}
+
+void Queries::wait_for_sa(WaiterId id, Waiter& waiter, Purpose purpose)
 {
     const Millis now = port_.loop().now();
+    detach(id, waiter);
+    // The SA gets all the time that it would have had on the wire.
+    waiter.deadline += now - std::exchange(waiter.held_at, {}).value_or(now);
+    const Millis left = waiter.deadline - now;
+    waiter.timer.start_in(purpose == Purpose::audit ? std::min(Auditor::silence, left - left / 8) : left);
+
     const Millis deadline = std::min(waiter.deadline, now + max_query_time);
-    const bool is_counted = waiter.stage == Waiter::Stage::awaiting_sa;
-    waiter.stage = Waiter::Stage::awaiting_sa;
-    waiter.timer.start_at(waiter.deadline);
-
-    if (const auto found = joinable_.find(waiter.key); found != joinable_.end()) {
-        PendingQuery& pending = *found->second;
-        // One that set off before an invalidation may bring back what was invalidated.
-        if (now - pending.started_at < waiter.max_age &&
-            !port_.store().invalidations().invalidated_since(pending.epoch, waiter.key.gid())) {
-            pending.waiters.insert(id);
-            waiter.query = &pending;
-            pending.call.add_waiter(std::min(deadline, pending.started_at + 2 * max_query_time),
-                                    waiter.submission.timeout);
-            waiter.connection.stats().merged += !is_counted;
-            return;
-        }
-    }
-
-    subscriptions_.need(waiter.key.type().topic);
-    const SaRequest request{.mad = waiter.key.request(),
-                            .route = waiter.key.route(),
-                            .timeout = waiter.submission.timeout,
-                            .budget = deadline - now,
-                            .lane = waiter.connection.id(),
-                            .retry_when_busy = (waiter.submission.flags & Submission::retry_when_busy) != 0,
-                            .for_caller = true};
-    PendingQuery& pending = pending_.emplace_front(port_.sa());
-    pending.place = pending_.begin();
-    pending.key = waiter.key;
-    pending.epoch = port_.store().epoch();
-    pending.started_at = now;
-    pending.waiters = {id};
-    pending.call.start(request, [this, &pending](const SaReply& reply) { on_response(pending, reply); });
-    joinable_[waiter.key] = waiter.query = &pending;
-    waiter.connection.stats().misses += !is_counted;
+    PendingQuery* joined = joinable_for(waiter, purpose);
+    if (!joined && !waiter.query.may_ask_sa)
+        return finish(id, {Result::Outcome::declined});
+    if (joined)
+        joined->call.add_waiter(std::min(deadline, joined->started_at + 2 * max_query_time), waiter.query.timeout);
+    waiter.pending = joined ? joined : &send(waiter, purpose, deadline);
+    waiter.pending->waiters.insert(id);
+    count(waiter, joined ? &Stats::merged : &Stats::misses);
 }
 
-void Queries::stop_merging(const PendingQuery& pending)
+Queries::PendingQuery* Queries::joinable_for(const Waiter& waiter, Purpose purpose) const
 {
-    if (const auto found = joinable_.find(pending.key); found != joinable_.end() && found->second == &pending)
-        joinable_.erase(found);
+    const auto found = joinable_.find(waiter.key);
+    if (found == joinable_.end())
+        return nullptr;
+    PendingQuery& pending = *found->second;
+    // An audit is sent only once, which is enough only for those who have a cached answer to fall back on. And a query
+    // that was sent before an invalidation may bring back what was invalidated.
+    const bool serves = (pending.purpose == Purpose::audit) == (purpose == Purpose::audit) &&
+                        port_.loop().now() - pending.started_at < waiter.max_age &&
+                        !port_.store().invalidations().invalidated_since(pending.epoch, waiter.key.gid());
+    return serves ? &pending : nullptr;
+}
+
+Queries::PendingQuery& Queries::send(const Waiter& waiter, Purpose purpose, Millis deadline)
+{
+    if (port_.store().policy().may_serve(waiter.asked))
+        subscriptions_.need(waiter.key.type().topic);
+    const bool is_audit = purpose == Purpose::audit;
+    PendingQuery& pending = pending_.emplace_front(port_.sa());
+    pending.place = pending_.begin();
+    pending.asked = waiter.asked;
+    pending.key = waiter.key;
+    pending.purpose = purpose;
+    pending.is_awaited = is_audit && auditor_.begin(waiter.key);
+    pending.is_counted = purpose == Purpose::miss && replicator_.miss_sent(waiter.key);
+    pending.epoch = port_.store().epoch();
+    pending.started_at = port_.loop().now();
+
+    const Millis budget = std::min(deadline - pending.started_at, max_query_time);
+    const SaRequest request{.mad = waiter.asked.request(),
+                            .route = waiter.asked.route(),
+                            .timeout = waiter.query.timeout,
+                            .budget = pending.is_awaited ? std::max(budget, min_audit_time) : budget,
+                            .lane = waiter.query.lane,
+                            .retry_when_busy = waiter.query.retry_when_busy,
+                            .send_only_once = is_audit,
+                            .for_caller = true};
+    pending.call.start(request, [this, &pending](const SaReply& reply) { on_response(pending, reply); });
+    return *(joinable_[waiter.key] = &pending);
 }
 
 void Queries::on_response(PendingQuery& pending, const SaReply& reply)
 {
-    stop_merging(pending);
     // Stored first, so that a client's next lookup is a hit.
-    if (reply.is_answered() && !(port_.transport().is_cut(reply.mad) && reply.mad.status() == 0))
-        port_.store().learn(pending.key, reply.mad, reply.from, reply.asked_at, pending.epoch);
+    learn(pending, reply);
+    const SaPacket asked = pending.asked.request();
+    const bool was_audit = pending.purpose == Purpose::audit;
+    const std::set<WaiterId> ids = std::move(pending.waiters);
+    for (const WaiterId& id : ids)
+        waiters_.at(id).pending = nullptr;
+    retire(pending, &reply);
 
-    const SaPacket asked = pending.key.request();
-    for (const WaiterId& id : pending.waiters) {
-        Waiter& waiter = waiters_.at(id);
-        if (reply.is_answered() && !(reply.mad.is_busy() && (waiter.submission.flags & Submission::retry_when_busy))) {
-            std::vector<std::uint8_t> response(reply.mad.bytes().begin(), reply.mad.bytes().end());
-            readdress(response, asked, waiter.submission.mad);
-            waiter.connection.send_answer(waiter.message_id, {reply.from.sl, reply.from.path_bits}, response);
-        } else if (reply.is_unsendable()) {
-            waiter.connection.send(MessageType::declined, waiter.message_id);
-        } else if (port_.loop().now() < waiter.deadline) {
-            ask_sa(id, waiter);
+    const bool is_busy = reply.is_answered() && reply.mad.is_busy();
+    for (const WaiterId& id : ids) {
+        // A callback may have cancelled it.
+        const auto found = waiters_.find(id);
+        if (found == waiters_.end())
             continue;
+        Waiter& waiter = found->second;
+        if (reply.is_unsendable()) {
+            finish(id, {Result::Outcome::declined});
+        } else if (was_audit && (is_busy || !reply.is_answered()) && answer_despite_silence(id)) {
+            continue;
+        } else if (reply.is_answered() && !(is_busy && waiter.query.retry_when_busy)) {
+            std::vector<std::uint8_t> response(reply.mad.bytes().begin(), reply.mad.bytes().end());
+            readdress(response, asked, waiter.query.mad);
+            finish(id, {Result::Outcome::answered, response, {reply.from.sl, reply.from.path_bits}});
+        } else if (port_.loop().now() < waiter.deadline) {
+            wait_for_sa(id, waiter, Purpose::refresh);
         } else {
-            waiter.connection.send(MessageType::timed_out, waiter.message_id);
+            finish(id, {Result::Outcome::timed_out});
         }
-        waiters_.erase(id);
     }
-    pending_.erase(pending.place);
+}
+
+void Queries::learn(const PendingQuery& pending, const SaReply& reply)
+{
+    Store& store = port_.store();
+    const bool is_cut = reply.succeeded() && port_.transport().is_cut(reply.mad);
+    if (is_cut && pending.purpose == Purpose::audit)
+        store.drop_answers([&](const QueryKey& key, const Subject&) { return key == pending.key; });
+
+    std::vector<std::uint8_t> reworded;
+    if (reply.is_answered() && pending.key != pending.asked) {
+        reworded.assign(reply.mad.bytes().begin(), reply.mad.bytes().end());
+        readdress(reworded, pending.asked.request(), pending.key.request());
+    }
+    const MadView response = reworded.empty() ? reply.mad : MadView(reworded);
+    auditor_.judge(pending.asked, pending.key, reply, response, pending.purpose == Purpose::audit);
+    if (reply.is_answered() && !is_cut)
+        store.learn(pending.key, response, reply.from, reply.asked_at, pending.epoch,
+                    store.policy().may_serve(pending.asked));
 }
 
 void Queries::timer_expired(WaiterId id)
 {
-    const Waiter& waiter = waiters_.at(id);
-    if (waiter.stage != Waiter::Stage::awaiting_sa)
-        return advance(id, waiter.stage);
-    waiter.connection.send(MessageType::timed_out, waiter.message_id);
-    give_up(id);
+    Waiter& waiter = waiters_.at(id);
+    if (held_.contains(id))
+        return advance(id, false);
+    if (port_.loop().now() >= waiter.deadline)
+        return finish(id, {Result::Outcome::timed_out});
+    // It is an audit. If its cached answer has gone meanwhile, it has only the SA's to wait for.
+    if (!answer_despite_silence(id))
+        wait_for_sa(id, waiter, Purpose::refresh);
+}
+
+bool Queries::answer_despite_silence(WaiterId id)
+{
+    Answer answer;
+    const auto response = render(waiters_.at(id), answer);
+    if (!response.empty())
+        finish(id, answer, response);
+    return !response.empty();
+}
+
+void Queries::store_updated()
+{
+    store_has_more_ = true;
+    release_.start_in(0);
+}
+
+void Queries::release_waiters()
+{
+    for (const WaiterId& id : std::set(held_))
+        if (held_.contains(id))
+            advance(id, true);
+    if (!std::exchange(store_has_more_, false))
+        return;
+
+    std::vector<WaiterId> queued;
+    for (const PendingQuery& pending : pending_)
+        if (!pending.call.was_sent() && pending.purpose != Purpose::refresh)
+            queued.insert(queued.end(), pending.waiters.begin(), pending.waiters.end());
+    for (const WaiterId& id : queued)
+        if (const auto found = waiters_.find(id); found != waiters_.end()) {
+            Answer answer;
+            const auto response = render(found->second, answer);
+            if (!response.empty() && auditor_.status_of(found->second.key, answer.asked_at) != Auditor::Status::lapsed)
+                finish(id, answer, response);
+        }
+}
+
+// Only the first time, since a query has one heading.
+void Queries::count(Waiter& waiter, std::uint64_t Stats::*heading)
+{
+    if (Stats* stats = std::exchange(waiter.stats, nullptr))
+        ++(stats->*heading);
+}
+
+void Queries::finish(WaiterId id, const Result& result)
+{
+    const auto node = waiters_.extract(id);
+    detach(id, node.mapped());
+    node.mapped().done(result);
+}
+
+void Queries::finish(WaiterId id, const Answer& answer, Bytes response)
+{
+    finish(id, {Result::Outcome::answered, response, {answer.framing.sl, answer.framing.path_bits}});
 }
 
 // A sent query stays pending after its last waiter has gone, since its answer is still worth storing.
-void Queries::give_up(WaiterId id)
+void Queries::detach(WaiterId id, Waiter& waiter)
 {
-    PendingQuery* pending = waiters_.at(id).query;
-    waiters_.erase(id);
-    if (pending && pending->waiters.erase(id) && pending->waiters.empty() && !pending->call.was_sent()) {
-        stop_merging(*pending);
-        pending_.erase(pending->place);
-    }
+    held_.erase(id);
+    PendingQuery* pending = std::exchange(waiter.pending, nullptr);
+    if (pending && pending->waiters.erase(id) && pending->waiters.empty() && !pending->call.was_sent() &&
+        !pending->is_awaited)
+        retire(*pending, nullptr);
+}
+
+void Queries::retire(PendingQuery& pending, const SaReply* reply)
+{
+    if (const auto found = joinable_.find(pending.key); found != joinable_.end() && found->second == &pending)
+        joinable_.erase(found);
+    if (pending.is_counted)
+        replicator_.miss_ended(pending.key, reply);
+    pending_.erase(pending.place);
+    if (!held_.empty())
+        release_.start_in(0);
 }
 
 } // namespace sacache

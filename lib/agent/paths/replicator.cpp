@@ -1,7 +1,5 @@
 #include "agent/paths/replicator.hpp"
 
-#include "agent/core/log.hpp"
-
 namespace sacache {
 namespace {
 
@@ -11,10 +9,10 @@ constexpr std::uint32_t destinations_for_one_miss = 40;
 constexpr std::uint32_t min_misses = 64;
 constexpr std::size_t max_classes_counted = 1'024;
 
-constexpr Millis max_fetch_delay = 20;
-constexpr Millis table_timeout = 4'000;
-constexpr Millis unasked_fetch_budget = 8'000;
-constexpr Millis pause_between_fetches = 10'000;
+constexpr Millis unasked_fetch_budget = 30'000;
+// It doubles with each further failure, to about an hour and a half.
+constexpr Millis pause_after_failure = 10'000;
+constexpr unsigned max_pause_doublings = 9;
 
 } // namespace
 
@@ -23,29 +21,26 @@ std::uint32_t queries_worth_a_table(Lid highest, unsigned lmc)
     return std::max(min_misses, (std::uint32_t{raw(highest)} >> lmc) / destinations_for_one_miss);
 }
 
-Replicator::Fetch::Fetch(Replicator& replicator, const PathClass& of, Millis time)
-    : path_class(of), budget(time), call(replicator.port_.sa()),
-      delay(replicator.port_.loop(), [this, &replicator] { replicator.ask(path_class); })
-{
-}
-
-Replicator::Replicator(ServedPort& port, Subscriptions& subscriptions, Auditor& auditor)
-    : port_(port), subscriptions_(subscriptions), auditor_(auditor)
-{
-}
-
 void Replicator::fetch(const PathClass& path_class, Millis budget, Done done)
 {
-    const auto [found, is_new] = fetches_.try_emplace(path_class, *this, path_class, budget);
+    const auto [found, is_new] = fetches_.try_emplace(path_class, port_);
     found->second.waiting.push_back(std::move(done));
-    if (is_new)
-        found->second.delay.start_in(0);
+    if (!is_new)
+        return;
+    const QueryKey query = replica_query(path_class, port_.state());
+    const SaRequest request{
+        .mad = query.request(), .route = query.route(), .timeout = budget, .budget = budget, .send_only_once = true};
+    found->second.call.start(request, [this, path_class, query, asked_in = begin()](const SaReply& reply) {
+        const Result result = take_table(query, reply, asked_in);
+        const auto fetch = fetches_.extract(path_class);
+        for (const Done& each : fetch.mapped().waiting)
+            each(result);
+        port_.tell_services(&Service::store_updated);
+    });
 }
 
 Store::Epoch Replicator::begin()
 {
-    // The audit would otherwise stay overdue, and hold up the first lookups after a warm-up.
-    auditor_.must_audit_first([] {});
     subscriptions_.need(Topic::ports);
     return port_.store().epoch();
 }
@@ -71,74 +66,113 @@ bool Replicator::has_room_for(const PathClass& path_class) const
            store.replicas().size() + fetches_.size() < port_.config().replicas;
 }
 
-bool Replicator::is_coming_for(const QueryKey& key, std::function<void()> then)
+bool Replicator::should_hold(const QueryKey& key, bool others_are_held)
 {
     if (!asks_for_one_path(key, port_.state().lmc))
         return false;
     const PathClass path_class = PathClass::of(key);
-    auto found = fetches_.find(path_class);
-    if (found == fetches_.end()) {
-        if (!is_worth_fetching(path_class))
-            return false;
-        found = fetches_.try_emplace(path_class, *this, path_class, unasked_fetch_budget).first;
-        found->second.delay.start_in(port_.loop().jitter(0, max_fetch_delay));
+    const auto counted = demand_.find(path_class);
+    const std::size_t answered = counted == demand_.end() ? 0 : counted->second.answered.size();
+    const std::size_t in_flight = counted == demand_.end() ? 0 : counted->second.in_flight;
+    // A lone lookup gains little by waiting, and none waits for an SA that has failed to give a table.
+    const bool may_hold = (others_are_held || in_flight > 0) && !tables_fail();
+
+    if (const auto found = fetches_.find(path_class); found != fetches_.end())
+        return may_hold && port_.loop().now() - found->second.started_at < max_hold;
+    if (answered + in_flight < threshold() || !may_fetch_unasked(path_class))
+        return false;
+    // Otherwise the misses in flight will earn the table if they succeed.
+    if (answered >= threshold() && port_.pay(table_cost(), credit_at_)) {
+        counted->second.answered.clear();
+        fetch(path_class, unasked_fetch_budget, [](const Result&) {});
     }
-    found->second.waiting.emplace_back([then = std::move(then)](const Result&) { then(); });
+    return may_hold;
+}
+
+bool Replicator::may_fetch_unasked(const PathClass& path_class) const
+{
+    const Millis now = port_.loop().now();
+    const auto is_slow = [&](const auto& entry) { return now - entry.second.started_at >= max_hold; };
+    return threshold() > 0 && now >= paused_until_ && has_room_for(path_class) &&
+           std::ranges::none_of(fetches_, is_slow) && port_.can_pay(table_cost(), credit_at_);
+}
+
+bool Replicator::miss_sent(const QueryKey& key)
+{
+    // An answer that is only too old for its caller would soon be so in a replica too.
+    Answer answer;
+    const Cache* cache = port_.store().cache();
+    if (threshold() == 0 || !asks_for_one_path(key, port_.state().lmc) || !cache || cache->find(key, -forever, answer))
+        return false;
+    const PathClass path_class = PathClass::of(key);
+    // Classes that were used once must not keep out a busy one.
+    if (demand_.size() >= max_classes_counted && !demand_.contains(path_class) &&
+        !std::erase_if(demand_,
+                       [](const auto& entry) { return !entry.second.in_flight && entry.second.answered.size() < 2; }))
+        return false;
+    ++demand_.try_emplace(path_class, Demand{.since = port_.loop().now()}).first->second.in_flight;
     return true;
+}
+
+void Replicator::miss_ended(const QueryKey& key, const SaReply* reply)
+{
+    const PathClass path_class = PathClass::of(key);
+    Demand& demand = demand_.at(path_class);
+    --demand.in_flight;
+    if (!reply || !reply->is_answered() || reply->mad.record_count() != 1 || demand.answered.size() >= threshold())
+        return;
+    const auto record = reply->mad.record<RecordWords>();
+    const Guid destination = PathView(record).dgid().guid();
+    // If the replica has that destination and did not answer, the next one would not either.
+    const ReplicaWriter* replica = port_.store().replica_of(path_class);
+    if (is_answer_to(key, PathView(record)) && !(replica && replica->contains(destination)))
+        demand.answered.insert(destination);
+}
+
+void Replicator::port_was_reset()
+{
+    for (auto& [path_class, demand] : demand_)
+        demand.answered.clear();
 }
 
 void Replicator::tick()
 {
     // Misses further apart than an answer's life would not have shared a replica.
-    const Millis oldest = port_.loop().now() - port_.store().policy().max_served_age();
-    std::erase_if(demand_, [&](const auto& entry) {
-        return entry.second.since < oldest && entry.second.next_fetch < port_.loop().now();
-    });
-}
-
-bool Replicator::is_worth_fetching(const PathClass& path_class)
-{
-    if (tables_are_cut_ || threshold() == 0 || (demand_.size() >= max_classes_counted && !demand_.contains(path_class)))
-        return false;
     const Millis now = port_.loop().now();
-    Demand& demand = demand_.try_emplace(path_class, Demand{.since = now}).first->second;
-    // Unasked, it takes no other replica's place.
-    if (demand.misses++ < threshold() || now < demand.next_fetch || !has_room_for(path_class))
-        return false;
-    demand = {.since = now, .next_fetch = now + pause_between_fetches};
-    return true;
+    for (auto& [path_class, demand] : demand_)
+        if (now - demand.since > port_.store().policy().max_served_age())
+            demand = {.in_flight = demand.in_flight, .since = now};
+    std::erase_if(demand_, [](const auto& entry) { return !entry.second.in_flight && entry.second.answered.empty(); });
 }
 
-std::uint32_t Replicator::threshold() const
+std::uint32_t Replicator::table_cost() const
 {
-    return port_.config().warm_after.value_or(queries_worth_a_table(port_.store().highest_lid(), port_.state().lmc));
-}
-
-void Replicator::ask(const PathClass& path_class)
-{
-    const QueryKey query = replica_query(path_class, port_.state());
-    const SaRequest request{query.request(), query.route(), table_timeout, fetches_.at(path_class).budget};
-    fetches_.at(path_class).call.start(request, [this, path_class, query, asked_in = begin()](const SaReply& reply) {
-        const Result result = take_table(query, reply, asked_in);
-        const auto fetch = fetches_.extract(path_class);
-        for (const Done& done : fetch.mapped().waiting)
-            done(result);
-    });
+    return queries_worth_a_table(port_.store().highest_lid(), port_.state().lmc);
 }
 
 Replicator::Result Replicator::take_table(const QueryKey& query, const SaReply& reply, Store::Epoch asked_in)
 {
-    if (!reply.succeeded())
+    // A send that failed here says nothing about the SA.
+    if (reply.is_unsendable())
         return {.error = failure_of(reply)};
+    const Millis pause = pause_after_failure << std::min(failures_++, max_pause_doublings);
+    paused_until_ = port_.loop().now() + port_.loop().jitter(pause, pause + pause / 2);
+    if (!reply.succeeded())
+        return {reply.is_answered() ? Result::Outcome::failed : Result::Outcome::unanswered, 0, failure_of(reply)};
     if (port_.transport().is_cut(reply.mad) || reply.mad.data().size() % sizeof(RecordWords) != 0) {
-        tables_are_cut_ = !port_.transport().traits().has_rmpp;
+        if (!port_.transport().traits().has_rmpp)
+            paused_until_ = forever;
         return {Result::Outcome::cut};
     }
 
     ReplicaCollector collector(PathClass::of(query), port_.state(), port_.transport().traits().pads_responses);
-    if (!collector.add(query, reply.mad, reply.from, reply.asked_at))
-        return {.error = "the SA has no such paths"};
-    return install(std::move(collector).take(), asked_in, false);
+    failures_ = 0;
+    Result result = collector.add(query, reply.mad, reply.from, reply.asked_at)
+                        ? install(std::move(collector).take(), asked_in, false)
+                        : Result{.error = "the SA has no such paths"};
+    if (result.outcome == Result::Outcome::installed)
+        paused_until_ = 0;
+    return result;
 }
 
 } // namespace sacache

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <utility>
+
 namespace sacache::relay {
 
 Listener::Listener(Endpoint endpoint, Effects& effects, Millis heartbeat, Millis fallback_jitter, Clocks now)

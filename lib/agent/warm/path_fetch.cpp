@@ -76,7 +76,7 @@ void PathFetch::on_table(const Replicator::Result& table)
         return ask_singly();
     if (retry_if_flushed())
         return;
-    if (table.outcome == Replicator::Result::Outcome::failed)
+    if (table.outcome != Replicator::Result::Outcome::installed)
         return port_.loop().now() >= plan_.deadline ? time_out() : end(EIO, table.error);
     result_.paths = table.paths;
     result_.unreachable = missing_from(port_.store().replica_of(plan_.path_class), plan_.targets, port_.state().lmc);

@@ -39,6 +39,11 @@ public:
     // No path was asked for before this.
     Millis oldest() const { return oldest_; }
     ReplicaContents contents() const;
+    bool contains(Guid destination) const
+    {
+        Answer answer;
+        return replica_.find(destination, answer);
+    }
 
     void for_each(const std::function<void(const Answer&)>& visit) const { replica_.for_each(visit); }
     void erase_if(const std::function<bool(const Answer&)>& matches);

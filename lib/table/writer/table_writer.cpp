@@ -20,9 +20,11 @@ Geometry geometry_for(std::uint32_t capacity)
 void retire_predecessor(int directory, const FileName& name)
 {
     const Fd file(openat(directory, name.text, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+    // Every layout so far has its heartbeat in the same place.
+    static_assert(offsetof(TableHeader, heartbeat) == 64);
     Geometry geometry;
     if (file && pread(file.get(), &geometry, sizeof geometry, 0) == sizeof geometry &&
-        geometry.magic == Geometry::table_magic && geometry.layout == Geometry::this_layout)
+        geometry.magic == Geometry::table_magic)
         std::ignore = pwrite(file.get(), &TableHeader::retired, sizeof(Millis), offsetof(TableHeader, heartbeat));
 }
 
@@ -35,7 +37,6 @@ TableWriter::TableWriter(const FileAccess& file_access, std::uint32_t capacity, 
 {
     header_.geometry = geometry_;
     resize_index(min_homes);
-    set_audit_due(forever);
     beat(coarse_now());
     retire_predecessor(file_access.directory, table_file.name(settings.port.guid));
     file_.publish();
@@ -45,11 +46,6 @@ TableWriter::~TableWriter()
 {
     if (file_.has_its_size())
         beat(TableHeader::retired);
-}
-
-void TableWriter::set_audit_due(Millis due)
-{
-    store_relaxed(header_.audit_due, due);
 }
 
 void TableWriter::publish(const Settings& settings)

@@ -26,7 +26,10 @@ public:
     ~TableWriter();
 
     void beat(Millis now) { store_relaxed(header_.heartbeat, now); }
-    void set_audit_due(Millis due);
+    void confirm(const QueryKey& audit_class, Millis since, Millis due)
+    {
+        header_.confirmations.put(audit_class.hash(geometry_.seed), since, due);
+    }
 
     const Settings& settings() const { return settings_; }
     // Keeps the state of the index.

@@ -122,7 +122,7 @@ TEST_CASE("explain gives the outcome, the reason and the rule")
     check_prints(place.sacache({"explain", "ff12::1"}), "passed: the destination is a multicast group");
     check_failure(place.sacache({"explain", "nowhere"}), 1, "\"nowhere\" is no node name");
     table.make_audit_overdue();
-    check_explained({}, "miss", "checks a sample", nullptr);
+    check_explained({}, "miss", "an audit of its class is due", nullptr);
     table.retire();
     check_explained({}, "miss", "no agent", nullptr);
 }

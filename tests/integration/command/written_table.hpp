@@ -19,7 +19,6 @@ public:
     {
         Settings settings{.port = port_, .policy = parse_config(config, "").policy_for(port_)};
         writer_.emplace(FileAccess{directory_.get()}, 64, settings);
-        writer_->set_audit_due(forever);
         writer_->beat(coarse_now());
         heart_ = std::jthread([this](const std::stop_token& stop) {
             for (; !stop.stop_requested(); std::this_thread::sleep_for(20ms))
@@ -47,7 +46,12 @@ public:
         REQUIRE(writer_->put(key_of(asked, method, port_.default_route()), framing, bytes, coarse_now() - age, {}));
     }
 
-    void make_audit_overdue() { writer_->set_audit_due(0); }
+    void make_audit_overdue()
+    {
+        Settings settings = writer_->settings();
+        settings.policy.audit_age = 0;
+        writer_->publish(settings);
+    }
     void retire()
     {
         heart_ = {};

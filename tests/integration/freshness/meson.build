@@ -1,7 +1,8 @@
 test_programs += {'freshness': {
   'sources': files(
     'freshness_test.cpp',
+    'load_test.cpp',
   ),
-  'dependencies': [fake_fabric],
+  'dependencies': [fake_fabric, json],
   'runs': [fake_programs],
 }}

@@ -170,7 +170,7 @@ void add_port_metrics(Metrics& metrics, const nlohmann::json& port)
         {"passed", "sacache_passed_total", "SA requests that went to the wire untouched."},
         {"sa_queries", "sacache_sa_queries_total", "Requests that the agent sent to the SA."},
         {"notices", "sacache_notices_total", "Notices received from the SM."},
-        {"audits", "sacache_audits_total", "Comparisons of a sample with the SA."},
+        {"audits", "sacache_audits_total", "Lookups that went to the SA to be compared with the cache."},
         {"audit_mismatches", "sacache_audit_mismatches_total", "Audits that found the cache out of date."},
         {"resets", "sacache_resets_total", "Times that the port or its SM changed, so that the cache was emptied."},
     };

@@ -70,8 +70,8 @@ Explanation explain(const Cache& cache, const QueryKey& key, const Caller& calle
         return verdict(miss, fmt::format("the cached answer is {} old, and the limit is {}{}", age,
                                          duration_text(decision.max_age),
                                          decision.max_age == settings.policy.age_limit ? " without notices" : ""));
-    if (now >= cache.audit_due())
-        return verdict(miss, "the host has been idle, so the agent checks a sample with the SA before it answers");
+    if (cache.is_audit_due(cache.prepare(key), answer, now))
+        return verdict(miss, "an audit of its class is due, so this query goes to the SA and its answer is compared");
     return verdict(hit, fmt::format("the SA gave this answer {} ago", age));
 }
 
