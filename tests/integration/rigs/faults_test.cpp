@@ -27,7 +27,6 @@ struct WireFixture {
 
 TEST_CASE_FIXTURE(WireFixture, "the fake driver keeps 16 SA requests of an agent in flight, and the rest wait untimed")
 {
-    rig.limit_in_flight(FakeDriver::kernel_max_in_flight);
     rig.gate().set_fault({.silent = true});
     auto lost = path_to(1);
     lost.timeout_ms = 2000;

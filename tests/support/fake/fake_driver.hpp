@@ -92,7 +92,7 @@ private:
 
     Wire wire_;
     int epoll_;
-    size_t max_in_flight_ = no_limit;
+    size_t max_in_flight_ = kernel_max_in_flight;
     std::map<size_t, PortDescription> ports_;
     std::map<int, size_t> listeners_;
     std::map<int, File> files_;

@@ -40,7 +40,7 @@ public:
 
     // Takes effect in sysfs and in the driver at once. It raises no event, and the SA does not learn of it.
     void change_port(int port, const std::function<void(PortDescription&)>& change);
-    // FakeDriver::kernel_max_in_flight or FakeDriver::no_limit.
+    // FakeDriver::kernel_max_in_flight, which is the default, or FakeDriver::no_limit.
     void limit_in_flight(size_t limit);
     // Of the first port.
     void remove_device() override;
