@@ -1,9 +1,8 @@
 # What `meson install --no-rebuild` needs.
 installed_targets = [stage, table_guard, get_variable('command_page', [])]
 
-# compatibility and kernel need cm, and demo needs ibacm.
+# compatibility and kernel need cm, and chaos and demo need ibacm.
 subdir('api')
-subdir('chaos')
 subdir('cm')
 subdir('command')
 subdir('compatibility')
@@ -11,6 +10,7 @@ subdir('faults')
 subdir('freshness')
 subdir('hosts')
 subdir('ibacm')
+subdir('chaos')
 subdir('demo')
 subdir('kernel')
 subdir('multicast')

@@ -45,12 +45,14 @@ std::string build_path(const std::string& relative)
 
 std::string staged_bindir()
 {
-    return STAGED_BINDIR;
+    const char* prefix = getenv(tested_prefix_variable);
+    return prefix ? prefix + std::string("/bin") : STAGED_BINDIR;
 }
 
 std::string staged_libdir()
 {
-    return STAGED_LIBDIR;
+    const char* prefix = getenv(tested_prefix_variable);
+    return prefix ? prefix + std::string("/lib") : STAGED_LIBDIR;
 }
 
 } // namespace sacache::test

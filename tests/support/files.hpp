@@ -26,7 +26,9 @@ void write_file(const std::string& path, std::string_view contents);
 
 std::string source_path(const std::string& relative);
 std::string build_path(const std::string& relative);
-// Where the build tree has the product, laid out as it is installed.
+// Where the build tree has the product, laid out as it is installed. If this variable is set, the tests run the
+// sacache that is installed in its bin and lib instead.
+inline constexpr const char* tested_prefix_variable = "TESTED_PREFIX";
 std::string staged_bindir();
 std::string staged_libdir();
 

@@ -104,9 +104,7 @@ private:
             if (!response.ok() && must_succeed && board_.sa_remembers)
                 fail("a refused leave of group " + std::to_string(group), response);
         } else if (below(4) == 0) {
-            // With an MLID of its own, which it can therefore get back after any restart.
-            auto join = join_request(test_mgid(group), port_.self().gid(), state);
-            join.add_components(UMAD_SA_MCM_COMP_MASK_MLID).member().mlid = htobe16(0xc100 + group);
+            auto join = Board::join(group, port_.self().gid(), state);
             const auto response = ask(join);
             if (!response.ok() || response.member().mlid != join.member().mlid ||
                 !(response.member().scope_state & state))

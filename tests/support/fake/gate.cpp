@@ -99,6 +99,7 @@ bool Gate::admit(size_t port, const umad_sa_packet& request)
         enqueue(schedule, {port, refusal(request, fault.busy ? UMAD_STATUS_BUSY : UMAD_SA_STATUS_NO_RESOURCES << 8)});
         return false;
     }
+    schedule.is_whole_table = whole;
     if (whole)
         schedule.due += fault.table_delay;
     admitted_.emplace(std::pair(port, uint64_t{request.mad_hdr.tid}), schedule);
@@ -129,6 +130,9 @@ void Gate::hold(size_t port, Bytes packet)
 
 void Gate::enqueue(const Schedule& schedule, Answer answer)
 {
+    if (const size_t record_size = be16toh(read_at<umad_sa_packet>(answer.packet).attr_offset) * size_t{8};
+        schedule.is_whole_table && record_size)
+        traffic_.table_records += (answer.packet.size() - sa_header_size) / record_size;
     if (schedule.twice)
         held_.emplace(schedule.due, answer);
     held_.emplace(schedule.due, std::move(answer));

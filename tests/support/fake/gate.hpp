@@ -40,6 +40,8 @@ struct Traffic {
     // Of all those, the requests for a whole table, and the ones that a fault dropped.
     size_t whole_tables = 0;
     size_t dropped = 0;
+    // In the answers to requests for a whole table.
+    size_t table_records = 0;
 
     size_t paths() const { return path_gets + path_tables; }
     size_t requests() const { return paths() + joins + leaves + others; }
@@ -77,6 +79,7 @@ private:
     struct Schedule {
         Clock::time_point due;
         bool twice;
+        bool is_whole_table = false;
     };
 
     bool drops(const Fault& fault, const umad_sa_packet& request) const;

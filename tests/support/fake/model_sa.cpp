@@ -141,6 +141,9 @@ Bytes ModelSa::paths(const umad_sa_packet& request) const
                 found.push_back(path_between(destinations_[*from], destinations_[index], partition));
     if (request.mad_hdr.method == UMAD_METHOD_GET && found.size() > 1)
         found.resize(1);
+    if (sl_varies_ && mask & service_id)
+        for (ibv_path_record& path : found)
+            path.qosclass_sl = htobe16((be16toh(path.qosclass_sl) + be64toh(asked.service_id)) % 15);
     return respond(request, found);
 }
 

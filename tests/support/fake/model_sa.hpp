@@ -30,6 +30,8 @@ public:
     void set_up(size_t index, bool up);
     // Like a change of QoS, raises no trap.
     void set_sl(size_t index, uint8_t sl) { destinations_.at(index).sl = sl; }
+    // Like a QoS policy, gives consecutive ServiceIDs different SLs.
+    void vary_sl_by_service_id() { sl_varies_ = true; }
     // Forgets all groups and subscriptions, and will assign the same MGIDs again.
     void restart();
 
@@ -71,6 +73,7 @@ private:
     std::map<std::pair<size_t, uint16_t>, InformInfo> subscriptions_;
     std::vector<Report> reports_;
     uint32_t assigned_mgids_ = 0;
+    bool sl_varies_ = false;
     bool leaks_groups_ = false;
 };
 

@@ -14,12 +14,15 @@
 
 #define NEW(type) ((type*)calloc(1, sizeof(type)))
 
-static struct ibv_device the_device = {.node_type = IBV_NODE_CA, .transport_type = IBV_TRANSPORT_IB, .name = "ibsim0"};
+static struct ibv_device the_device = {.node_type = IBV_NODE_CA, .transport_type = IBV_TRANSPORT_IB};
 
 // NOLINTBEGIN(misc-unused-parameters): the signatures are libibverbs', and C99 cannot leave a name out.
 struct ibv_device** ibv_get_device_list(int* count)
 {
     static struct ibv_device* list[] = {&the_device, NULL};
+    char names[1][UMAD_CA_NAME_LEN] = {""};
+    umad_get_cas_names(names, 1);
+    memcpy(the_device.name, names[0], sizeof names[0]);
     if (count)
         *count = 1;
     return list;

@@ -1,0 +1,11 @@
+# Without ibacm, the preload takes its seat.
+differential_needs = [fake_fabric, get_variable('ibacm_rig', [])]
+workload = static_library('workload', 'workload.cpp', dependencies: test_support, override_options: quick_build)
+differential_programs = [
+  fake_programs,
+  get_variable('ibacm_programs', []),
+  executable('differential-player', 'player.cpp', link_with: workload,
+    dependencies: [differential_needs, dl, project_headers], override_options: quick_build),
+]
+differential = executable('differential', 'differential.cpp', 'judge.cpp', 'tested_host.cpp', link_with: workload,
+  dependencies: differential_needs, override_options: quick_build)
