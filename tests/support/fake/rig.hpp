@@ -28,6 +28,8 @@ public:
     // A command to run on this host, without and with the preload.
     Command plain(const Arguments& arguments = {}) const { return cached(arguments, ""); }
     Command cached(const Arguments& arguments = {}, const std::string& preload = sacache_preload()) const;
+    // Like plain(), but without a sanitizer's runtime, which crashes bash. What the script runs brings its own.
+    Command script(const Arguments& arguments) const { return plain(arguments).with("LD_PRELOAD", library_); }
 
     // Runs the sacache command to its end.
     Outcome sacache(Arguments arguments) const;
