@@ -1,4 +1,4 @@
-# What `prepare` and `boot` share.
+# What the rig's scripts share.
 # shellcheck shell=bash disable=SC2034
 set -euo pipefail
 here=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
@@ -7,6 +7,7 @@ cache=$(realpath -m "${QEMU_RIG_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/sacache-q
 
 fail() { echo "QEMU rig: $*" >&2; exit 125; }
 unavailable() { echo "QEMU rig: $*" >&2; exit 77; }
+require_kernel() { [[ -d $cache/kernel ]] || unavailable "there is no kernel in $cache (run $here/prepare)"; }
 
 [[ $(uname -m) == x86_64 ]] || unavailable "the guest runs this host's programs, so the host must be x86-64"
 for tool in qemu-system-x86_64 busybox cpio depmod ip make opensm ibportstate; do

@@ -186,7 +186,7 @@ static u16 serve(struct host* host, u8 entry, struct ib_smp* smp)
         memcpy(smp->data, &port->info, sizeof(port->info));
         return 0;
     case IB_SMP_ATTR_PKEY_TABLE:
-        if (sets && memcmp(port->pkeys, smp->data, sizeof(port->pkeys)))
+        if (sets && memcmp(port->pkeys, smp->data, sizeof(port->pkeys)) != 0)
             dispatch_event(host, IB_EVENT_PKEY_CHANGE);
         return block(smp, port->pkeys, sizeof(port->pkeys), modifier & 0xffff);
     case IB_SMP_ATTR_SL_TO_VL_TABLE:

@@ -219,7 +219,7 @@ static void notify(struct tasklet_struct* notifier)
 
 static int create_cq(struct ib_cq* cq, const struct ib_cq_init_attr* attr, struct ib_udata* udata)
 {
-    cq->cqe = attr->cqe;
+    cq->cqe = (int)attr->cqe;
     INIT_LIST_HEAD(&OURS(cq, cq)->done);
     tasklet_setup(&OURS(cq, cq)->notifier, notify);
     return 0;
@@ -860,7 +860,7 @@ static int start(void)
         return -EINVAL;
     parent = root_device_register("vib");
     if (IS_ERR(parent))
-        return PTR_ERR(parent);
+        return (int)PTR_ERR(parent);
     for (int i = 0; i < host_count; i++) {
         struct host* host = hosts[i] = ib_alloc_device(host, ib);
 
