@@ -10,8 +10,6 @@
 namespace sacache::test {
 namespace {
 
-// librdmacm then gets no route from ibacm's socket, and asks the kernel.
-const std::string kernel_only = "acme_plus_kernel_only yes\n";
 
 struct IbacmGuest : GuestFabric {
     explicit IbacmGuest(GuestOptions options = {}) : GuestFabric(std::move(options))
@@ -36,15 +34,16 @@ struct IbacmGuest : GuestFabric {
 TEST_CASE_FIXTURE(IbacmGuest,
                   "the kernel's requests through ibacm follow the rules of their origin, under the preload too")
 {
+    // librdmacm looks for ibacm's socket only once, so this program goes on asking the kernel.
     RouteClient program(unprivileged(plain()));
     const CmRoute expected = program.resolve(ip(1), 5000);
     const auto cost = [&] { return path_queries_during([&] { CHECK(program.resolve(ip(1), 5000) == expected); }); };
-    start_ibacm({.options = kernel_only, .environment = {{"SACACHE_DIR", "/dev/null/run"}}});
+    start_ibacm({.environment = {{"SACACHE_DIR", "/dev/null/run"}}});
     CHECK(cost() + cost() == 2);
     CHECK(AcmClient().counters()[ACM_CNTR_ROUTE_QUERY] == 2);
 
     start_agent();
-    start_ibacm({.options = kernel_only, .environment = {{"LD_PRELOAD", sacache_preload()}}});
+    start_ibacm({.environment = {{"LD_PRELOAD", sacache_preload()}}});
     CHECK(cost() + cost() == 2);
 
     reconfigure("[[rule]]\norigin = \"kernel\"\nmode = \"cached\"\n");
