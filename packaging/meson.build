@@ -3,6 +3,7 @@ unit_dir = 'lib/systemd/system'
 service_unit = configure_file(input: 'systemd/sacache.service.in', output: 'sacache.service',
   configuration: {'bindir': bindir}, install_dir: unit_dir)
 install_data('systemd/sacache.socket', install_dir: unit_dir)
+install_data('systemd/netlink.conf', install_dir: get_option('datadir') / 'sacache')
 
 install_data('sacache.bash', rename: 'sacache', install_dir: get_option('datadir') / 'bash-completion/completions')
 install_data('../docs/examples/sacache.toml', install_dir: get_option('datadir') / 'doc/sacache/examples')

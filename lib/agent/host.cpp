@@ -53,6 +53,7 @@ Host::~Host()
 void Host::run()
 {
     server_.listen(run_dir_lock_.listening_socket());
+    kernel_listener_.reconfigure(config_, options_.self_started);
     run_dir_lock_.announce_ready();
     tick_.start_in(tick_interval);
     loop_.run_until([this] { return stopping_; });
@@ -117,6 +118,7 @@ void Host::close_port(Guid guid)
 void Host::tick()
 {
     tick_.start_in(tick_interval);
+    kernel_listener_.tick();
     check_run_directory();
     if (stopping_)
         return;
@@ -192,6 +194,7 @@ void Host::reload()
     config_ = std::move(config);
     for (const auto& [guid, port] : ports_)
         port->reconfigure();
+    kernel_listener_.reconfigure(config_, options_.self_started);
     log("the configuration has been reloaded");
 }
 

@@ -105,6 +105,7 @@ nlohmann::json Host::describe() const
             {"uptime_s", (loop_.now() - started_at_) / 1000},
             {"directory", run_dir_lock_.path()},
             {"config", config_file_name(options_.config_path)},
+            {"netlink", kernel_listener_.describe()},
             {"self_started", options_.self_started}};
 }
 

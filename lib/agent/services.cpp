@@ -4,7 +4,7 @@
 #include "agent/cm/dispatcher.hpp"
 #include "agent/groups/groups.hpp"
 #include "agent/neighbours/neighbour_watch.hpp"
-#include "agent/paths/queries.hpp"
+#include "agent/netlink/kernel_queries.hpp"
 #include "agent/plugins/plugin_list.hpp"
 #include "agent/relay/relaying.hpp"
 #include "agent/snapshot/snapshots.hpp"
@@ -18,7 +18,7 @@ void add_services(ServedPort& port)
     port.add<Relaying>(subscriptions);
     auto& auditor = port.add<Auditor>();
     auto& replicator = port.add<Replicator>(subscriptions);
-    port.add<Queries>(subscriptions, auditor, replicator);
+    port.add<KernelQueries>(port.add<Queries>(subscriptions, auditor, replicator));
     port.add<PluginList>();
     port.add<ApiService>(subscriptions);
     auto& directory = port.add<NodeDirectory>();

@@ -5,6 +5,17 @@
 
 namespace sacache {
 
+namespace {
+
+// RDMA CM's ServiceID is a port space (IPoIB, TCP, UDP or IB) and a port number.
+bool is_ephemeral_port(std::uint64_t service_id)
+{
+    const std::uint64_t space = service_id >> 16;
+    return (space == 0x002 || space == 0x106 || space == 0x111 || space == 0x13f) && (service_id & 0x8000);
+}
+
+} // namespace
+
 bool Rule::applies_to(const Caller& caller) const
 {
     return (!(conditions & on_program) || fnmatch(program, caller.program, 0) == 0) &&
@@ -19,6 +30,7 @@ bool Rule::applies_to(const QueryKey& key) const
     return (!(conditions & on_pkey) || partition_of(pkey) == partition_of(asked)) &&
            (!(conditions & on_service_id) ||
             (names(path_mask::service_id) && service_id >= first_service_id && service_id <= last_service_id)) &&
+           !((conditions & unless_ephemeral_port) && names(path_mask::service_id) && is_ephemeral_port(service_id)) &&
            (!(conditions & on_qos_class) || (names(path_mask::qos_class) && qos_class == key.path().qos_class()));
 }
 

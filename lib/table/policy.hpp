@@ -43,6 +43,8 @@ struct Rule {
         on_pkey = 1 << 3,
         on_service_id = 1 << 4,
         on_qos_class = 1 << 5,
+        // Only for a built-in rule: the query is not RDMA CM's to a port from 32768 up, where a job's ranks listen.
+        unless_ephemeral_port = 1 << 6,
     };
 
     // For people: `sacache explain` shows it.

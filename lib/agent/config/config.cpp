@@ -19,6 +19,7 @@ void read_settings(Section& file, Config& config)
     file.duration("audit_interval", config.audit_interval, 10, max_duration);
     file.flag("notices", config.notices);
     file.flag("watch_neighbours", config.watch_neighbours);
+    file.flag("netlink", config.netlink);
     file.choice("on_exit", config.on_exit, std::array{"leave", "keep"});
     file.duration("idle_exit", config.idle_exit, 1, max_duration);
     file.number("max_outstanding", config.max_outstanding, 1, 4'096);

@@ -28,6 +28,8 @@ struct Config {
     bool notices = true;
     // Whether the loss of an IPoIB neighbour entry drops the paths to that peer.
     bool watch_neighbours = false;
+    // Whether the system agent answers the kernel's path queries.
+    bool netlink = false;
     OnExit on_exit = OnExit::leave;
     // How long a self-started agent lives with no client and no group.
     Millis idle_exit = 15 * 60'000;

@@ -31,7 +31,9 @@ std::vector<PortRule> built_in_rules()
         Rule& rule = rules.emplace_back(refreshing_rule(name, Rule::on_service_id)).rule;
         rule.first_service_id = rule.last_service_id = tcp_port_space | port;
     }
-    rules.emplace_back(refreshing_rule("built-in: kernel", Rule::on_origin)).rule.origin = Origin::kernel;
+    Rule& kernel = rules.emplace_back(refreshing_rule("built-in: kernel", Rule::on_origin)).rule;
+    kernel.origin = Origin::kernel;
+    kernel.conditions |= Rule::unless_ephemeral_port;
     return rules;
 }
 

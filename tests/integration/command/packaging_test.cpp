@@ -46,6 +46,9 @@ TEST_CASE("systemd-analyze accepts the units without a remark, and finds the ser
     write_file(units / "sacache.service", service);
     write_file(units / "sacache.socket", read_file(source_path("packaging/systemd/sacache.socket")));
 
+    std::filesystem::create_directory(units / "sacache.service.d");
+    std::filesystem::copy(source_path("packaging/systemd/netlink.conf"), units / "sacache.service.d");
+
     const Outcome verdict =
         run({{"systemd-analyze", "verify", "--man=no", units / "sacache.service", units / "sacache.socket"}});
     CHECK(verdict.status == 0);

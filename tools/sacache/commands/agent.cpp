@@ -25,6 +25,8 @@ nlohmann::json rule_conditions(const PortRule& entry)
             (rule.last_service_id == rule.first_service_id ? "" : '-' + to_hex(rule.last_service_id, 1));
     if (rule.conditions & Rule::on_qos_class)
         conditions["qos_class"] = rule.qos_class;
+    if (rule.conditions & Rule::unless_ephemeral_port)
+        conditions["unless_rdma_cm_port"] = "32768-65535";
     return conditions;
 }
 

@@ -200,6 +200,19 @@ void add_port_metrics(Metrics& metrics, const nlohmann::json& port)
         metrics.histogram("sacache_sa_latency_seconds", "Time that the SA took to answer the agent.", labels, latency);
 }
 
+void add_netlink_metrics(Metrics& metrics, const nlohmann::json& netlink)
+{
+    if (netlink.is_null() || field(netlink, "state") == "off")
+        return;
+    metrics.gauge("sacache_netlink_live", "Whether the agent gets the kernel's path queries.", {},
+                  field(netlink, "state") == "live");
+    metrics.gauge("sacache_netlink_other_listeners", "Other programs that get them too, such as ibacm.", {},
+                  figure(netlink, "other_listeners"));
+    for (const char* result : {"answered", "declined"})
+        metrics.counter("sacache_netlink_requests_total", "Requests from the kernel.", {{"result", result}},
+                        figure(netlink, result));
+}
+
 Metrics gather_metrics()
 {
     nlohmann::json status;
@@ -214,6 +227,7 @@ Metrics gather_metrics()
     if (const nlohmann::json& agent = field(status, "agent"); !agent.is_null()) {
         metrics.gauge("sacache_agent_info", "The agent's version.", {{"version", text_field(agent, "version")}}, 1);
         metrics.gauge("sacache_agent_uptime_seconds", "Time since the agent started.", {}, figure(agent, "uptime_s"));
+        add_netlink_metrics(metrics, field(agent, "netlink"));
     }
     const Tables tables("");
     for (const Cache& cache : tables.caches())

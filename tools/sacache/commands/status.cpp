@@ -8,16 +8,19 @@ std::string origins_text(const nlohmann::json& port)
 {
     TextTable table({"ORIGIN", ">HITS", ">MISSES", ">MERGED", ">PASSED", ">HIT RATE"});
     bool has_others = false;
+    const char* note = "";
     for (const auto& origin : field(port, "origins").items()) {
         const auto count = [&](const char* name) { return figure(origin.value(), name); };
         const auto cell = [&](const char* name) { return text_field(origin.value(), name); };
         if (count("hits") + count("misses") + count("merged") + count("passed") == 0)
             continue;
+        if (origin.key() == "ibacm")
+            note = "ibacm's socket carries no ServiceID or type of service: QoS and storage rules miss those routes.\n";
         has_others = has_others || origin.key() != "umad";
         table.add_row({origin.key(), cell("hits"), cell("misses"), cell("merged"), cell("passed"),
                        hit_rate_text(count("hits"), count("misses"))});
     }
-    return has_others ? fmt::format("\nRequests to {}\n{}", printable(port_label(port)), table.text()) : "";
+    return has_others ? fmt::format("\nRequests to {}\n{}{}", printable(port_label(port)), table.text(), note) : "";
 }
 
 // Empty for a port with no group.
@@ -33,12 +36,25 @@ std::string multicast_summary(const nlohmann::json& port)
                        count("broken_holds"));
 }
 
+// Empty with `netlink = false`.
+std::string netlink_summary(const nlohmann::json& netlink)
+{
+    if (field(netlink, "state") == "failed")
+        return fmt::format("  netlink    failed: {}\n", printable(text_field(netlink, "error")));
+    if (field(netlink, "state") != "live")
+        return "";
+    const char* warning = "  warning    another program, probably ibacm, also gets the kernel's queries; stop it\n";
+    return fmt::format("  netlink    live: {} answered, {} declined\n{}", figure(netlink, "answered"),
+                       figure(netlink, "declined"), figure(netlink, "other_listeners") > 0 ? warning : "");
+}
+
 void print_status(const nlohmann::json& status)
 {
     fmt::print("{}\n", printable(agent_summary(status)));
     const nlohmann::json& agent = field(status, "agent");
     for (const char* name : {"directory", "config"})
         fmt::print("  {:<11}{}\n", name, printable(text_field(agent, name)));
+    fmt::print("{}", netlink_summary(field(agent, "netlink")));
 
     if (field(status, "ports").empty()) {
         fmt::print("\nIt serves no port yet.\n");
