@@ -10,7 +10,6 @@
 namespace sacache::test {
 namespace {
 
-
 struct IbacmGuest : GuestFabric {
     explicit IbacmGuest(GuestOptions options = {}) : GuestFabric(std::move(options))
     {
