@@ -22,7 +22,7 @@ _sacache_value() {
         _sacache_offer -f -- "$2"
         ;;
     USER) _sacache_offer -u -- "$2" ;;
-    PORT) _sacache_offer -W "$(_sacache_ports)" -- "$2" ;;
+    PORT) _sacache_offer -W "$(_sacache_ports) $([[ $1 == *'"all"'* ]] && echo all)" -- "$2" ;;
     WORD) _sacache_offer -W "$(sed 's/.*(//; s/[,)]//g' <<<"$1")" -- "$2" ;;
     esac
     return 0

@@ -21,10 +21,12 @@ void add_services(ServedPort& port)
     port.add<KernelQueries>(port.add<Queries>(subscriptions, auditor, replicator));
     port.add<PluginList>();
     port.add<ApiService>(subscriptions);
-    auto& directory = port.add<NodeDirectory>();
-    port.add<Warmer>(replicator, directory);
+    auto& trust = port.add<SaTrust>();
+    auto& directory = port.add<NodeDirectory>(trust, false);
+    auto& directory_with_key = port.add<NodeDirectory>(trust, true);
+    port.add<Warmer>(replicator, trust, directory, directory_with_key);
     port.add<Groups>();
-    port.add<Snapshots>(replicator);
+    port.add<Snapshots>(replicator, trust);
     port.add<CmDispatcher>();
     port.add<NeighbourWatch>();
 }

@@ -11,6 +11,8 @@ struct WarmRequest {
     enum Flag : std::uint32_t {
         with_pkey = 1 << 0,
         with_service_id = 1 << 1,
+        // Fetch even what is fresh. An agent of 0.1.0, which always does, refuses this flag.
+        force = 1 << 2,
     };
     static constexpr Millis usual_timeout = 60'000;
     static constexpr Millis max_wait = 3'600'000;
@@ -19,7 +21,7 @@ struct WarmRequest {
     std::uint16_t pkey = 0;
     std::uint16_t unused = 0;
     std::uint64_t service_id = 0;
-    // The agent waits a random part of `stagger`, and `timeout` runs from then. Neither may exceed longest_wait.
+    // The agent waits a random part of `stagger`, and `timeout` runs from then. Neither may exceed max_wait.
     Millis timeout = usual_timeout;
     Millis stagger = 0;
 };
@@ -36,7 +38,7 @@ struct WarmResult {
     // ETIMEDOUT: what had come by then is warm. EINVAL, E2BIG: the request is bad, or names too many.
     // EBUSY: the user is over a limit. EIO: the port is down, or the SA refused.
     std::int32_t error = 0;
-    // Paths fetched, and destinations that were left cold.
+    // Paths fetched or still fresh, and destinations that were left cold.
     std::uint32_t paths = 0;
     std::uint32_t failed = 0;
     // Path queries that the job made or shared.

@@ -7,8 +7,8 @@ fuzz_targets = declare_dependency(
 
 fuzz_driver = executable('fuzz-driver', 'driver.cpp', dependencies: fuzz_targets, override_options: quick_build)
 foreach name : [
-  'cm', 'holds', 'hostfile', 'hostlist', 'journal', 'messages', 'relay', 'replica', 'requests', 'snapshot', 'table',
-  'netlink', 'wire', 'words',
+  'cm', 'config', 'holds', 'hostfile', 'hostlist', 'journal', 'messages', 'relay', 'replica', 'requests', 'snapshot',
+  'table', 'netlink', 'wire', 'words',
 ]
   test('mutations break no promise of ' + name, fuzz_driver, args: name, suite: 'fuzz',
     depends: [fuzz_driver, supervise], timeout: 120)

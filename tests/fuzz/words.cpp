@@ -1,4 +1,5 @@
 // What people type and save.
+#include "agent/config/config.hpp"
 #include "agent/warm/node_index.hpp"
 #include "fuzz/target.hpp"
 #include "mad/address.hpp"
@@ -60,6 +61,22 @@ std::vector<Input> hostfile_seeds()
             input_of("\xff\xfeh\0001\0\r\0\n\0"sv), input_of("# map\n0x0002c90300000001 \"n1 HCA-1\"\n0x10002 n2\n")};
 }
 
+void read_config(Bytes input)
+{
+    try {
+        expect(parse_config(text_of(input), "config").rules.size() <= Policy::max_rules, "the rules fit a table");
+    } catch (const InputError& error) {
+        expect_printable(error.what());
+    }
+}
+
+std::vector<Input> config_seeds()
+{
+    return {
+        input_of("max_age = '5m' # c\r\nplugins = [\"a\", '''/b''']\n[[rule]]\npkey\xc2\xa0= 0X8012\nshared = FALSE\n"),
+        input_of("a.'b'.c = {d = [[1.5], \"\"\"x\\\"\n\"\"\"]}\n[[relay]]\nrole = 'relay'\n")};
+}
+
 void read_word(Bytes input)
 {
     const std::string_view text = text_of(input);
@@ -79,6 +96,7 @@ std::vector<Input> word_seeds()
 
 const Target hostlist_target("hostlist", read_hostlist, hostlist_seeds);
 const Target hostfile_target("hostfile", read_hostfile, hostfile_seeds);
+const Target config_target("config", read_config, config_seeds);
 const Target words_target("words", read_word, word_seeds);
 
 } // namespace

@@ -3,6 +3,7 @@
 #include "support/files.hpp"
 
 #include <doctest/doctest.h>
+#include <sys/stat.h>
 
 namespace sacache::test {
 namespace {
@@ -199,13 +200,48 @@ TEST_CASE("more rules than a table holds are refused")
     CHECK(complaint_about(text + "[[rule]]") == "site.toml:59: rule: expected at most 58 rules");
 }
 
+TEST_CASE("a config past a limit is refused with that limit, and one within them is read")
+{
+    const auto times = [](std::size_t count, const std::string& part) {
+        std::string text;
+        while (count-- > 0)
+            text += part;
+        return text;
+    };
+    const std::string too_long = "site.toml:1: the line is longer than the limit of 16 KiB";
+    CHECK(complaint_about(times(400'000, "a.") + "a = 1") == too_long);
+    CHECK(complaint_about(times(500'000, "\xc2\xa0")) == too_long);
+    const std::string deep_key = times(17, "a.") + "a";
+    for (const std::string& text :
+         {deep_key + " = 1", '[' + deep_key + ']', times(17, "'a'.") + "a = 1", "a = " + times(17, "[\n"),
+          "a = " + times(17, "{a = "), R"(a = {b = "\"", )" + deep_key + " = 1}",
+          R"(a = {b = """x"""", )" + deep_key + " = 1}", R"(a = {b = '\', )" + deep_key + " = 1}"})
+        CHECK_MESSAGE(contains(complaint_about(text), "nest deeper than the limit of 16"), text);
+    CHECK(contains(complaint_about(times(5'000, "[[a]]\n")), "more keys and tables than the limit of 4096"));
+
+    CHECK(parsed(times(60, times(8'000, "\xc2\xa0") + '\n') + "replicas = 2").replicas == 2);
+    const std::string path = "/\xc2\xa0" + times(40, "[a.");
+    for (const char* quote : {"'", "\"", "'''", R"(""")"})
+        CHECK(parsed("snapshot = " + (quote + path) + quote + " # " + deep_key).snapshot == path);
+}
+
+TEST_CASE("a config may be in UTF-16")
+{
+    std::string text = "\xff\xfe";
+    for (const char letter : std::string("replicas = 3\r\n"))
+        text += {letter, '\0'};
+    CHECK(parsed(text).replicas == 3);
+}
+
 TEST_CASE("a file that was asked for must be readable")
 {
     const TempDir directory;
     CHECK_THROWS_WITH_AS(load_config(directory / "none"),
                          ("cannot read " + directory / "none" + ": No such file or directory").c_str(), InputError);
     CHECK_THROWS_AS(load_config(directory.path()), InputError);
-    CHECK_THROWS_AS(load_config("/dev/zero"), InputError);
+    CHECK_THROWS_WITH(load_config("/dev/zero"), "cannot read /dev/zero: it is larger than the limit of 1 MiB");
+    REQUIRE(mkfifo((directory / "pipe").c_str(), 0600) == 0);
+    CHECK_THROWS_WITH(load_config(directory / "pipe"), doctest::Contains("not a regular file"));
 }
 
 TEST_CASE("printable text keeps letters and spells out whatever could steer a terminal")

@@ -19,7 +19,8 @@ public:
     enum class IfAbsent { fail, start };
 
     // Throws NoAgent.
-    explicit Control(IfAbsent if_absent = IfAbsent::fail);
+    Control() : Control(IfAbsent::fail) {}
+    explicit Control(IfAbsent if_absent);
     // False if nothing listens in the run directory, as opposed to its being out of our reach.
     static bool may_be_running();
 

@@ -46,6 +46,8 @@ struct Config {
     std::vector<std::string> plugins;
     // A file that renames nodes, as for infiniband-diags. Empty for none.
     std::string node_name_map;
+    // Empty for none. It is read apart from the config, which every user may have to read.
+    std::string sa_key_file;
 
     // For each user.
     std::uint32_t max_connections = 4'096;

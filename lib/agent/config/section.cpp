@@ -1,63 +1,9 @@
 #include "agent/config/section.hpp"
 
-#include "base/text/text_file.hpp"
+#include "agent/config/toml_text.hpp"
 
 namespace sacache {
 namespace {
-
-// Empty unless the line starts with `key =`.
-std::string_view key_of_line(std::string_view line)
-{
-    const std::string_view key = trimmed(line.substr(0, line.find('=')));
-    const bool bare = std::ranges::all_of(key, [](unsigned char c) { return std::isalnum(c) || c == '_' || c == '-'; });
-    return bare && line.find('=') != std::string_view::npos ? key : std::string_view{};
-}
-
-// TOML refuses 0X, TRUE, hex with the top bit set as in a GUID or a ServiceID, and the no-break spaces of text that was
-// pasted from a web page. None is ambiguous.
-std::string in_strict_toml(std::string line)
-{
-    for (std::size_t at = 0; (at = line.find("\xc2\xa0")) < line.find_first_of("\"'");)
-        line.replace(at, 2, " ");
-    if (key_of_line(line).empty())
-        return line;
-    const std::size_t start = line.find('=') + 1;
-    const std::string value = lower_case(trimmed(std::string_view(line).substr(start, line.find('#') - start)));
-    if (value == "true" || value == "false")
-        return line.substr(0, start) + value;
-    if (value.starts_with("0x") && parse_number(value))
-        return line.substr(0, start) + '"' + value + '"';
-    return line;
-}
-
-toml::table parse_toml(std::string_view text, const std::string& file_name)
-{
-    constexpr std::size_t max_line = 16 << 10;
-    std::vector<std::string> lines;
-    std::string strict;
-    for_each_line(text, file_name, max_line, [&](std::string_view line, std::size_t) {
-        strict += in_strict_toml(lines.emplace_back(line)) + '\n';
-    });
-    try {
-        return toml::parse(strict);
-    } catch (const toml::parse_error& error) {
-        const std::size_t number = error.source().begin.line;
-        const std::string line = number - 1 < lines.size() ? lines[number - 1] : "";
-        const std::string_view key = key_of_line(line);
-        if (key.empty())
-            throw InputError(fmt::format("{}:{}: {}", file_name, number, printable(error.description())));
-        const std::string_view value = trimmed(std::string_view(line).substr(line.find('=') + 1));
-        const bool is_bare_word = !value.empty() && value.find_first_of("\"'[{") == std::string_view::npos &&
-                                  error.description().find("redefine") == std::string_view::npos;
-        const std::string word = printable(trimmed(value.substr(0, value.find('#'))));
-        throw InputError(fmt::format("{}:{}: {}: {}", file_name, number, key,
-                                     is_bare_word && !word.empty()
-                                         ? fmt::format("expected a number, true, false or text in quotes, as in "
-                                                       "{} = \"{}\"",
-                                                       key, word)
-                                         : printable(error.description())));
-    }
-}
 
 // A string's contents, or a number or a truth value as text.
 std::optional<std::string> scalar_text(const toml::node& node)

@@ -66,6 +66,15 @@ public:
     // Bounds the age of all that is served.
     void limit_age(Millis limit);
 
+    // A query of the agent's own that the SA is to trust; unchanged if there is no key. No caller may see more of the
+    // answer than the SA would have shown without the key.
+    SaPacket with_sa_key(SaPacket query) const
+    {
+        sacache::store(query.sm_key, htobe64(sa_key_));
+        return query;
+    }
+    void set_sa_key(std::uint64_t key) { sa_key_ = key; }
+
     void attach(Connection& connection) { connections_.insert(&connection); }
     void detach(Connection& connection);
     const std::set<Connection*>& connections() const { return connections_; }
@@ -106,6 +115,7 @@ private:
     std::array<Stats, origin_names.size()> past_{};
     std::uint64_t resets_ = 0;
     std::uint64_t savings_spent_ = 0;
+    std::uint64_t sa_key_ = 0;
     std::vector<std::unique_ptr<Service>> services_;
 };
 

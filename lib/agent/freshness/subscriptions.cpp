@@ -120,7 +120,7 @@ void Subscriptions::check_at_sa()
         now - checked_at_ < port_.store().policy().audit_age)
         return;
     checked_at_ = now;
-    const SaRequest request{.mad = make_subscriptions_query(port_.state().gid()),
+    const SaRequest request{.mad = port_.with_sa_key(make_subscriptions_query(port_.state().gid())),
                             .route = port_.state().default_route(),
                             .timeout = check_budget,
                             .budget = check_budget,

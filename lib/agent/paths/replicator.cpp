@@ -28,8 +28,11 @@ void Replicator::fetch(const PathClass& path_class, Millis budget, Done done)
     if (!is_new)
         return;
     const QueryKey query = replica_query(path_class, port_.state());
-    const SaRequest request{
-        .mad = query.request(), .route = query.route(), .timeout = budget, .budget = budget, .send_only_once = true};
+    const SaRequest request{.mad = port_.with_sa_key(query.request()),
+                            .route = query.route(),
+                            .timeout = budget,
+                            .budget = budget,
+                            .send_only_once = true};
     found->second.call.start(request, [this, path_class, query, asked_in = begin()](const SaReply& reply) {
         const Result result = take_table(query, reply, asked_in);
         const auto fetch = fetches_.extract(path_class);

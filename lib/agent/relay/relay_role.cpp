@@ -83,7 +83,7 @@ private:
     {
         if (publisher_.epoch() == 0)
             return check_timer_.start_in(check_interval_);
-        const SaRequest request{.mad = make_subscriptions_query(port_.state().gid()),
+        const SaRequest request{.mad = port_.with_sa_key(make_subscriptions_query(port_.state().gid())),
                                 .route = port_.state().default_route(),
                                 .timeout = 500,
                                 .budget = 1'000};

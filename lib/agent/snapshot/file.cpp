@@ -34,6 +34,8 @@ SnapshotSections read_sections(const std::string& path)
     } catch (const InputError& error) {
         if (error.code == EPERM)
             set_aside(path, "can have been written by somebody other than root and the agent's owner");
+        else if (error.code == EFBIG)
+            set_aside(path, ("is larger than the limit of " + size_text(max_snapshot)).c_str());
         else if (error.code != ENOENT)
             throw;
     }

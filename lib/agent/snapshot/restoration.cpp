@@ -13,8 +13,9 @@ constexpr Millis replica_time_step = 1'000;
 
 } // namespace
 
-Restoration::Restoration(ServedPort& port, Replicator& replicator, PortSnapshot snapshot)
-    : port_(port), replicator_(replicator), begun_at_(coarse_now()), epoch_(port.store().epoch()), queries_(port, 0)
+Restoration::Restoration(ServedPort& port, Replicator& replicator, SaTrust& trust, PortSnapshot snapshot)
+    : port_(port), replicator_(replicator), trust_(trust), begun_at_(coarse_now()), epoch_(port.store().epoch()),
+      queries_(port, 0)
 {
     // Each clock is read in whole milliseconds.
     if (const auto downtime = BootTimestamp::now().since(snapshot.saved_at))
@@ -45,7 +46,7 @@ void Restoration::refetch(const std::function<void()>& then)
         state_ = State::interrupted;
         log("{}: the snapshot is kept, to be restored later: {}", port_.name(), result.cause);
     };
-    fetch_ = std::make_shared<PathFetch>(port_, replicator_, std::move(plan), fetched);
+    fetch_ = std::make_shared<PathFetch>(port_, replicator_, trust_, std::move(plan), fetched);
 }
 
 void Restoration::compare_with_sa()
@@ -91,7 +92,7 @@ bool Restoration::may_load(const SavedClass& saved) const
 void Restoration::check_sample()
 {
     const auto sample = classes_.front().sample(random_word());
-    queries_.ask(sample.first.request(), sample.first.route(), [this, saved = sample.second](const SaReply& reply) {
+    queries_.ask({sample.first.request(), sample.first.route()}, [this, saved = sample.second](const SaReply& reply) {
         if (!reply.succeeded() || reply.mad.record_count() != 1 || reply.mad.record<RecordWords>() != saved)
             rejection_ = "the SA's paths are not as they were";
         if (!may_load(classes_.front()))

@@ -10,7 +10,7 @@ namespace sacache {
 class Restoration {
 public:
     // Begins at once. The port must be up.
-    Restoration(ServedPort& port, Replicator& replicator, PortSnapshot snapshot);
+    Restoration(ServedPort& port, Replicator& replicator, SaTrust& trust, PortSnapshot snapshot);
 
     // Interrupted: the SA did not answer or the port went down, so the snapshot has not been used up.
     enum class State { running, complete, interrupted };
@@ -27,6 +27,7 @@ private:
 
     ServedPort& port_;
     Replicator& replicator_;
+    SaTrust& trust_;
     Millis begun_at_;
     Store::Epoch epoch_;
     // On the coarse clock, and never later than the true time.

@@ -31,8 +31,8 @@ PortSnapshot capture(ServedPort& port)
 
 } // namespace
 
-Snapshots::Snapshots(ServedPort& port, Replicator& replicator)
-    : port_(port), replicator_(replicator), start_timer_(port.loop(), [this] { restore(); }),
+Snapshots::Snapshots(ServedPort& port, Replicator& replicator, SaTrust& trust)
+    : port_(port), replicator_(replicator), trust_(trust), start_timer_(port.loop(), [this] { restore(); }),
       saved_at_(port.loop().now()), saved_in_(port.store().epoch())
 {
     if (!port.config().snapshot.empty())
@@ -55,7 +55,7 @@ void Snapshots::restore()
 {
     if (!port_.state().active)
         return start_timer_.start_in(port_check_interval);
-    restoration_.emplace(port_, replicator_, *loaded_);
+    restoration_.emplace(port_, replicator_, trust_, *loaded_);
 }
 
 void Snapshots::collect_restoration()

@@ -8,7 +8,9 @@
 
 namespace sacache {
 
-inline constexpr std::size_t max_host_file = 64 << 20;
+inline constexpr std::size_t max_hostfile = 64 << 20;
+// The agent reads it on its one thread.
+inline constexpr std::size_t max_node_name_map = 16 << 20;
 
 // The hosts of an Open MPI hostfile or rankfile, an MPICH machinefile or a plain list, each once.
 // Throws InputError, which names the file and the line.

@@ -8,21 +8,22 @@ namespace {
 // A node may change its description with no notice, so an unknown name is looked up again in a newer directory.
 constexpr Millis max_age_for_unknown_name = 30'000;
 
-PathClass class_to_warm(const WarmRequest& request, const PortState& port)
+PathQuery query_to_warm(const WarmRequest& request)
 {
     PathQuery query;
     if (request.flags & WarmRequest::with_pkey)
         query.pkey(PKey{request.pkey});
     if (request.flags & WarmRequest::with_service_id)
         query.service_id(request.service_id);
-    return PathClass::of(key_of(query, UMAD_METHOD_GET, port.default_route()));
+    return query;
 }
 
 } // namespace
 
-WarmJob::WarmJob(const WarmServices& services, const WarmRequest& request, Hostlist destinations,
-                 const Connection& waiter, Done done)
-    : services_(services), request_(request), destinations_(std::move(destinations)), lane_(waiter.id()),
+WarmJob::WarmJob(WarmServices& services, const WarmRequest& request, Hostlist destinations, const Connection& waiter,
+                 Done done)
+    : services_(services), directory_(*services.directories[services.directories[1]->serves(waiter.peer())]),
+      request_(request), destinations_(std::move(destinations)), lane_(waiter.id()),
       is_privileged_(waiter.peer().is_privileged()), done_(std::move(done)),
       stagger_(services.port.loop(), [this] { begin(); }), next_step_(services.port.loop(), [this] { find_targets(); }),
       deadline_(services.port.loop(), [this] { end(ETIMEDOUT, "the time ran out before the nodes' names were known"); })
@@ -48,55 +49,88 @@ void WarmJob::find_targets()
     else if (has_more)
         next_step_.start_in(1);
     else
-        fetch();
+        begin_fetching();
 }
 
 void WarmJob::look_up_names()
 {
     const Millis max_age = name_lookups_++ == 0 ? NodeDirectory::lifetime : max_age_for_unknown_name;
-    services_.directory.get(max_age, [weak = weak_from_this()](const auto& nodes, const std::string& error) {
+    directory_.get(max_age, [weak = weak_from_this()](const auto& nodes, const std::string& error) {
         const auto self = weak.lock();
         if (!self)
             return;
-        if (nodes) {
-            self->nodes_ = nodes;
-        } else {
-            self->name_lookups_ = 2;
-            self->outcome_.problems.push_back("cannot look up the nodes' names: " + error);
-        }
-        self->finder_.emplace(self->destinations_, self->services_.port.state(), self->nodes_);
+        self->nodes_ = nodes ? nodes : self->nodes_;
+        self->names_error_ = error;
+        self->name_lookups_ += !error.empty();
+        self->finder_.emplace(self->destinations_, self->services_.port.state(), self->nodes_, error.empty());
         self->find_targets();
     });
 }
 
-void WarmJob::fetch()
+void WarmJob::begin_fetching()
 {
-    ServedPort& port = services_.port;
     deadline_.cancel();
+    if (finder_->met_unknown_name() && !names_error_.empty())
+        outcome_.problems.push_back("cannot look up the nodes' names: " + names_error_ +
+                                    "; GUIDs, LIDs and the names in a node_name_map still work");
     outcome_.result.failed = finder_->outcome().result.failed;
     std::ranges::move(finder_->outcome().problems, std::back_inserter(outcome_.problems));
-    PathFetch::Plan plan{class_to_warm(request_, port.state()), std::move(finder_->targets()),
-                         begun_at_ + request_.timeout, lane_, is_privileged_};
+    targets_ = std::move(finder_->targets());
     finder_.reset();
-    if (plan.targets.empty() && destinations_.size() > 0)
+    if (targets_.empty() && destinations_.size() > 0)
         return end(0, "");
-    fetch_ = std::make_shared<PathFetch>(port, services_.replicator, std::move(plan),
+    choose_classes();
+    fetch_next_class();
+}
+
+void WarmJob::choose_classes()
+{
+    classes_ = {
+        PathClass::of(key_of(query_to_warm(request_), UMAD_METHOD_GET, services_.port.state().default_route()))};
+}
+
+void WarmJob::fetch_next_class()
+{
+    ServedPort& port = services_.port;
+    const PathClass& path_class = classes_[class_index_];
+    // A path that is kept has at least half of its life before it.
+    const Millis max_age = port.decide({}, key_of(path_class.query(), UMAD_METHOD_GET, path_class.route())).max_age;
+    const auto whole = services_.whole_fabric_paths.find(path_class);
+    PathFetch::Plan plan{.path_class = path_class,
+                         .targets = targets_,
+                         .deadline = begun_at_ + request_.timeout,
+                         .lane = lane_,
+                         .may_evict = is_privileged_,
+                         .fresh_for = request_.flags & WarmRequest::force ? 0 : max_age / 2,
+                         .whole_fabric_paths = whole == services_.whole_fabric_paths.end() ? 0 : whole->second};
+    port_notices_at_fetch_ = services_.port_notices;
+    fetch_ = std::make_shared<PathFetch>(port, services_.replicator, services_.trust, std::move(plan),
                                          [this](const PathFetch::Result& paths) { fetched(paths); });
 }
 
 void WarmJob::fetched(const PathFetch::Result& paths)
 {
-    outcome_.result.paths = paths.paths;
-    outcome_.result.queries = paths.queries;
-    for (const Target& target : paths.unreachable) {
-        const std::string written = destinations_[target.list_index];
-        const bool is_name = !target.gid.is_zero() && target.lid != Lid{};
-        outcome_.add_failure(fmt::format("the SA has no path to {}{}", printable(written),
-                                         is_name ? " at " + to_string(target.gid) : ""));
+    outcome_.result.paths += paths.paths;
+    outcome_.result.queries += paths.queries;
+    if (paths.is_whole_fabric && services_.port_notices == port_notices_at_fetch_)
+        services_.whole_fabric_paths[classes_[class_index_]] = paths.paths;
+    if (class_index_ == 0) {
+        for (const Target& target : paths.unreachable) {
+            const std::string written = destinations_[target.list_index];
+            const bool is_name = !target.gid.is_zero() && target.lid != Lid{};
+            outcome_.add_failure(fmt::format("the SA has no path to {}{}", printable(written),
+                                             is_name ? " at " + to_string(target.gid) : ""));
+        }
+        if (paths.guessed_top)
+            outcome_.problems.push_back(fmt::format("the SA gives no table and does not say how far LIDs go, so none "
+                                                    "after {} was tried (name such destinations)",
+                                                    raw(*paths.guessed_top)));
+        if (paths.error == 0 && paths.paths == 0 && destinations_.size() == 0)
+            return end(EIO, "the SA has no such paths");
     }
-    if (paths.error == 0 && paths.paths == 0 && destinations_.size() == 0)
-        return end(EIO, "the SA has no such paths");
-    end(paths.error, paths.cause);
+    if (paths.error != 0 || ++class_index_ == classes_.size())
+        return end(paths.error, paths.cause);
+    fetch_next_class();
 }
 
 void WarmJob::end(int error, const std::string& cause)

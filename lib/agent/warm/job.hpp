@@ -5,11 +5,16 @@
 
 namespace sacache {
 
-// The services that a warm-up works with.
+// What all warm-ups of a port share.
 struct WarmServices {
     ServedPort& port;
     Replicator& replicator;
-    NodeDirectory& directory;
+    SaTrust& trust;
+    // Without the SA's key, and with it.
+    std::array<NodeDirectory*, 2> directories;
+    // For each class whose replica was filled with the whole fabric, its paths. Emptied when a port comes or goes.
+    std::map<PathClass, std::uint32_t> whole_fabric_paths;
+    std::uint64_t port_notices = 0;
 };
 
 // One warm-up: it waits for its stagger, finds the ports that its destinations stand for, and fetches the paths to
@@ -19,7 +24,7 @@ public:
     using Done = std::function<void(const WarmOutcome&)>;
 
     // An empty list means the whole fabric. `done` is called once from the event loop, and may destroy the job.
-    WarmJob(const WarmServices& services, const WarmRequest& request, Hostlist destinations, const Connection& waiter,
+    WarmJob(WarmServices& services, const WarmRequest& request, Hostlist destinations, const Connection& waiter,
             Done done);
 
     bool is_fetching() const { return fetch_ != nullptr; }
@@ -29,11 +34,14 @@ private:
     void begin();
     void find_targets();
     void look_up_names();
-    void fetch();
+    void begin_fetching();
+    void choose_classes();
+    void fetch_next_class();
     void fetched(const PathFetch::Result& paths);
     void end(int error, const std::string& cause);
 
-    WarmServices services_;
+    WarmServices& services_;
+    NodeDirectory& directory_;
     WarmRequest request_;
     Hostlist destinations_;
     std::uint64_t lane_;
@@ -44,6 +52,12 @@ private:
     unsigned name_lookups_ = 0;
     std::shared_ptr<const NodeIndex> nodes_;
     std::optional<TargetFinder> finder_;
+    std::string names_error_;
+    std::vector<Target> targets_;
+    // The class that the request names comes first, and only its destinations count as cold.
+    std::vector<PathClass> classes_;
+    std::size_t class_index_ = 0;
+    std::uint64_t port_notices_at_fetch_ = 0;
     std::shared_ptr<PathFetch> fetch_;
     WarmOutcome outcome_;
     Timer stagger_;

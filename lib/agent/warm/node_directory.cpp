@@ -13,10 +13,11 @@ constexpr Millis node_table_timeout = 4'000;
 
 } // namespace
 
-NodeDirectory::NodeDirectory(ServedPort& port)
-    : port_(port),
-      start_timer_(port.loop(), [this] { index_ ? notify_waiters(std::shared_ptr(index_), "") : fetch(); }),
-      queries_(port, 0)
+NodeDirectory::NodeDirectory(ServedPort& port, SaTrust& trust, bool with_key)
+    : port_(port), trust_(trust), with_key_(with_key),
+      start_timer_(port.loop(),
+                   [this] { index_ ? notify_waiters(std::shared_ptr(index_), std::string(error_)) : fetch(); }),
+      queries_(port, 0), probe_(trust, with_key, [this] { use_map_alone(); })
 {
 }
 
@@ -31,7 +32,7 @@ void NodeDirectory::get(Millis max_age, Done done)
 
 bool NodeDirectory::control(Connection& connection, std::uint64_t id, const nlohmann::json& request)
 {
-    if (request.at("command") != "names")
+    if (request.at("command") != "names" || !serves(connection.peer()))
         return false;
     if (!asking_connections_.insert(connection.id()).second)
         throw std::runtime_error("this connection has asked for the names already");
@@ -72,17 +73,31 @@ void NodeDirectory::tick()
         std::string().swap(reply_);
 }
 
+void NodeDirectory::stopping()
+{
+    queries_.cancel();
+    probe_.cancel();
+}
+
 void NodeDirectory::invalidate()
 {
     index_.reset();
     is_outdated_ = true;
 }
 
+SaRequest NodeDirectory::request_for(const SaPacket& query, Millis timeout) const
+{
+    return {with_key_ ? port_.with_sa_key(query) : query, port_.state().default_route(), timeout};
+}
+
 void NodeDirectory::fetch()
 {
     is_outdated_ = false;
     collected_.clear();
+    if (trust_.drops_queries(with_key_))
+        return use_map_alone();
     const auto take = [this](const SaReply& reply) {
+        probe_.cancel();
         if (!reply.succeeded())
             return notify_waiters(nullptr, failure_of(reply));
         if (port_.transport().is_cut(reply.mad))
@@ -90,31 +105,46 @@ void NodeDirectory::fetch()
         collected_ = NodeRecord::in(reply.mad);
         finish();
     };
-    queries_.ask(make_nodes_query(), port_.state().default_route(), take, node_table_timeout);
+    queries_.ask(request_for(make_nodes_query(), node_table_timeout), take);
+    probe_.start();
 }
 
 void NodeDirectory::walk()
 {
     const auto ask_about = [this](Lid lid, std::size_t /*lids*/) {
-        queries_.ask(make_node_query(lid), port_.state().default_route(), [this](const SaReply& reply) {
+        queries_.ask(request_for(make_node_query(lid), SaRequest{}.timeout), [this, lid](const SaReply& reply) {
             if (!reply.is_answered()) {
                 queries_.cancel();
                 return notify_waiters(nullptr, failure_of(reply));
             }
+            if (reply.succeeded())
+                queries_.found_port(lid);
             std::ranges::move(NodeRecord::in(reply.mad), std::back_inserter(collected_));
         });
     };
     queries_.walk_lids(ask_about, [this] { finish(); });
 }
 
-void NodeDirectory::finish()
+void NodeDirectory::use_map_alone()
 {
-    const auto index = std::make_shared<const NodeIndex>(std::exchange(collected_, {}), read_map());
+    queries_.cancel();
+    finish(trust_.explain_drops(with_key_));
+}
+
+void NodeDirectory::finish(const std::string& error)
+{
+    const NodeNameMap map = read_map();
+    // The map's GUIDs are then taken for those of ports.
+    if (!error.empty())
+        for (const auto& [guid, name] : map)
+            collected_.push_back({.port = guid, .node = guid});
+    const auto index = std::make_shared<const NodeIndex>(std::exchange(collected_, {}), map);
+    error_ = error;
     fetched_at_ = port_.loop().now();
     // The waiters can use an outdated index, since a LID is checked when it is used.
     if (!is_outdated_)
         index_ = index;
-    notify_waiters(index, "");
+    notify_waiters(index, error);
 }
 
 void NodeDirectory::notify_waiters(const std::shared_ptr<const NodeIndex>& index, const std::string& error)
@@ -129,9 +159,9 @@ NodeNameMap NodeDirectory::read_map() const
     const std::string& path = port_.config().node_name_map;
     try {
         return path.empty() ? NodeNameMap()
-                            : parse_node_name_map(read_whole_file(path, max_host_file, FileCheck::no_wait), path);
+                            : parse_node_name_map(read_whole_file(path, max_node_name_map, FileCheck::no_wait), path);
     } catch (const std::runtime_error& error) {
-        log("{}; nodes go by their own descriptions", error.what());
+        log("{}; nodes keep their own descriptions", error.what());
         return {};
     }
 }

@@ -2,18 +2,22 @@
 
 #include "agent/warm/node_index.hpp"
 #include "agent/warm/paced_queries.hpp"
+#include "agent/warm/sa_trust.hpp"
 
 namespace sacache {
 
 // The names of the fabric's nodes, fetched when somebody needs them. It answers the command "names".
+// A port has two: what the SA shows only to its key is kept apart, for root and the agent's owner.
 class NodeDirectory final : public Service {
 public:
     static constexpr Millis lifetime = 15 * 60'000;
 
-    // The index is null if there is an error.
+    // With an error the index is null, or has only the names of the node-name-map.
     using Done = std::function<void(const std::shared_ptr<const NodeIndex>& index, const std::string& error)>;
 
-    explicit NodeDirectory(ServedPort& port);
+    NodeDirectory(ServedPort& port, SaTrust& trust, bool with_key);
+
+    bool serves(const Peer& peer) const { return with_key_ == (trust_.has_key() && peer.is_privileged()); }
 
     // An index of at most that age. `done` is never called from within this call.
     void get(Millis max_age, Done done);
@@ -23,19 +27,25 @@ public:
     void port_was_reset() override { invalidate(); }
     void reconfigured() override { invalidate(); }
     void tick() override;
-    void stopping() override { queries_.cancel(); }
+    void stopping() override;
 
 private:
+    SaRequest request_for(const SaPacket& query, Millis timeout) const;
     void fetch();
     void walk();
-    void finish();
+    void finish(const std::string& error = "");
+    void use_map_alone();
     void notify_waiters(const std::shared_ptr<const NodeIndex>& index, const std::string& error);
     void invalidate();
     Bytes names_reply(const std::shared_ptr<const NodeIndex>& index);
     NodeNameMap read_map() const;
 
     ServedPort& port_;
+    SaTrust& trust_;
+    bool with_key_;
     std::shared_ptr<const NodeIndex> index_;
+    // Why the index has only the map's names.
+    std::string error_;
     Millis fetched_at_ = 0;
     std::vector<Done> waiting_;
     std::set<std::uint64_t> asking_connections_;
@@ -48,6 +58,7 @@ private:
     std::vector<NodeRecord> collected_;
     bool is_outdated_ = false;
     PacedQueries queries_;
+    TrustProbe probe_;
 };
 
 } // namespace sacache

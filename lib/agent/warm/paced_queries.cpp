@@ -8,6 +8,7 @@ namespace {
 // Enough to hide the round trip, and a quarter of what a port may have outstanding by default.
 constexpr std::size_t paced_window = 16;
 constexpr Millis paced_budget = 30'000;
+constexpr unsigned min_ports_after_last = 128;
 
 } // namespace
 
@@ -18,9 +19,11 @@ void PacedQueries::run(Feed feed, std::function<void()> drained)
     refill();
 }
 
-void PacedQueries::ask(const SaPacket& mad, Route route, SaCall::Done done, Millis timeout)
+void PacedQueries::ask(SaRequest request, SaCall::Done done)
 {
-    calls_.start({mad, route, timeout, paced_budget, lane_}, [this, done = std::move(done)](const SaReply& reply) {
+    request.budget = paced_budget;
+    request.lane = lane_;
+    calls_.start(request, [this, done = std::move(done)](const SaReply& reply) {
         done(reply);
         refill();
     });
@@ -43,23 +46,36 @@ void PacedQueries::refill()
     }
 }
 
-void PacedQueries::walk_lids(const std::function<void(Lid, std::size_t)>& ask_about,
-                             const std::function<void()>& drained)
+void PacedQueries::walk_lids(const AskAbout& ask_about, const std::function<void()>& drained, bool may_ask_switch)
 {
-    ask(make_switches_query(), port_.state().default_route(), [this, ask_about, drained](const SaReply& reply) {
+    const auto begin = [this, ask_about, drained](std::optional<Lid> top) {
         const PortState& port = port_.state();
-        // Where no switch tells, every LID has to be tried.
-        const Lid top =
-            (reply.is_answered() ? top_lid_in(reply.mad) : std::nullopt).value_or(Lid(raw(first_multicast_lid) - 1));
-        const std::size_t count = raw(top) >> port.lmc;
+        top_ = top.value_or(Lid{});
+        is_top_guessed_ = !top;
+        found_port(std::max({port.lid, port.sm_lid, port_.store().highest_lid()}));
         drained_ = drained;
-        feed_ = [ask_about, count, lmc = port.lmc, next = std::size_t{0}]() mutable {
+        feed_ = [this, ask_about, lmc = port.lmc, next = std::size_t{0}]() mutable {
+            const std::size_t count = raw(top_) >> lmc;
             if (next == count)
                 return false;
             ask_about(Lid(++next << lmc), count);
             return true;
         };
-    });
+    };
+    if (may_ask_switch)
+        return ask({make_switches_query(), port_.state().default_route()}, [begin](const SaReply& reply) {
+            begin(reply.is_answered() ? top_lid_in(reply.mad) : std::nullopt);
+        });
+    begin({});
+    refill();
+}
+
+// An SM gives out LIDs from 1 up, and partitions leave longer gaps in a larger fabric.
+void PacedQueries::found_port(Lid lid)
+{
+    const unsigned gap = std::max<unsigned>(raw(lid), min_ports_after_last << port_.state().lmc);
+    if (is_top_guessed_)
+        top_ = std::max(top_, Lid(std::min(raw(lid) + gap, raw(first_multicast_lid) - 1U)));
 }
 
 } // namespace sacache

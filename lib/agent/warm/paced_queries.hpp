@@ -15,13 +15,17 @@ public:
     // `drained` is called when the feed has no more and all are answered. It alone may destroy this object.
     void run(Feed feed, std::function<void()> drained);
     // From the feed, from another query's `done`, or before run().
-    void ask(const SaPacket& mad, Route route, SaCall::Done done, Millis timeout = SaRequest{}.timeout);
+    void ask(SaRequest request, SaCall::Done done);
     // Nothing is called after this.
     void cancel();
 
-    // Asks how far the fabric's LIDs go, and then calls `ask_about` for each base LID, as a feed.
-    void walk_lids(const std::function<void(Lid lid, std::size_t lids)>& ask_about,
-                   const std::function<void()>& drained);
+    // Calls `ask_about` for each base LID, as a feed. A switch says how far the LIDs go, unless `may_ask_switch` is
+    // false or the SA hides the switches. The walk then ends some way after the last LID passed to found_port().
+    using AskAbout = std::function<void(Lid lid, std::size_t lids)>;
+    void walk_lids(const AskAbout& ask_about, const std::function<void()>& drained, bool may_ask_switch = true);
+    void found_port(Lid lid);
+    // Where the last walk ended, if no switch said so.
+    std::optional<Lid> guessed_top() const { return is_top_guessed_ ? std::optional(top_) : std::nullopt; }
 
 private:
     void refill();
@@ -29,6 +33,8 @@ private:
     ServedPort& port_;
     std::uint64_t lane_;
     SaCalls calls_{port_.sa()};
+    Lid top_{};
+    bool is_top_guessed_ = false;
     Feed feed_;
     std::function<void()> drained_;
 };

@@ -2,6 +2,7 @@
 
 #include "agent/paths/replicator.hpp"
 #include "agent/warm/paced_queries.hpp"
+#include "agent/warm/sa_trust.hpp"
 #include "agent/warm/targets.hpp"
 
 namespace sacache {
@@ -18,6 +19,10 @@ public:
         std::uint64_t lane = 0;
         // Whether it may take the place of another class's replica.
         bool may_evict = false;
+        // Paths that the replica has, and that are younger than this, are not fetched.
+        Millis fresh_for = 0;
+        // How many paths the whole fabric had, if the replica was filled with them and no port has come or gone since.
+        std::uint32_t whole_fabric_paths = 0;
     };
     struct Result {
         // Zero, ETIMEDOUT, EBUSY or EIO, and a sentence.
@@ -27,19 +32,24 @@ public:
         std::uint32_t queries = 0;
         // The SA has said that it has no path to these.
         std::vector<Target> unreachable;
+        // `paths` is all that the fabric has.
+        bool is_whole_fabric = false;
+        // No LID after this one was tried, though there may be some.
+        std::optional<Lid> guessed_top;
     };
     using Done = std::function<void(const Result&)>;
 
     // `done` is called once from the event loop, and may destroy the fetch. Destroying it earlier cancels it.
-    PathFetch(ServedPort& port, Replicator& replicator, Plan plan, Done done);
+    PathFetch(ServedPort& port, Replicator& replicator, SaTrust& trust, Plan plan, Done done);
 
     WarmProgress progress() const { return progress_; }
 
 private:
     void attempt();
+    bool skip_fresh_paths();
     bool is_table_cheaper() const;
     void on_table(const Replicator::Result& table);
-    void ask_singly();
+    void ask_singly(bool may_ask_switch);
     void ask_by_gid(const Target& target);
     void ask_by_lid(const Target& target, bool is_lid_confirmed);
     bool is_usable(const SaReply& reply);
@@ -52,6 +62,7 @@ private:
 
     ServedPort& port_;
     Replicator& replicator_;
+    SaTrust& trust_;
     Plan plan_;
     Done done_;
     Result result_;
@@ -60,6 +71,10 @@ private:
 
     unsigned attempts_ = 0;
     Store::Epoch epoch_ = 0;
+    // The targets that this attempt fetches.
+    std::vector<Target> stale_;
+    bool awaits_table_ = false;
+    TrustProbe probe_;
     std::optional<ReplicaCollector> collector_;
     PacedQueries queries_;
     // Starts the fetch, and reports its end.

@@ -6,8 +6,9 @@
 
 namespace sacache {
 
-TargetFinder::TargetFinder(const Hostlist& destinations, const PortState& port, std::shared_ptr<const NodeIndex> nodes)
-    : destinations_(destinations), port_(port), nodes_(std::move(nodes))
+TargetFinder::TargetFinder(const Hostlist& destinations, const PortState& port, std::shared_ptr<const NodeIndex> nodes,
+                           bool has_all_nodes)
+    : destinations_(destinations), port_(port), nodes_(std::move(nodes)), has_all_nodes_(has_all_nodes)
 {
 }
 
@@ -47,7 +48,8 @@ void TargetFinder::find_name(const std::string& name)
     const NodeIndex::Match match = nodes_ ? nodes_->find(name) : NodeIndex::Match{};
     if (match.ports.empty()) {
         met_unknown_name_ = true;
-        return outcome_.add_failure(fmt::format("no node is named \"{}\"", printable(name)));
+        return outcome_.add_failure(
+            fmt::format("{} \"{}\"", has_all_nodes_ ? "no node is named" : "cannot resolve the name", printable(name)));
     }
     if (match.is_ambiguous)
         return outcome_.add_failure(fmt::format(

@@ -40,7 +40,8 @@ public:
     static constexpr std::size_t max_targets = 1 << 16;
 
     // The first two must outlive it. With no `nodes`, every name is unknown.
-    TargetFinder(const Hostlist& destinations, const PortState& port, std::shared_ptr<const NodeIndex> nodes);
+    TargetFinder(const Hostlist& destinations, const PortState& port, std::shared_ptr<const NodeIndex> nodes,
+                 bool has_all_nodes = true);
 
     // False once all are done.
     bool step();
@@ -59,6 +60,7 @@ private:
     const Hostlist& destinations_;
     const PortState& port_;
     std::shared_ptr<const NodeIndex> nodes_;
+    bool has_all_nodes_;
     std::size_t next_ = 0;
     std::set<std::pair<Gid, Lid>> seen_;
     std::vector<Target> targets_;

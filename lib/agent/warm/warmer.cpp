@@ -11,14 +11,17 @@ constexpr Millis max_silence = 800;
 
 bool is_valid(const WarmRequest& request)
 {
-    return (request.flags & ~(WarmRequest::with_pkey | WarmRequest::with_service_id)) == 0 && request.timeout > 0 &&
-           request.stagger >= 0 && std::max(request.timeout, request.stagger) <= WarmRequest::max_wait;
+    return (request.flags & ~(WarmRequest::with_pkey | WarmRequest::with_service_id | WarmRequest::force)) == 0 &&
+           request.timeout > 0 && request.stagger >= 0 &&
+           std::max(request.timeout, request.stagger) <= WarmRequest::max_wait;
 }
 
 } // namespace
 
-Warmer::Warmer(ServedPort& port, Replicator& replicator, NodeDirectory& directory)
-    : services_{port, replicator, directory}, progress_(port.loop(), [this] { send_progress(); })
+Warmer::Warmer(ServedPort& port, Replicator& replicator, SaTrust& trust, NodeDirectory& directory,
+               NodeDirectory& directory_with_key)
+    : services_{port, replicator, trust, {&directory, &directory_with_key}},
+      progress_(port.loop(), [this] { send_progress(); })
 {
 }
 
@@ -41,13 +44,28 @@ bool Warmer::control(Connection& connection, std::uint64_t id, const nlohmann::j
     if (request.at("command") != "warm")
         return false;
     const WarmRequest asked{.flags = (request.contains("pkey") ? WarmRequest::with_pkey : 0U) |
-                                     (request.contains("service_id") ? WarmRequest::with_service_id : 0U),
+                                     (request.contains("service_id") ? WarmRequest::with_service_id : 0U) |
+                                     (request.value("force", false) ? WarmRequest::force : 0U),
                             .pkey = request.value("pkey", std::uint16_t{}),
                             .service_id = request.value("service_id", std::uint64_t{}),
                             .timeout = request.value("timeout_ms", WarmRequest::usual_timeout),
                             .stagger = request.value("stagger_ms", Millis{})};
     start({connection.weak_from_this(), id, true}, asked, request.value("destinations", std::string()));
     return true;
+}
+
+void Warmer::noticed(const Notice& notice)
+{
+    if (notice.gid.is_multicast())
+        return;
+    ++services_.port_notices;
+    services_.whole_fabric_paths.clear();
+}
+
+void Warmer::tick()
+{
+    std::erase_if(services_.whole_fabric_paths,
+                  [this](const auto& entry) { return !services_.port.store().replica_of(entry.first); });
 }
 
 void Warmer::stopping()

@@ -10,12 +10,15 @@ public:
     static constexpr std::size_t max_jobs_for_user = 16;
     static constexpr std::size_t max_text_for_user = 2 << 20;
 
-    Warmer(ServedPort& port, Replicator& replicator, NodeDirectory& directory);
+    Warmer(ServedPort& port, Replicator& replicator, SaTrust& trust, NodeDirectory& directory,
+           NodeDirectory& directory_with_key);
     // NOLINTNEXTLINE(bugprone-exception-escape): the JSON library's throw is for a value that cannot be made here.
     ~Warmer() override { stopping(); }
 
     bool handle(Connection& connection, const Message& message) override;
     bool control(Connection& connection, std::uint64_t id, const nlohmann::json& request) override;
+    void noticed(const Notice& notice) override;
+    void tick() override;
     void stopping() override;
     bool has_duties() const override { return !jobs_.empty(); }
     // A long walk stores nothing until its end, so it needs the notices of that time.

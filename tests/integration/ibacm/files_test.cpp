@@ -56,6 +56,20 @@ TEST_CASE("a hosts file is read as people save it, and again whenever it changes
     replace_file(ibacm.hosts_file(), "7 " + gid_word(4) + "\n");
     const std::string moved = site.sa_path(4);
     CHECK(eventually([&] { return client.ask(by_address("h0", "7")).text() == moved; }));
+
+    // A file past a limit is refused whole, and the earlier hosts stay.
+    const auto is_refused_for = [&](const char* limit) {
+        return eventually([&] {
+            CHECK(client.ask(by_address("h0", "7")).text() == moved);
+            client.ask(by_address("h0", "unknown"));
+            return contains(ibacm.log(), limit);
+        });
+    };
+    replace_file(ibacm.hosts_file(), "7 " + gid_word(1) + "\n" + std::string(5'000, 'n'));
+    CHECK(is_refused_for("hosts:2: the line is longer than the limit of 4 KiB"));
+    std::filesystem::resize_file(ibacm.hosts_file(), (64 << 20) + 1);
+    CHECK(is_refused_for("larger than the limit of 64 MiB"));
+
     std::filesystem::remove(ibacm.hosts_file());
     CHECK(eventually([&] { return client.ask(by_address("h0", "7")).status == ACM_STATUS_ENODATA; }));
 }

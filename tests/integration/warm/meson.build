@@ -1,7 +1,10 @@
 test_programs += {'warm': {
   'sources': files(
+    'limits_test.cpp',
     'prolog_test.cpp',
+    'repeat_test.cpp',
     'restoration_test.cpp',
+    'sa_key_test.cpp',
     'warm_test.cpp',
     'warm_up_test.cpp',
   ),

@@ -12,7 +12,7 @@ std::string run_prolog(const Rig& rig, const std::string& nodes, bool is_install
     write_file(bin / "logger", "#!/bin/sh\ncat >'" + bin / "log" + "'\n");
     std::filesystem::permissions(bin / "logger", std::filesystem::perms::owner_all);
     std::filesystem::create_symlink(is_installed ? sacache_program() : "/bin/false", bin / "sacache");
-    const Outcome outcome = run(rig.plain({source_path("docs/examples/slurm-prolog")})
+    const Outcome outcome = run(rig.script({source_path("docs/examples/slurm-prolog")})
                                     .with("PATH", bin.path())
                                     .with("SACACHE_PROLOG_TIMEOUT", nodes.starts_with("h") ? "30" : "1")
                                     .with("SLURM_JOB_ID", "77")
@@ -34,6 +34,14 @@ TEST_CASE("the Slurm prolog warms the job's nodes, and nothing for a job on one 
     CHECK(rig.is_hit(4));
     CHECK(rig.is_hit(9));
     CHECK(!rig.is_hit(5));
+}
+
+TEST_CASE("the Slurm prolog warms every port")
+{
+    WarmFixture rig({.hosts = 16, .ports = 2});
+    CHECK(run_prolog(rig, "h[3-5]") == "");
+    for (const char* port : {"fake0", "fake1"})
+        CHECK(contains(rig.ends_with(0, {"flush", "--port", port}), "Dropped 3"));
 }
 
 TEST_CASE("the Slurm prolog succeeds, and logs why the cache is cold, whatever fails")

@@ -113,6 +113,24 @@ TEST_CASE("sacache warm for a P_Key or a ServiceID makes the queries that name i
     }
 }
 
+TEST_CASE("a limited member, which sees no switch, warms its three paths for fewer than 200 queries")
+{
+    FabricFixture scene({.hosts = 8,
+                         .partitions = "Default=0x7fff : ALL=limited, SELF=full;\ntenant=0x44 : " +
+                                       FatTree::port_guid_text(0) + "=limited, " + FatTree::port_guid_text(3) +
+                                       "=full, " + FatTree::port_guid_text(7) + "=full;\n"});
+    std::string said;
+    CHECK(scene.path_queries_during([&] { said = succeeds(scene.host.sacache({"warm"})); }) < 200);
+    check_mentions(said, "Warmed 3 paths");
+    auto client = scene.host.cached_client();
+    CHECK(scene.is_hit(client, scene.path_to(3)));
+    CHECK(scene.is_hit(client, scene.path_to(7)));
+
+    scene.traffic.reset();
+    succeeds(scene.host.sacache({"warm", "h7"}));
+    CHECK(scene.traffic.total() < 200);
+}
+
 TEST_CASE("sacache warm gives up at its timeout when the SA is silent")
 {
     FabricFixture scene;

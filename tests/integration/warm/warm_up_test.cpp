@@ -103,6 +103,28 @@ TEST_CASE("warm fills the port that it is told to, and says so in JSON")
     CHECK(contains(rig.ends_with(0, {"flush", "--port", "fake1"}), "Dropped 17"));
 }
 
+TEST_CASE("warm --port all fills each active port, and names the port of each problem")
+{
+    WarmFixture rig({.hosts = 16, .ports = 3});
+    rig.change_port(2, [](PortDescription& port) { port.active = false; });
+    const std::string said = rig.ends_with(1, {"warm", "--port", "ALL", "h[5-7]", "nobody"});
+    CHECK(contains(said, "fake0/1: no node is named \"nobody\""));
+    CHECK(contains(said, "fake1/1: no node is named \"nobody\""));
+    CHECK(contains(said, "Warmed 6 paths with 6 path queries"));
+    CHECK(contains(rig.ends_with(0, {"flush", "--port", "fake1"}), "Dropped 3"));
+    const std::string json = rig.ends_with(0, {"warm", "--port", "all", "--json", "h[5-7]"});
+    CHECK(contains(json, "\"port\": \"fake1/1\""));
+    CHECK(contains(json, "\n  \"queries\": 3"));
+}
+
+TEST_CASE("listed hosts are warmed one by one when the SA refuses the table")
+{
+    WarmFixture rig({.hosts = 200});
+    rig.gate().set_fault({.refuses_tables = true});
+    CHECK(contains(rig.ends_with(0, {"warm", "[10-109]"}), "Warmed 100 paths with 101 path queries"));
+    CHECK(contains(rig.ends_with(1, {"warm"}), "the SA refused"));
+}
+
 TEST_CASE("warm outlasts an SA that is busy, and starts again after a flush")
 {
     WarmFixture rig({.hosts = 16});
@@ -123,9 +145,9 @@ TEST_CASE("warm draws a progress bar on a terminal, and only there")
         return skip("script is not installed");
     WarmFixture rig({.hosts = 64});
     rig.gate().set_fault({.service_time = 20ms});
-    CHECK(contains(run(rig.plain({"script", "-qec", "'" + sacache_program() + "' warm '[2-41]'", "/dev/null"})).out,
+    CHECK(contains(run(rig.script({"script", "-qec", "'" + sacache_program() + "' warm '[2-41]'", "/dev/null"})).out,
                    "Warming [#"));
-    CHECK(!contains(rig.ends_with(0, {"warm", "[2-41]"}), "\r"));
+    CHECK(!contains(rig.ends_with(0, {"warm", "--force", "[2-41]"}), "\r"));
 }
 
 } // namespace sacache::test

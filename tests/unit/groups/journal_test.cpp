@@ -47,6 +47,13 @@ TEST_CASE("a journal of version 1 opens whole" * doctest::skip(std::endian::nati
     CHECK(encode_journal(contents.state, some_boot) == encode_journal(some_state(), some_boot));
 }
 
+TEST_CASE("a journal past the limit of its size is refused unread")
+{
+    const JournalFixture fixture;
+    REQUIRE(truncate(fixture.path.c_str(), (1 << 30) + 1) == 0);
+    CHECK(contains(read_journal(fixture.directory.get(), some_port).damage, "larger than the limit of 1024 MiB"));
+}
+
 TEST_CASE("a journal with any one byte changed is reported, and loses nothing")
 {
     const auto valid = encode_journal(some_state(), some_boot);

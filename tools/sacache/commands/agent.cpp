@@ -1,5 +1,6 @@
 #include "agent/agent.hpp"
 #include "agent/config/config.hpp"
+#include "agent/warm/sa_trust.hpp"
 #include "commands.hpp"
 
 namespace sacache {
@@ -33,6 +34,8 @@ nlohmann::json rule_conditions(const PortRule& entry)
 void check_config(const std::string& path, bool json)
 {
     const Config config = load_config(path);
+    if (!config.sa_key_file.empty())
+        read_sa_key(config.sa_key_file);
     const std::string file = config_file_name(path);
     const bool exists = access(file.c_str(), F_OK) == 0;
 

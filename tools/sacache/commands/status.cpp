@@ -72,6 +72,8 @@ void print_status(const nlohmann::json& status)
                        hit_rate_text(figure(port, "hits"), figure(port, "misses")), cell("sa_queries")});
         origins += origins_text(port);
         groups += multicast_summary(port);
+        if (port.contains("sa_key"))
+            signals += fmt::format("\nSA key on {}: {}\n", printable(port_label(port)), printable(cell("sa_key")));
         if (!field(port, "signals").empty())
             signals += fmt::format("\nSignals of {}\n", printable(port_label(port)));
         for (const auto& signal : field(port, "signals").items())

@@ -3,6 +3,8 @@
 #include "commands.hpp"
 #include "proto/warm_messages.hpp"
 
+#include <list>
+
 namespace sacache {
 namespace {
 
@@ -39,7 +41,7 @@ std::string destinations_text(std::vector<std::string> destinations, const std::
 {
     for (const std::string& path : hostfiles) {
         const auto hosts =
-            parse_hostfile(read_whole_file(path == "-" ? "/dev/stdin" : path, max_host_file, FileCheck::none), path);
+            parse_hostfile(read_whole_file(path == "-" ? "/dev/stdin" : path, max_hostfile, FileCheck::none), path);
         destinations.insert(destinations.end(), hosts.begin(), hosts.end());
     }
     std::string text;
@@ -57,15 +59,51 @@ std::string destinations_text(std::vector<std::string> destinations, const std::
     return text;
 }
 
-nlohmann::json follow_warm_up(const nlohmann::json& request)
+nlohmann::json wait_for_result(Control& control)
 {
-    Control control(Control::IfAbsent::start);
-    control.send(request);
     ProgressBar bar;
     nlohmann::json reply;
     while ((reply = control.receive()).contains("done"))
         bar.show(reply.at("done"), reply.at("total"));
     return reply;
+}
+
+// All work at the same time, so that the timeout holds for the whole. The result is the sum of those under "ports".
+nlohmann::json warm_active_ports(Control& control, nlohmann::json request)
+{
+    const nlohmann::json status = control.ask({{"command", "status"}});
+    std::list<std::pair<std::string, Control>> jobs;
+    for (const nlohmann::json& port : field(status, "ports"))
+        if (field(port, "active") == true) {
+            request["port"] = port.at("guid");
+            jobs.emplace_back().first = port_label(port);
+            jobs.back().second.send(request);
+        }
+    if (jobs.empty())
+        throw std::runtime_error("the agent has no active port");
+
+    nlohmann::json sum{{"complete", true}, {"timed_out", false}, {"problems", nlohmann::json::array()}};
+    for (auto& [port, job] : jobs) {
+        nlohmann::json& result = sum["ports"].emplace_back(wait_for_result(job));
+        result["port"] = port;
+        sum["complete"] = sum["complete"] && result.at("complete");
+        sum["timed_out"] = sum["timed_out"] || result.at("timed_out");
+        sum["elapsed_s"] = std::max(figure(sum, "elapsed_s"), figure(result, "elapsed_s"));
+        for (const char* count : {"paths", "failed", "queries"})
+            sum[count] = sum.value(count, 0U) + result.value(count, 0U);
+        for (const nlohmann::json& problem : result.at("problems"))
+            sum["problems"].push_back(port + ": " + plain_text(problem));
+    }
+    return sum;
+}
+
+nlohmann::json warm_up(const nlohmann::json& request)
+{
+    Control control(Control::IfAbsent::start);
+    if (lower_case(text_field(request, "port")) == "all")
+        return warm_active_ports(control, request);
+    control.send(request);
+    return wait_for_result(control);
 }
 
 void print_warm_summary(const nlohmann::json& result)
@@ -90,34 +128,35 @@ int warm_command(CommandLine& line)
     std::optional<std::uint64_t> service_id;
     Millis timeout = WarmRequest::usual_timeout;
     Millis stagger = 0;
+    bool force = false;
     bool json = false;
     line.operands("DESTINATION...", destinations,
                   "A GID, a port GUID, a LID, a node name or a Slurm hostlist; by default the whole fabric");
     line.option("-f,--hostfile", "FILE", {"FILE", [&](auto& path) { return !hostfiles.emplace_back(path).empty(); }},
                 "Warm the hosts of an Open MPI or MPICH hostfile; - is standard input");
     line.text("--port", "PORT", port,
-              "The local port: a GUID, a device, or as in mlx5_0/1; by default the one that programs get");
+              "The local port: a GUID, a device, mlx5_0/1, or all active ones with \"all\"; by default the one that "
+              "programs get");
     line.number("--pkey", "PKEY", pkey, 1, 0xffff, "Warm the queries that name this P_Key");
     line.number("--service-id", "ID", service_id, 0, UINT64_MAX, "Warm the queries that name this ServiceID");
     line.option("--timeout", "TIME", duration_syntax(timeout, 1, WarmRequest::max_wait),
                 "Give up after this long, and keep what has come; by default 1m");
     line.option("--stagger", "TIME", duration_syntax(stagger, 0, WarmRequest::max_wait),
                 "First wait a random part of this, so that hosts do not all ask at once");
+    line.flag("--force", force, "Also fetch the paths that are less than half of max_age old");
     line.json_flag(json);
     line.footer("It starts the agent if need be. The exit status is 1 if a destination stays cold.\n"
                 "Example:\n  sacache warm --stagger 2s 'rack[0-3]_node[01-32]'");
     line.parse();
 
-    nlohmann::json request{{"command", "warm"},
-                           {"port", port},
-                           {"destinations", destinations_text(destinations, hostfiles)},
-                           {"timeout_ms", timeout},
-                           {"stagger_ms", stagger}};
+    nlohmann::json request{
+        {"command", "warm"},     {"port", port},          {"destinations", destinations_text(destinations, hostfiles)},
+        {"timeout_ms", timeout}, {"stagger_ms", stagger}, {"force", force}};
     if (pkey)
         request["pkey"] = *pkey;
     if (service_id)
         request["service_id"] = *service_id;
-    const nlohmann::json result = follow_warm_up(request);
+    const nlohmann::json result = warm_up(request);
     json ? print_json(result) : print_warm_summary(result);
     return result.at("complete") ? 0 : 1;
 }
