@@ -104,9 +104,9 @@ TEST_SUITE("slow" * doctest::skip())
         const std::string mpirun =
             "mpirun.openmpi --allow-run-as-root -n 2 --host node0," + peer_ip + " --bind-to none --mca plm_rsh_agent " +
             remote_shell +
-            " --mca pml ob1 --mca btl self,openib --mca btl_openib_allow_ib 1 --mca btl_openib_cpc_include rdmacm"
-            " --mca btl_openib_receive_queues P,4096,16,8,4:P,65536,16,8,4 --mca btl_openib_use_eager_rdma 0"
-            " --mca osc ^ucx --mca mpi_yield_when_idle 1 NPopenmpi -n 2 -l 1 -u 8 -p 0 2>&1";
+            " --mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include verbs --mca btl self --mca osc ^ucx"
+            " --mca mpi_yield_when_idle 1 -x FI_PROVIDER=verbs,ofi_rxm -x FI_OFI_RXM_BUFFER_SIZE=1024"
+            " sh -c 'FI_VERBS_DEVICE_NAME=vib$OMPI_COMM_WORLD_RANK NPopenmpi -n 2 -l 1 -u 8 -p 0' 2>&1";
         check_fewer_queries(rig, [&](const Command& command) {
             check_ends_well(run(with_arguments(command, {"sh", "-c", mpirun}), program_limit), "8 bytes");
         });
