@@ -166,7 +166,7 @@ TEST_CASE("readers take a confirmation for its own class and period only")
     const auto for_service = [](std::uint64_t id, unsigned host) {
         return key_of(PathQuery().from(gid_of_host(0)).to(gid_of_host(host)).service_id(id), UMAD_METHOD_GET, {});
     };
-    StoreScene scene;
+    StoreFixture scene;
     scene.store.publish(sample_port(), {.max_age = forever, .audit_age = 30});
     const auto is_due = [&](const QueryKey& key, Millis asked_at, Millis now) {
         const Cache& cache = *scene.store.cache();
