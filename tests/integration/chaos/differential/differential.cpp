@@ -35,6 +35,7 @@ public:
         const auto now = [&] { return std::chrono::floor<Duration>(Clock::now() - start); };
         wire_.start(start);
         cached_.start(start);
+        cached_.take_agent_wait();
         std::vector<Stall> stalls;
         for (Duration last = now(); !is_over(last); std::this_thread::sleep_for(tick)) {
             for (; !actions_.empty() && actions_.begin()->first <= now(); actions_.erase(actions_.begin()))
@@ -44,6 +45,8 @@ public:
             if (now() - last > 4 * tick)
                 stalls.push_back({last + tick, now()});
             last = now();
+            if (const Duration wait = cached_.take_agent_wait(); wait > 0ms)
+                stalls.push_back({last - wait, last});
         }
         return judge(workload_, wire_, cached_, stalls);
     }

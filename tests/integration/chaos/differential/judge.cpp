@@ -10,6 +10,8 @@ using Kind = Operation::Kind;
 constexpr size_t records_per_query = 40;
 // How far the two hosts may drift apart, and how much of its time the wire must have left over.
 constexpr Duration margin = 300ms;
+// The pause after BUSY doubles from 25 ms, and ibacm has 2 s.
+constexpr size_t max_tries_while_busy = 7;
 
 // The SA's own word. On the wire one program's leave evicts the others, so their leaves are refused.
 bool is_answered(const Operation& operation, const Result& result)
@@ -95,14 +97,20 @@ private:
             return false;
 
         Duration needed = std::max(wire.done - wire.sent, answered_try - first + delay) + margin;
-        for (const Stall& stall : stalls_)
-            if (stall.from < last && stall.until > first)
-                needed += stall.until - stall.from;
+        needed += stalled(first, last);
         // A client waits for a stopped agent for up to half of its time.
         for (const Event& event : workload_.events)
             if (event.kind == Event::Kind::stop_agent && event.at < last && event.at + event.length + margin > first)
                 needed += operation.budget() / 2;
         return needed <= operation.budget();
+    }
+
+    Duration stalled(Duration from, Duration until) const
+    {
+        Duration sum{};
+        for (const Stall& stall : stalls_)
+            sum += std::max(std::min(stall.until, until) - std::max(stall.from, from), 0ms);
+        return sum;
     }
 
     Duration longest_delay(Duration from, Duration until) const
@@ -149,10 +157,11 @@ private:
         // The credit is for a table alone. A round is shorter than max_age, so there is one.
         const size_t credit = std::min<size_t>(cached.table_records, workload_hosts + 1) / records_per_query;
         const size_t drift = 10 + wire.queries / 20;
-        if (verdict_.cached_load > wire.queries + tries_saved_by_luck() + credit + drift)
-            verdict_.load.push_back(std::to_string(cached.queries) + " queries and " +
-                                    std::to_string(cached.table_records) + " records in tables, against " +
-                                    std::to_string(wire.queries) + " queries on the wire");
+        const size_t allowed = std::max(wire.queries, tries_of_programs()) + unavoidable_repeats() + credit + drift;
+        if (verdict_.cached_load > allowed)
+            verdict_.load.push_back(by_phase(cached) + " queries and " + std::to_string(cached.table_records) +
+                                    " records in tables, against " + by_phase(wire) + " queries on the wire; " +
+                                    std::to_string(allowed) + " are allowed");
 
         // A first join is preceded by a query, and a killed program's groups are left for it.
         constexpr size_t subscriptions_and_probes = 40;
@@ -162,23 +171,50 @@ private:
                                     " on the wire");
     }
 
-    // Tries that the programs allowed, and that the wire happened not to need while the SA was losing requests. The C
-    // API and ibacm also ask again after BUSY, where a libibumad program gives up.
-    size_t tries_saved_by_luck() const
+    // What the programs asked for. It can exceed the wire's count, since which try a failing SA loses is luck, and the
+    // kernel's flow control holds tries back.
+    size_t tries_of_programs() const
     {
         size_t tries = 0;
         for (size_t index = 0; index < workload_.operations.size(); ++index) {
-            const Operation& operation = workload_.operations[index];
-            const Result& wire = wire_.result(index);
+            const Operation& lookup = workload_.operations[index];
             const Result& cached = cached_.result(index);
-            if (operation.kind != Kind::lookup || !may_lose(operation.at - margin, operation.at + margin))
+            if (lookup.kind != Kind::lookup || cached.state == State::unsent)
                 continue;
-            if (wire.state == State::busy)
-                tries += seats.at(operation.seat) != FrontEnd::preload;
-            else if (wire.state == State::succeeded || wire.state == State::no_path)
-                tries += cached.done - cached.sent >= operation.timeout && wire.done - wire.sent < operation.timeout;
+            const Result& timed = may_lose(lookup.at - margin, lookup.at + margin) ? cached : wire_.result(index);
+            const Duration taken = timed.state == State::killed ? lookup.budget() : timed.done - timed.sent;
+            tries += 1 + std::min<size_t>(lookup.retries, taken / lookup.timeout);
         }
         return tries;
+    }
+
+    // The queries that the docs concede beyond the programs' own.
+    size_t unavoidable_repeats() const
+    {
+        size_t repeats = 0;
+        for (size_t index = 0; index < workload_.operations.size(); ++index) {
+            const Operation& lookup = workload_.operations[index];
+            const Result& cached = cached_.result(index);
+            if (lookup.kind != Kind::lookup)
+                continue;
+            // ibacm has no status for BUSY, so it asks again.
+            if (seats.at(lookup.seat) == FrontEnd::ibacm && wire_.result(index).state == State::busy)
+                repeats += max_tries_while_busy;
+            // If the agent has sent a query and then stands still, the program must ask again to be answered in time.
+            const bool was_stopped = std::ranges::any_of(workload_.events, [&](const Event& event) {
+                return event.kind == Event::Kind::stop_agent && cached.sent <= event.at && cached.done > event.at;
+            });
+            repeats += was_stopped || stalled(cached.sent, cached.done) > margin / 3;
+        }
+        return repeats;
+    }
+
+    std::string by_phase(Load load) const
+    {
+        std::string text;
+        for (const Phase& phase : workload_.phases)
+            text += (text.empty() ? "" : " + ") + std::to_string(load.queries_by_phase[phase.from]);
+        return text;
     }
 
     const Workload& workload_;

@@ -4,7 +4,7 @@
 
 namespace sacache::test {
 
-// A time for which the machine kept the test's own thread from running.
+// A time for which the machine kept the agent, or the test's own thread, from running.
 struct Stall {
     Duration from, until;
 };

@@ -1,5 +1,8 @@
 #include "integration/chaos/differential/tested_host.hpp"
 
+#include <fstream>
+#include <utility>
+
 namespace sacache::test {
 
 TestedHost::TestedHost(const Workload& workload, unsigned seed, Cache cache)
@@ -47,12 +50,17 @@ void TestedHost::start_player(int seat, Duration from)
 
 Fault TestedHost::on_request(const umad_sa_packet& request)
 {
-    const Fault& fault = workload_.phase_at(results_.now()).fault;
+    const Phase& phase = workload_.phase_at(results_.now());
+    const Fault& fault = phase.fault;
     const auto attribute = be16toh(request.mad_hdr.attr_id);
     if (request.mad_hdr.method & UMAD_METHOD_RESP_MASK)
         return fault;
-    const bool is_query = attribute == UMAD_SA_ATTR_PATH_REC || attribute == UMAD_ATTR_CLASS_PORT_INFO;
-    ++(is_query || is_whole_table(request) ? load_.queries : load_.upkeep);
+    if (attribute == UMAD_SA_ATTR_PATH_REC || attribute == UMAD_ATTR_CLASS_PORT_INFO || is_whole_table(request)) {
+        ++load_.queries;
+        ++load_.queries_by_phase[phase.from];
+    } else {
+        ++load_.upkeep;
+    }
 
     // A leave that the next join makes good is too brief for check() to see.
     if (request.mad_hdr.method == UMAD_SA_METHOD_DELETE && !fault.silent && !fault.busy) {
@@ -105,6 +113,14 @@ void TestedHost::signal_agent(int number)
 {
     if (agent_)
         agent_->signal(number);
+}
+
+Duration TestedHost::take_agent_wait()
+{
+    int64_t running = 0, waiting = 0;
+    std::ifstream("/proc/" + std::to_string(agent_->pid()) + "/schedstat") >> running >> waiting;
+    const auto total = std::chrono::floor<Duration>(std::chrono::nanoseconds(waiting));
+    return total - std::exchange(agent_wait_, total);
 }
 
 void TestedHost::check()

@@ -14,6 +14,7 @@ namespace sacache::test {
 struct Load {
     // Single path queries and ClassPortInfo, and requests for a table.
     size_t queries = 0;
+    std::map<Duration, size_t> queries_by_phase; // By its start.
     size_t table_records = 0;
     // Joins, leaves, member queries and subscriptions.
     size_t upkeep = 0;
@@ -35,6 +36,8 @@ public:
     // Starts a successor.
     void kill(int seat, Duration at);
     void signal_agent(int number);
+    // How long the agent has waited for a core since the last call.
+    Duration take_agent_wait();
     // Throws if a program has ended or printed anything. Notes memberships that the SA has lost.
     void check();
     // Every request has been made and answered.
@@ -64,6 +67,7 @@ private:
     Board& board_ = Board::map(rig_.directory());
     Results& results_ = Results::map(rig_.directory());
     Process* agent_ = nullptr;
+    Duration agent_wait_{};
 #ifdef HAS_IBACM_RIG
     std::optional<Ibacm> ibacm_;
 #endif
