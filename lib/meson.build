@@ -20,6 +20,7 @@ endif
 subdir('base')
 subdir('base/text')
 subdir('mad')
+subdir('qos')
 subdir('netlink')
 subdir('umad')
 subdir('table')

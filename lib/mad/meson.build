@@ -1,4 +1,5 @@
 mad_library = static_library('mad',
+  'equivalence.cpp',
   'framing.cpp',
   'member_rules.cpp',
   'node_record.cpp',
