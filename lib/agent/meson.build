@@ -1,4 +1,4 @@
-agent_dependencies = [client, table_writer, netlink, text, json, toml, sodium, ibumad, ibverbs]
+agent_dependencies = [client, table_writer, netlink, qos, text, json, toml, sodium, ibumad, ibverbs]
 agent_library = static_library('agent',
   'api/api_service.cpp',
   'cm/dispatcher.cpp',
@@ -38,6 +38,8 @@ agent_library = static_library('agent',
   'paths/replicator.cpp',
   'plugins/plugin_list.cpp',
   'process.cpp',
+  'qos/policy_watch.cpp',
+  'qos/sharing.cpp',
   'relay/datagram.cpp',
   'relay/group_socket.cpp',
   'relay/listener.cpp',

@@ -18,7 +18,8 @@ void add_services(ServedPort& port)
     port.add<Relaying>(subscriptions);
     auto& auditor = port.add<Auditor>();
     auto& replicator = port.add<Replicator>(subscriptions);
-    port.add<KernelQueries>(port.add<Queries>(subscriptions, auditor, replicator));
+    auto& sharing = port.add<Sharing>(auditor);
+    port.add<KernelQueries>(port.add<Queries>(subscriptions, auditor, replicator, sharing));
     port.add<PluginList>();
     port.add<ApiService>(subscriptions);
     auto& trust = port.add<SaTrust>();
@@ -26,7 +27,7 @@ void add_services(ServedPort& port)
     auto& directory_with_key = port.add<NodeDirectory>(trust, true);
     port.add<Warmer>(replicator, trust, directory, directory_with_key);
     port.add<Groups>();
-    port.add<Snapshots>(replicator, trust);
+    port.add<Snapshots>(replicator, trust, sharing);
     port.add<CmDispatcher>();
     port.add<NeighbourWatch>();
 }

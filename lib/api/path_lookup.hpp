@@ -55,8 +55,8 @@ inline Submission submission_for(const QueryKey& key, int mode, Millis max_age)
         selected[sgid_word] = selected[sgid_word + 1] = 0;
     Session::LastQuery& last = session.last_query();
     last.mask = query.mask;
-    last.shape.learn(key, selected);
     last.plan = session.client().plan(key);
+    last.shape.learn(key, selected, last.plan.key, last.plan.service_ids);
     return true;
 }
 

@@ -72,14 +72,22 @@ void Client::resync(Millis now)
 
 Client::Plan Client::plan(const QueryKey& key) const
 {
+    const std::uint64_t service_id = key.path().service_id();
+    Plan plan{.view = view_, .key = key, .service_ids = {service_id, service_id}};
     if (!live_)
-        return {.view = view_};
+        return plan;
+    const Equivalence& equivalence = cache_.settings().equivalence;
+    if (!equivalence.is_exact()) {
+        plan.key = equivalence.shared_key(key);
+        if (names_service_id(key))
+            plan.service_ids = policy_.decided_alike(service_id, equivalence.service_ids.range_of(service_id));
+    }
     const Decision decision = decide(key);
     const bool may_hit = decision.mode == Mode::cached && mode_ == Mode::cached;
-    return {decision.uses_wire() ? Lookup::wire
-            : may_hit            ? Lookup::hit
-                                 : Lookup::miss,
-            decision.max_age, cache_.prepare(key), view_};
+    plan.at_best = decision.uses_wire() ? Lookup::wire : may_hit ? Lookup::hit : Lookup::miss;
+    plan.max_age = decision.max_age;
+    plan.prepared = cache_.prepare(plan.key);
+    return plan;
 }
 
 AgentLink::Reach Client::reach_agent(bool may_start)

@@ -46,6 +46,9 @@ public:
         Millis max_age = 0;
         Cache::Prepared prepared;
         std::uint64_t view = 0;
+        // What to look up in place of the key as asked, and the ServiceIDs for which all of this is the same.
+        QueryKey key;
+        ValueRange service_ids;
     };
     // `key` is cacheable on port().
     Plan plan(const QueryKey& key) const;
@@ -58,7 +61,7 @@ public:
         cache_.prefetch(plan.prepared, key);
     }
 
-    // `max_age` can only tighten the policy. The caller counts the hit.
+    // `key` is the plan's, with any destination. `max_age` can only tighten the policy. The caller counts the hit.
     [[gnu::always_inline]] Lookup look_up(const Plan& plan, const QueryKey& key, Millis now, Millis max_age,
                                           Answer& answer) const
     {
@@ -73,7 +76,8 @@ public:
     // The same, for a caller that keeps no plan.
     Lookup look_up(const QueryKey& key, Millis now, Millis max_age, Answer& answer) const
     {
-        return look_up(plan(key), key, now, max_age, answer);
+        const Plan planned = plan(key);
+        return look_up(planned, planned.key, now, max_age, answer);
     }
 
     [[gnu::always_inline]] void count_hit() { store_relaxed(counters_->hits, counters_->hits + 1); }

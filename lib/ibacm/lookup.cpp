@@ -146,7 +146,7 @@ std::optional<QueryKey> Lookup::key_for_agent(bool& refreshes)
         return {};
     // An entry that only awaits its audit is asked for in its own shape.
     const auto awaiting_audit = [&](const QueryKey& shape, Answer& answer) {
-        return cache->find(shape, coarse_now() - decision.max_age, answer);
+        return cache->find(cache->settings().equivalence.shared_key(shape), coarse_now() - decision.max_age, answer);
     };
     const auto cached = refreshes || asks_exactly_ ? std::nullopt : question_->find(awaiting_audit);
     return cached ? cached->key : key;

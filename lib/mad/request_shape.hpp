@@ -4,21 +4,22 @@
 
 namespace sacache {
 
-// Recognises a request that repeats the last one but for its TID and its destination, and so needs none of the checks
-// that the last one passed.
+// Recognises a request that repeats the last one but for its TID, its destination and an equal ServiceID, and so needs
+// none of the checks that the last one passed.
 class RequestShape {
 public:
-    // `key` was made from `request`, whose mask selects `selected`.
-    void learn(const ib_mad_addr_t& address, MadView request, const QueryKey& key, const RecordWords& selected)
+    // `asked` was made from `request`. The rest is as for RecordShape.
+    void learn(const ib_mad_addr_t& address, MadView request, const QueryKey& asked, const RecordWords& selected,
+               const QueryKey& key, ValueRange service_ids)
     {
         envelope_ = envelope_of(address, request);
-        record_.learn(key, selected);
+        record_.learn(asked, selected, key, service_ids);
     }
 
     // `request` has mad_size bytes.
     [[gnu::always_inline]] void take_destination(MadView request) { record_.take_destination(request.data().data()); }
 
-    // If it does, key() is the request's once its destination has been taken.
+    // If it does, key() is the request's shared key once its destination has been taken.
     [[gnu::always_inline]] bool matches(const ib_mad_addr_t& address, MadView request) const
     {
         const Envelope envelope = envelope_of(address, request);

@@ -2,8 +2,8 @@
 // The agent alone writes it. A reader checks every bound and checksum, and takes anything odd as a miss.
 #pragma once
 
+#include "mad/equivalence.hpp"
 #include "mad/framing.hpp"
-#include "mad/path_class.hpp"
 #include "table/confirmation.hpp"
 #include "table/policy.hpp"
 #include "table/shared_words.hpp"
@@ -77,6 +77,7 @@ struct IndexState {
 struct Settings {
     PortState port;
     Policy policy;
+    Equivalence equivalence;
     IndexState index;
     std::uint64_t replica_count = 0;
     // Each names a file beside the table.

@@ -76,4 +76,26 @@ Decision CallerPolicy::decide(const QueryKey& key) const
     return decision;
 }
 
+ValueRange CallerPolicy::decided_alike(std::uint64_t service_id, ValueRange range) const
+{
+    const auto cut_before = [&](std::uint64_t start) {
+        if (start <= service_id)
+            range.first = std::max(range.first, start);
+        else
+            range.last = std::min(range.last, start - 1);
+    };
+    for (std::uint64_t left = rules_for_caller_; left; left &= left - 1) {
+        const Rule& rule = policy_->rules[std::countr_zero(left)];
+        if (rule.conditions & Rule::on_service_id) {
+            cut_before(rule.first_service_id);
+            cut_before(rule.last_service_id + 1);
+        }
+        if (rule.conditions & Rule::unless_ephemeral_port) {
+            cut_before(service_id & ~std::uint64_t{0x7fff});
+            cut_before((service_id | 0x7fff) + 1);
+        }
+    }
+    return range;
+}
+
 } // namespace sacache

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/clock.hpp"
-#include "mad/query_key.hpp"
+#include "mad/equivalence.hpp"
 
 #include <sys/types.h>
 
@@ -95,6 +95,8 @@ public:
     CallerPolicy(const Policy& policy, const Caller& caller);
 
     Decision decide(const QueryKey& key) const;
+    // The part of `range` around `service_id` in which no rule starts or ends.
+    ValueRange decided_alike(std::uint64_t service_id, ValueRange range) const;
 
 private:
     const Policy* policy_ = nullptr;

@@ -30,7 +30,8 @@ bool TableReader::read_settings(Settings& settings, std::uint32_t& version) cons
     for (Rule& rule : settings.policy.rules)
         rule.name[sizeof rule.name - 1] = rule.program[sizeof rule.program - 1] = 0;
     return settings.policy.rule_count <= Policy::max_rules && settings.replica_count <= max_replicas &&
-           settings.port.lmc < 8 && settings.index.generation != 0 && settings.index.homes <= geometry_.max_homes();
+           settings.equivalence.is_sound() && settings.port.lmc < 8 && settings.index.generation != 0 &&
+           settings.index.homes <= geometry_.max_homes();
 }
 
 bool TableReader::read_slot(std::uint32_t number, std::uint32_t generation, QueryKey& key, Answer& answer) const

@@ -1,6 +1,7 @@
 // What makes a hit fast, as facts that do not depend on the machine's speed.
 #include "bench/meter.hpp"
 #include "support/fake/fake_fabric.hpp"
+#include "support/fake/opensm_fabric.hpp"
 
 #include <doctest/doctest.h>
 #include <sstream>
@@ -35,6 +36,20 @@ TEST_CASE("a hit on a replica makes no system call and no allocation")
     FakeFabric rig;
     REQUIRE(rig.sacache({"warm"}).status == 0);
     check_hits_are_free(rig);
+}
+
+TEST_CASE("a hit makes no system call and no allocation although each query has a new ServiceID")
+{
+    constexpr int hosts = 40;
+    OpenSmFabric rig({.hosts = hosts});
+    REQUIRE(rig.sacache({"warm"}).status == 0);
+    Meter meter(rig.cached());
+    meter("services", 1);
+    meter("pass", hosts);
+    rig.gate().take_traffic();
+    CHECK(meter("allocations", hosts) == 0);
+    CHECK(meter.passes_without_system_call(hosts));
+    CHECK(rig.gate().traffic().paths() == 0);
 }
 
 TEST_CASE("the meter notices the system calls and allocations of a miss")

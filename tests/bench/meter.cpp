@@ -6,6 +6,7 @@
 //   others COUNT          nanoseconds for a ClassPortInfo query to the SA
 //   allocations PEERS     how often a pass allocates
 //   sealed PEERS          a pass during which any system call is fatal (SIGSYS); then exits 0
+//   services ON           with 1, each later path query names a new ServiceID, as RDMA CM's do
 #include "bench/timing.hpp"
 #include "support/fake/programs/port.hpp"
 
@@ -57,6 +58,8 @@ namespace {
 
 constexpr int meter_timeout_ms = 30'000;
 
+bool names_service_ids = false;
+
 // Sends one prepared MAD again and again, as a program that cares about speed would.
 class Repeater {
 public:
@@ -98,12 +101,15 @@ public:
     explicit PathAsker(const SaPort& port)
         : repeater_(port.id(), port.agent(), port.addressed(path_by_gid(port.self().gid(), port.self().gid())))
     {
+        repeater_.request().comp_mask |= htobe64(names_service_ids ? path_mask::service_id : 0);
     }
 
     void send(Peer peer)
     {
         const __be64 guid = peer.guid();
         std::memcpy(repeater_.request().data + offsetof(ibv_path_record, dgid.global.interface_id), &guid, sizeof guid);
+        const __be64 service_id = htobe64(0x106'8000 | ++port_number_);
+        std::memcpy(repeater_.request().data, &service_id, sizeof service_id);
         repeater_.send();
     }
     // Returns the DLID, which is zero in a refusal.
@@ -112,6 +118,7 @@ public:
 
 private:
     Repeater repeater_;
+    uint16_t port_number_ = 0;
 };
 
 double hits(const SaPort& port, int peer_count, int thread_count)
@@ -210,6 +217,8 @@ double obey(const SaPort& port, const std::string& line)
             {port.id(), port.agent(), port.addressed(sa_request(UMAD_METHOD_GET, UMAD_ATTR_CLASS_PORT_INFO))}, count);
     if (command == "allocations")
         return static_cast<double>(count_allocations(port, count));
+    if (command == "services")
+        return names_service_ids = count != 0;
     if (command == "sealed")
         sealed_pass(port, count);
     throw std::invalid_argument("unknown command " + command);

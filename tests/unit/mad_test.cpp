@@ -195,7 +195,8 @@ TEST_CASE("a request that matches the learnt shape has the key that the full che
         sent.mad = PathQuery(random() & known_path_bits, record).request(UMAD_METHOD_GET);
         const QueryKey first = key_from(sent.mad).value();
         RequestShape shape;
-        shape.learn(sent.address, MadView(sent.mad), first, first.type().selected_bits(first.mask).value());
+        shape.learn(sent.address, MadView(sent.mad), first, first.type().selected_bits(first.mask).value(), first,
+                    {first.path().service_id(), first.path().service_id()});
 
         const std::size_t in_use = offsetof(decltype(sent), mad) + sa_header_size + sizeof record;
         reinterpret_cast<std::uint8_t*>(&sent)[random() % in_use] ^= 1 << random() % 8;

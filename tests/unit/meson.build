@@ -3,6 +3,7 @@ test_programs += {'unit': {
     'channel_test.cpp',
     'config_test.cpp',
     'destinations_test.cpp',
+    'equivalence_test.cpp',
     'local_service_test.cpp',
     'mad_test.cpp',
     'sa_engine_test.cpp',

@@ -40,6 +40,7 @@ void read_settings(Section& file, Config& config)
                       fmt::format("\"{}\" is not a name or an absolute path without a colon", printable(plugin)));
     file.absolute_path("node_name_map", config.node_name_map);
     file.absolute_path("sa_key_file", config.sa_key_file);
+    file.absolute_path("qos_policy", config.qos_policy);
 
     file.number("max_connections", config.max_connections, 1, 1 << 20);
     file.number("max_queries", config.max_queries, 1, 1 << 24);

@@ -48,6 +48,8 @@ struct Config {
     std::string node_name_map;
     // Empty for none. It is read apart from the config, which every user may have to read.
     std::string sa_key_file;
+    // A copy of OpenSM's QoS policy file. Empty for none.
+    std::string qos_policy;
 
     // For each user.
     std::uint32_t max_connections = 4'096;

@@ -46,7 +46,8 @@ Store::~Store()
 void Store::replace_table(std::uint32_t capacity, Settings settings)
 {
     // First, so that a failure changes nothing.
-    table_ = std::make_unique<TableWriter>(file_access_, capacity, Settings{settings.port, settings.policy});
+    table_ = std::make_unique<TableWriter>(file_access_, capacity,
+                                           Settings{settings.port, settings.policy, settings.equivalence});
     cache_.close();
     replicas_.clear();
     invalidations_.invalidate_all();
@@ -64,6 +65,13 @@ void Store::publish(const PortState& port, const Policy& policy)
     Settings settings = table_->settings();
     settings.port = port;
     settings.policy = policy;
+    table_->publish(settings);
+}
+
+void Store::publish(const Equivalence& equivalence)
+{
+    Settings settings = table_->settings();
+    settings.equivalence = equivalence;
     table_->publish(settings);
 }
 
@@ -138,7 +146,7 @@ Store::Comparison Store::compare(const QueryKey& key, MadView response)
 }
 
 void Store::learn(const QueryKey& key, MadView response, const ib_mad_addr_t& from, Millis asked_at, Epoch asked_in,
-                  bool keep)
+                  bool keep, std::optional<QosFields> borrowed_from)
 {
     const SaPacket request = key.request();
     const Comparison old = compare(key, response);
@@ -158,10 +166,17 @@ void Store::learn(const QueryKey& key, MadView response, const ib_mad_addr_t& fr
         return;
     if (to_drop_.contains(Invalidations::identity_of(subject.gid)))
         apply_drops();
-    table_->put(key, *framing, response.data().first(framing->records_size), asked_at, subject);
+    table_->put(key, *framing, response.data().first(framing->records_size), asked_at,
+                {subject.gid, subject.lid, borrowed_from});
     latest_asked_at_ = std::max(latest_asked_at_, asked_at);
     if (is_unicast(subject.lid))
         highest_lid_ = std::max(highest_lid_, subject.lid);
+}
+
+QueryKey Store::query_behind(const QueryKey& key)
+{
+    const Subject* subject = table_->subject_of(key);
+    return subject && subject->borrowed_from ? subject->borrowed_from->applied_to(key) : key;
 }
 
 bool Store::learn_from_shared(const QueryKey& key, Millis oldest, bool pads_plain_responses)
@@ -173,8 +188,9 @@ bool Store::learn_from_shared(const QueryKey& key, Millis oldest, bool pads_plai
     const PathView path(shared.record);
     if (!is_answer_to(key, path))
         return false;
+    const Subject* source = table_->subject_of(shared_path_key(key));
     table_->put(key, shared.framing.for_one_record(key.method(), pads_plain_responses), bytes_of(shared.record),
-                shared.asked_at, {path.dgid(), path.dlid()});
+                shared.asked_at, {path.dgid(), path.dlid(), source ? source->borrowed_from : std::nullopt});
     return true;
 }
 

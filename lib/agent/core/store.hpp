@@ -22,6 +22,8 @@ public:
     ~Store();
 
     void publish(const PortState& port, const Policy& policy);
+    void publish(const Equivalence& equivalence);
+    const Equivalence& equivalence() const { return table_->settings().equivalence; }
     const Policy& policy() const { return table_->settings().policy; }
     void beat();
     // Lets clients serve the answers of that class that were asked for at `since` or later, until `due`.
@@ -67,7 +69,9 @@ public:
     // Stores a response to key.request(), if it is one that may be stored, and drops what it contradicts.
     // Without `keep` it only drops.
     void learn(const QueryKey& key, MadView response, const ib_mad_addr_t& from, Millis asked_at, Epoch asked_in,
-               bool keep = true);
+               bool keep = true, std::optional<QosFields> borrowed_from = {});
+    // The query to which the SA gave the exact answer that is stored under `key`; `key` itself if there is none.
+    QueryKey query_behind(const QueryKey& key);
     // Stores the answer to shared_path_key(key), with its age, as that to `key`. False unless it is one that the SA
     // gave after `oldest`. `pads_plain_responses` is the transport's trait.
     bool learn_from_shared(const QueryKey& key, Millis oldest, bool pads_plain_responses);

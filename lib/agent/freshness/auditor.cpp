@@ -60,8 +60,9 @@ bool Auditor::should_hold(const QueryKey& key) const
            coarse_now() - found->second.waiting_since.value_or(-forever) < max_hold;
 }
 
-void Auditor::judge(const QueryKey& asked, const QueryKey& key, const SaReply& reply, MadView response, bool is_audit)
+void Auditor::judge(const QueryKey& asked, const QueryKey& key, const SaReply& reply, bool is_audit)
 {
+    const MadView response = reply.mad;
     using Result = Store::Comparison::Result;
     const bool is_conclusive = reply.is_answered() && !response.is_busy();
     const Store::Comparison found = is_conclusive ? port_.store().compare(key, response) : Store::Comparison{};

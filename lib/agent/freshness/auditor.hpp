@@ -28,9 +28,9 @@ public:
     bool begin(const QueryKey& key);
     // An audit of this class has only just gone out, and is worth waiting for.
     bool should_hold(const QueryKey& key) const;
-    // Call with each reply to a program's query, before the store learns it. `asked` went to the SA, and `response` is
-    // its answer in the words of `key`.
-    void judge(const QueryKey& asked, const QueryKey& key, const SaReply& reply, MadView response, bool is_audit);
+    // Call with each reply to a program's query, before the store learns it. `asked` went to the SA, and `key` is
+    // its shared key.
+    void judge(const QueryKey& asked, const QueryKey& key, const SaReply& reply, bool is_audit);
 
     void port_was_reset() override;
     void reconfigured() override;

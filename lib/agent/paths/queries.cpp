@@ -22,8 +22,9 @@ Queries::Waiter::Waiter(Queries& queries, WaiterId id, const Query& asked_for, S
     query.timeout = std::clamp<Millis>(query.timeout, 1, max_query_time);
 }
 
-Queries::Queries(ServedPort& port, Subscriptions& subscriptions, Auditor& auditor, Replicator& replicator)
-    : port_(port), subscriptions_(subscriptions), auditor_(auditor), replicator_(replicator),
+Queries::Queries(ServedPort& port, Subscriptions& subscriptions, Auditor& auditor, Replicator& replicator,
+                 Sharing& sharing)
+    : port_(port), subscriptions_(subscriptions), auditor_(auditor), replicator_(replicator), sharing_(sharing),
       joinable_(0, KeyHash{random_word()}), release_(port.loop(), [this] { release_waiters(); })
 {
 }
@@ -75,7 +76,6 @@ void Queries::ask(const Query& query, Stats& stats, Done done)
     const WaiterId id{query.lane, next_waiter_++};
     Waiter& waiter = waiters_.try_emplace(id, *this, id, query, stats, std::move(done)).first->second;
     waiter.asked = asked;
-    waiter.key = asked;
     if (decision.mode == Mode::cached && !query.refresh)
         waiter.max_age = std::clamp<Millis>(query.max_age, 0, decision.max_age);
     advance(id, true);
@@ -95,6 +95,7 @@ std::size_t Queries::cancel(std::uint64_t lane)
 void Queries::advance(WaiterId id, bool may_hold)
 {
     Waiter& waiter = waiters_.at(id);
+    waiter.key = sharing_.equivalence().shared_key(waiter.asked);
     if (waiter.max_age == 0)
         return wait_for_sa(id, waiter, Purpose::refresh);
     may_hold = may_hold && waiter.query.may_ask_sa && !joinable_.contains(waiter.key);
@@ -102,6 +103,8 @@ void Queries::advance(WaiterId id, bool may_hold)
     Answer answer;
     const auto response = render(waiter, answer);
     if (response.empty()) {
+        if (may_hold && sharing_.should_hold(waiter.asked, waiter.max_age))
+            return hold(id, waiter);
         waiter.awaits_table = may_hold && replicator_.should_hold(waiter.key, !held_.empty());
         return waiter.awaits_table ? hold(id, waiter) : wait_for_sa(id, waiter, Purpose::miss);
     }
@@ -121,9 +124,11 @@ std::vector<std::uint8_t> Queries::render(const Waiter& waiter, Answer& answer)
 {
     Store& store = port_.store();
     const Millis oldest = coarse_now() - waiter.max_age;
-    auto response = store.render(waiter.key, MadView(waiter.query.mad), oldest, answer);
-    if (response.empty() && store.learn_from_shared(waiter.key, oldest, port_.transport().traits().pads_responses))
-        response = store.render(waiter.key, MadView(waiter.query.mad), oldest, answer);
+    // The equivalence may have changed while it waited.
+    const QueryKey key = sharing_.equivalence().shared_key(waiter.asked);
+    auto response = store.render(key, MadView(waiter.query.mad), oldest, answer);
+    if (response.empty() && store.learn_from_shared(key, oldest, port_.transport().traits().pads_responses))
+        response = store.render(key, MadView(waiter.query.mad), oldest, answer);
     return response;
 }
 
@@ -202,6 +207,7 @@ void Queries::on_response(PendingQuery& pending, const SaReply& reply)
     // Stored first, so that a client's next lookup is a hit.
     learn(pending, reply);
     const SaPacket asked = pending.asked.request();
+    const QueryKey answered = pending.asked;
     const bool was_audit = pending.purpose == Purpose::audit;
     const std::set<WaiterId> ids = std::move(pending.waiters);
     for (const WaiterId& id : ids)
@@ -215,8 +221,12 @@ void Queries::on_response(PendingQuery& pending, const SaReply& reply)
         if (found == waiters_.end())
             continue;
         Waiter& waiter = found->second;
+        const Equivalence& equivalence = sharing_.equivalence();
         if (reply.is_unsendable()) {
             finish(id, {Result::Outcome::declined});
+        } else if (equivalence.shared_key(waiter.asked) != equivalence.shared_key(answered)) {
+            // The sharing has ended since it joined this query.
+            advance(id, false);
         } else if (was_audit && (is_busy || !reply.is_answered()) && answer_despite_silence(id)) {
             continue;
         } else if (reply.is_answered() && !(is_busy && waiter.query.retry_when_busy)) {
@@ -238,16 +248,11 @@ void Queries::learn(const PendingQuery& pending, const SaReply& reply)
     if (is_cut && pending.purpose == Purpose::audit)
         store.drop_answers([&](const QueryKey& key, const Subject&) { return key == pending.key; });
 
-    std::vector<std::uint8_t> reworded;
-    if (reply.is_answered() && pending.key != pending.asked) {
-        reworded.assign(reply.mad.bytes().begin(), reply.mad.bytes().end());
-        readdress(reworded, pending.asked.request(), pending.key.request());
-    }
-    const MadView response = reworded.empty() ? reply.mad : MadView(reworded);
-    auditor_.judge(pending.asked, pending.key, reply, response, pending.purpose == Purpose::audit);
+    sharing_.inspect(pending.asked, reply, pending.epoch);
+    auditor_.judge(pending.asked, pending.key, reply, pending.purpose == Purpose::audit);
     if (reply.is_answered() && !is_cut)
-        store.learn(pending.key, response, reply.from, reply.asked_at, pending.epoch,
-                    store.policy().may_serve(pending.asked));
+        sharing_.learn(pending.asked, reply.mad, reply.from, reply.asked_at, pending.epoch,
+                       store.policy().may_serve(pending.asked));
 }
 
 void Queries::timer_expired(WaiterId id)

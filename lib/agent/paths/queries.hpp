@@ -2,6 +2,7 @@
 
 #include "agent/freshness/auditor.hpp"
 #include "agent/paths/replicator.hpp"
+#include "agent/qos/sharing.hpp"
 
 #include <unordered_map>
 
@@ -43,7 +44,7 @@ public:
     };
     using Done = std::function<void(const Result&)>;
 
-    Queries(ServedPort& port, Subscriptions& subscriptions, Auditor& auditor, Replicator& replicator);
+    Queries(ServedPort& port, Subscriptions& subscriptions, Auditor& auditor, Replicator& replicator, Sharing& sharing);
 
     // Calls `done` once, perhaps before it returns. The query is counted in `stats`, which must last until then.
     void ask(const Query& query, Stats& stats, Done done);
@@ -92,7 +93,7 @@ private:
         Millis deadline;
         // Zero if only a new answer will do.
         Millis max_age = 0;
-        // When it was first held back for an audit or a table.
+        // When it was first held back for an audit, a table or the SA's word on sharing.
         std::optional<Millis> held_at;
         bool awaits_table = false;
         PendingQuery* pending = nullptr;
@@ -125,6 +126,7 @@ private:
     Subscriptions& subscriptions_;
     Auditor& auditor_;
     Replicator& replicator_;
+    Sharing& sharing_;
     KeyMaker keys_;
     std::map<WaiterId, Waiter> waiters_;
     std::uint64_t next_waiter_ = 0;

@@ -13,9 +13,10 @@ constexpr Millis replica_time_step = 1'000;
 
 } // namespace
 
-Restoration::Restoration(ServedPort& port, Replicator& replicator, SaTrust& trust, PortSnapshot snapshot)
-    : port_(port), replicator_(replicator), trust_(trust), begun_at_(coarse_now()), epoch_(port.store().epoch()),
-      queries_(port, 0)
+Restoration::Restoration(ServedPort& port, Replicator& replicator, SaTrust& trust, Sharing& sharing,
+                         PortSnapshot snapshot)
+    : port_(port), replicator_(replicator), trust_(trust), sharing_(sharing), begun_at_(coarse_now()),
+      epoch_(port.store().epoch()), queries_(port, 0)
 {
     // Each clock is read in whole milliseconds.
     if (const auto downtime = BootTimestamp::now().since(snapshot.saved_at))
@@ -25,7 +26,7 @@ Restoration::Restoration(ServedPort& port, Replicator& replicator, SaTrust& trus
     if (!has_same_addresses(snapshot.port, port.state()))
         rejection_ = "this port's addresses have changed";
 
-    for (SavedClass& saved : SavedClass::all_in(std::move(snapshot)))
+    for (SavedClass& saved : SavedClass::all_in(std::move(snapshot), sharing.equivalence()))
         if (classes_.size() < max_restored_classes && !saved.targets(0).empty())
             classes_.push_back(std::move(saved));
     if (classes_.empty())
@@ -83,7 +84,7 @@ bool Restoration::may_load(const SavedClass& saved) const
     const auto is_good = [&](const ReplicaPath& path) {
         return path.asked_at > oldest && current_->confirms_address(path);
     };
-    return !rejection_ && !store.invalidations().all_invalidated_since(epoch_) &&
+    return !rejection_ && !saved.is_only_a_list && !store.invalidations().all_invalidated_since(epoch_) &&
            (saved.replica.paths.empty() || (!store.replica_of(path_class) && replicator_.has_room_for(path_class))) &&
            std::ranges::all_of(saved.paths(), is_good);
 }
@@ -110,9 +111,9 @@ void Restoration::load_class()
         SaPacket response{};
         answer.framing.write_header(MadView(request), reinterpret_cast<std::uint8_t*>(&response));
         store(response.data, answer.path.record);
-        port_.store().learn(answer.key, MadView(bytes_of(response).first(answer.framing.length)),
-                            {.sl = answer.framing.sl, .path_bits = answer.framing.path_bits},
-                            saved_at_ + answer.path.asked_at, epoch_);
+        sharing_.learn(answer.key, MadView(bytes_of(response).first(answer.framing.length)),
+                       {.sl = answer.framing.sl, .path_bits = answer.framing.path_bits},
+                       saved_at_ + answer.path.asked_at, epoch_);
     }
     loaded_ += saved.answers.size();
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/qos/sharing.hpp"
 #include "agent/snapshot/saved_class.hpp"
 #include "agent/warm/path_fetch.hpp"
 
@@ -10,7 +11,7 @@ namespace sacache {
 class Restoration {
 public:
     // Begins at once. The port must be up.
-    Restoration(ServedPort& port, Replicator& replicator, SaTrust& trust, PortSnapshot snapshot);
+    Restoration(ServedPort& port, Replicator& replicator, SaTrust& trust, Sharing& sharing, PortSnapshot snapshot);
 
     // Interrupted: the SA did not answer or the port went down, so the snapshot has not been used up.
     enum class State { running, complete, interrupted };
@@ -28,6 +29,7 @@ private:
     ServedPort& port_;
     Replicator& replicator_;
     SaTrust& trust_;
+    Sharing& sharing_;
     Millis begun_at_;
     Store::Epoch epoch_;
     // On the coarse clock, and never later than the true time.

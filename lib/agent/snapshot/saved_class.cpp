@@ -2,25 +2,30 @@
 
 namespace sacache {
 
-std::vector<SavedClass> SavedClass::all_in(PortSnapshot snapshot)
+std::vector<SavedClass> SavedClass::all_in(PortSnapshot snapshot, const Equivalence& equivalence)
 {
     std::map<std::tuple<std::uint64_t, std::uint64_t, std::array<std::uint64_t, 4>>, SavedClass> by_class;
     const auto of = [&](const PathClass& path_class) -> SavedClass& {
         const std::tuple key(path_class.mask, path_class.envelope, path_class.fields);
         return by_class.try_emplace(key, SavedClass{{path_class}}).first->second;
     };
-    for (ReplicaContents& replica : snapshot.replicas)
-        if (!replica.paths.empty())
-            std::swap(of(replica.path_class).replica, replica);
+    for (ReplicaContents& replica : snapshot.replicas) {
+        const PathClass shared = equivalence.shared_class(replica.path_class);
+        if (SavedClass& saved = of(shared); replica.paths.size() > saved.replica.paths.size()) {
+            saved.is_only_a_list = std::exchange(replica.path_class, shared) != shared;
+            saved.replica = std::move(replica);
+        }
+    }
     std::ranges::sort(snapshot.answers, {}, [](const SavedAnswer& answer) { return answer.path.asked_at; });
     for (const SavedAnswer& answer : snapshot.answers)
         if (answer.key.is_cacheable(snapshot.port) && (answer.key.mask & path_mask::destination))
-            of(PathClass::of(answer.key)).answers.push_back(answer);
+            of(PathClass::of(equivalence.shared_key(answer.key))).answers.push_back(answer);
 
     std::vector<SavedClass> classes;
     classes.reserve(by_class.size());
     for (auto& entry : by_class)
-        classes.push_back(std::move(entry.second));
+        if (!entry.second.replica.paths.empty() || !entry.second.answers.empty())
+            classes.push_back(std::move(entry.second));
     std::ranges::stable_sort(classes, std::greater(), [](const SavedClass& each) {
         return std::max(each.replica.paths.size(), each.answers.size());
     });

@@ -13,9 +13,11 @@ struct SavedClass {
     ReplicaContents replica;
     // Oldest first.
     std::vector<SavedAnswer> answers;
+    // The replica was saved for another class, which shares this one's answers now.
+    bool is_only_a_list = false;
 
     // The largest first, and none that is empty. Answers that the saved port could not have cached are left out.
-    static std::vector<SavedClass> all_in(PortSnapshot snapshot);
+    static std::vector<SavedClass> all_in(PortSnapshot snapshot, const Equivalence& equivalence);
 
     std::vector<ReplicaPath> paths() const;
     // Each port once.

@@ -9,7 +9,8 @@ constexpr Millis save_interval = 5 * 60'000;
 constexpr Millis max_restore_delay = 60'000;
 constexpr Millis port_check_interval = 1'000;
 
-// Paths alone: a group's record is asked for again when it is joined.
+// Paths alone: a group's record is asked for again when it is joined. Each answer is saved under the query that
+// the SA gave it to, so that it comes back only for those that are equal to it then.
 PortSnapshot capture(ServedPort& port)
 {
     Store& store = port.store();
@@ -24,16 +25,24 @@ PortSnapshot capture(ServedPort& port)
     if (const Cache* cache = store.table().is_intact() ? store.cache() : nullptr)
         cache->for_each_answer([&](const QueryKey& key, const Answer& answer) {
             if (key.is_path() && key.rmpp_version() == 0 && answer.framing.records_size == sizeof(RecordWords))
-                snapshot.answers.push_back({key, answer.framing, {answer.record, answer.asked_at - now}});
+                snapshot.answers.push_back(
+                    {store.query_behind(key), answer.framing, {answer.record, answer.asked_at - now}});
         });
     return snapshot;
 }
 
+bool names_qos_fields(const PortSnapshot& snapshot)
+{
+    const auto names = [](const auto& query) { return query.mask & QosFields::components; };
+    return std::ranges::any_of(snapshot.answers, names, &SavedAnswer::key) ||
+           std::ranges::any_of(snapshot.replicas, names, &ReplicaContents::path_class);
+}
+
 } // namespace
 
-Snapshots::Snapshots(ServedPort& port, Replicator& replicator, SaTrust& trust)
-    : port_(port), replicator_(replicator), trust_(trust), start_timer_(port.loop(), [this] { restore(); }),
-      saved_at_(port.loop().now()), saved_in_(port.store().epoch())
+Snapshots::Snapshots(ServedPort& port, Replicator& replicator, SaTrust& trust, Sharing& sharing)
+    : port_(port), replicator_(replicator), trust_(trust), sharing_(sharing),
+      start_timer_(port.loop(), [this] { restore(); }), saved_at_(port.loop().now()), saved_in_(port.store().epoch())
 {
     if (!port.config().snapshot.empty())
         loaded_ = load_snapshot(port.config().snapshot, port.state().guid);
@@ -42,7 +51,7 @@ Snapshots::Snapshots(ServedPort& port, Replicator& replicator, SaTrust& trust)
 
 void Snapshots::schedule_restore(Millis delay)
 {
-    if (!loaded_ || restoration_)
+    if (!loaded_ || awaits_sharing_ || restoration_)
         return;
     // A cluster's hosts boot together. A millisecond for each peer spreads them to a thousand a second.
     auto peers = std::ssize(loaded_->answers);
@@ -55,7 +64,12 @@ void Snapshots::restore()
 {
     if (!port_.state().active)
         return start_timer_.start_in(port_check_interval);
-    restoration_.emplace(port_, replicator_, trust_, *loaded_);
+    const auto begin = [this] {
+        if (std::exchange(awaits_sharing_, false))
+            restoration_.emplace(port_, replicator_, trust_, sharing_, *loaded_);
+    };
+    awaits_sharing_ = true;
+    names_qos_fields(*loaded_) ? sharing_.confirm(begin) : begin();
 }
 
 void Snapshots::collect_restoration()
@@ -84,6 +98,7 @@ void Snapshots::stopping()
         saving_.wait();
     collect_restoration();
     start_timer_.cancel();
+    awaits_sharing_ = false;
     save();
     restoration_.reset();
 }

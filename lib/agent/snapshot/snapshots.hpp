@@ -9,7 +9,7 @@ namespace sacache {
 // Restores the port's paths from Config::snapshot at the start, and saves them from time to time and at exit.
 class Snapshots final : public Service {
 public:
-    Snapshots(ServedPort& port, Replicator& replicator, SaTrust& trust);
+    Snapshots(ServedPort& port, Replicator& replicator, SaTrust& trust, Sharing& sharing);
 
     void port_was_reset() override { schedule_restore(0); }
     void tick() override;
@@ -26,9 +26,11 @@ private:
     ServedPort& port_;
     Replicator& replicator_;
     SaTrust& trust_;
+    Sharing& sharing_;
     // Until it has been restored. Meanwhile the file knows more than the store does, and is not replaced.
     std::optional<PortSnapshot> loaded_;
     Timer start_timer_;
+    bool awaits_sharing_ = false;
     std::optional<Restoration> restoration_;
 
     // As of the last save.

@@ -61,8 +61,8 @@ namespace {
     QueryKey key;
     if (!route || !keys_.make(outgoing.mad, *route, key) || !key.is_cacheable(client.port()))
         return false;
-    shape_.learn(outgoing.header.addr, outgoing.mad, key, keys_.selected());
     plan_ = client.plan(key);
+    shape_.learn(outgoing.header.addr, outgoing.mad, key, keys_.selected(), plan_.key, plan_.service_ids);
     return true;
 }
 

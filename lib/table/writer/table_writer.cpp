@@ -112,6 +112,12 @@ void TableWriter::erase(const QueryKey& key)
         remove(entry_at(index_[*cell]));
 }
 
+const Subject* TableWriter::subject_of(const QueryKey& key)
+{
+    const auto cell = cell_for(key, key.hash(geometry_.seed));
+    return cell && index_[*cell] != 0 ? &entry_at(index_[*cell]).subject : nullptr;
+}
+
 void TableWriter::erase_if(const std::function<bool(const QueryKey&, const Subject&)>& matches)
 {
     for (auto next = by_age_.begin(); next != by_age_.end();)

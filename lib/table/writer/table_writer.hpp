@@ -16,6 +16,8 @@ struct Subject {
     // A port's GID or a group's. Zero if the answer covers the whole fabric.
     Gid gid;
     Lid lid{};
+    // Set if the SA gave it to another query than its key, which had these fields.
+    std::optional<QosFields> borrowed_from;
 };
 
 // The agent's side of a table. It keeps its own copy of the index, so damage to the file cannot mislead it.
@@ -42,6 +44,8 @@ public:
     void erase_older_than(Millis oldest);
     void clear();
 
+    // Null if it has no answer to `key`.
+    const Subject* subject_of(const QueryKey& key);
     // Oldest first.
     void for_each(const std::function<void(const QueryKey&, const Subject&)>& visit) const;
     std::size_t size() const { return by_age_.size(); }

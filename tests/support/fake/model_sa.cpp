@@ -144,6 +144,8 @@ Bytes ModelSa::paths(const umad_sa_packet& request) const
     if (sl_varies_ && mask & service_id)
         for (ibv_path_record& path : found)
             path.qosclass_sl = htobe16((be16toh(path.qosclass_sl) + be64toh(asked.service_id)) % 15);
+    for (ibv_path_record& path : found)
+        path.service_id = echoes_service_ids_ && (mask & service_id) ? asked.service_id : 0;
     return respond(request, found);
 }
 

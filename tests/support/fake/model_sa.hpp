@@ -38,6 +38,8 @@ public:
     // When the only full member of a group holds JoinState 9 and leaves bit 1, OpenSM drops both bits and leaks the
     // group. The model does so only after this call.
     void mimic_group_leak() { leaks_groups_ = true; }
+    // Unlike OpenSM, puts the query's ServiceID into each path from now on.
+    void echo_service_ids() { echoes_service_ids_ = true; }
 
     // 0 if there is no such group.
     uint16_t mlid(const RawGid& mgid) const;
@@ -75,6 +77,7 @@ private:
     uint32_t assigned_mgids_ = 0;
     bool sl_varies_ = false;
     bool leaks_groups_ = false;
+    bool echoes_service_ids_ = false;
 };
 
 } // namespace sacache::test

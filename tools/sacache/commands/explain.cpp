@@ -4,6 +4,7 @@
 #include "commands.hpp"
 #include "inspect/explanation.hpp"
 #include "path_text.hpp"
+#include "qos/basis_text.hpp"
 #include "tables.hpp"
 
 namespace sacache {
@@ -74,6 +75,29 @@ struct QueryOptions {
     }
 };
 
+// A second query, which is the first with other QoS fields.
+struct VersusOptions {
+    std::optional<std::uint64_t> service_id;
+    std::optional<std::uint64_t> qos_class;
+    std::optional<std::uint64_t> traffic_class;
+
+    void declare(CommandLine& line)
+    {
+        line.number("--versus-service-id", "ID", service_id, 0, UINT64_MAX,
+                    "Say whether the query with this ServiceID shares the answer");
+        line.number("--versus-qos-class", "N", qos_class, 0, 0xfff, "The same for a QoS class");
+        line.number("--versus-traffic-class", "N", traffic_class, 0, 0xff, "The same for a traffic class");
+    }
+
+    std::optional<QueryKey> key_on(const PortState& port, QueryOptions query) const
+    {
+        query.service_id = service_id ? service_id : query.service_id;
+        query.qos_class = qos_class ? qos_class : query.qos_class;
+        query.traffic_class = traffic_class ? traffic_class : query.traffic_class;
+        return service_id || qos_class || traffic_class ? std::optional(query.key_on(port)) : std::nullopt;
+    }
+};
+
 // That of the port which libibumad gives to a program that names none.
 const Cache& default_cache(const Tables& tables)
 {
@@ -101,19 +125,12 @@ std::vector<std::string> other_cached_queries(const Cache& cache, const QueryKey
     return others;
 }
 
-std::string rule_name(const Policy& policy, const Decision& decision)
-{
-    if (decision.rule == Decision::no_rule)
-        return "";
-    const auto& name = policy.rules.at(decision.rule).name;
-    return {name, strnlen(name, sizeof name)};
-}
-
 } // namespace
 
 int explain_command(CommandLine& line)
 {
     QueryOptions query;
+    VersusOptions versus;
     Caller caller{.user = geteuid()};
     std::string port;
     std::string program;
@@ -121,6 +138,7 @@ int explain_command(CommandLine& line)
     std::optional<std::size_t> mode;
     bool json = false;
     query.declare(line);
+    versus.declare(line);
     port_option(line, port);
     line.text("--program", "NAME", program, "The program that asks");
     line.option("--user", "USER", user_syntax(caller.user), "The user who asks, instead of you");
@@ -128,6 +146,7 @@ int explain_command(CommandLine& line)
     line.choice("--mode", {mode_names.begin(), mode_names.end()}, mode, "The asker's SACACHE_MODE");
     line.json_flag(json);
     line.footer("Examples:\n  sacache explain fe80::2:c903:0:7 --service-id 0x1061144\n"
+                "  sacache explain 12 --service-id 0x1069c40 --versus-service-id 0x1069c41\n"
                 "  sacache explain 12 --table --paths 127 --program saquery");
     line.parse();
     if (query.destination.size() != 1)
@@ -144,8 +163,11 @@ int explain_command(CommandLine& line)
     const Explanation found = explain(cache, key, caller, asker_mode, coarse_now());
     const Decision& decision = found.decision;
     const std::string rule = rule_name(settings.policy, decision);
-    const auto others =
-        found.outcome == Explanation::Outcome::miss ? other_cached_queries(cache, key) : std::vector<std::string>();
+    const QueryKey shared_key = settings.equivalence.shared_key(key);
+    const auto other_key = versus.key_on(settings.port, query);
+    const SharingVerdict sharing = explain_sharing(settings, caller, key, other_key.value_or(key));
+    const auto others = found.outcome == Explanation::Outcome::miss ? other_cached_queries(cache, shared_key)
+                                                                    : std::vector<std::string>();
     const char* outcome = std::array{"hit", "miss", "passed"}.at(raw(found.outcome));
 
     if (json) {
@@ -153,6 +175,11 @@ int explain_command(CommandLine& line)
                     {"reason", found.reason},
                     {"port", name_of(settings.port)},
                     {"query", query_json(key)},
+                    {"key", query_json(shared_key)},
+                    {"versus", other_key ? nlohmann::json{{"query", query_json(*other_key)},
+                                                          {"shared", sharing.shared},
+                                                          {"reason", sharing.reason}}
+                                         : nlohmann::json()},
                     {"origin", origin_names.at(raw(caller.origin))},
                     {"rule", rule.empty() ? nlohmann::json() : nlohmann::json(rule)},
                     {"mode", mode_names.at(raw(decision.mode))},
@@ -168,6 +195,12 @@ int explain_command(CommandLine& line)
     fmt::print("{}: {}\n", outcome, found.reason);
     detail("query", fmt::format("{} (mask {:#x}) on {}, origin {}", query_text(key), key.mask, name_of(settings.port),
                                 origin_names.at(raw(caller.origin))));
+    if (QosFields::of(key).mask)
+        detail("key", settings.equivalence.is_exact()
+                          ? fmt::format("exact, since {}", qos::text_of(settings.equivalence.basis).reason)
+                          : query_text(shared_key));
+    if (other_key)
+        detail("versus", fmt::format("{}: {}", sharing.shared ? "shared" : "not shared", sharing.reason));
     detail("rule", fmt::format("{}: mode {}, max_age {}{}", rule.empty() ? "none applies" : '"' + rule + '"',
                                mode_names.at(raw(decision.mode)), duration_text(decision.max_age),
                                decision.shared ? "" : ", not shared"));

@@ -48,6 +48,23 @@ std::string netlink_summary(const nlohmann::json& netlink)
                        figure(netlink, "declined"), figure(netlink, "other_listeners") > 0 ? warning : "");
 }
 
+// Empty for an agent that is too old to share.
+std::string sharing_summary(const nlohmann::json& port)
+{
+    const nlohmann::json& sharing = field(port, "sharing");
+    if (sharing.empty())
+        return "";
+    const auto ranges = [&](const char* name) { return static_cast<std::uint64_t>(figure(sharing, name)); };
+    const std::string text =
+        sharing.contains("warning") ? "warning: " + text_field(sharing, "warning")
+        : field(sharing, "state") == "policy"
+            ? fmt::format("shared within {} of ServiceIDs and {} of QoS classes, by qos_policy",
+                          counted(ranges("service_id_ranges"), "range", "ranges"), ranges("qos_class_ranges"))
+            : fmt::format("{}, since {}", field(sharing, "shared") == true ? "all share an answer" : "keys are exact",
+                          text_field(sharing, "reason"));
+    return fmt::format("\nServiceIDs on {}: {}\n", printable(port_label(port)), printable(text));
+}
+
 void print_status(const nlohmann::json& status)
 {
     fmt::print("{}\n", printable(agent_summary(status)));
@@ -64,6 +81,7 @@ void print_status(const nlohmann::json& status)
                      ">SA QUERIES"});
     std::string origins;
     std::string groups;
+    std::string sharing;
     std::string signals;
     for (const nlohmann::json& port : field(status, "ports")) {
         const auto cell = [&](const char* name) { return text_field(port, name); };
@@ -74,12 +92,13 @@ void print_status(const nlohmann::json& status)
         groups += multicast_summary(port);
         if (port.contains("sa_key"))
             signals += fmt::format("\nSA key on {}: {}\n", printable(port_label(port)), printable(cell("sa_key")));
+        sharing += sharing_summary(port);
         if (!field(port, "signals").empty())
             signals += fmt::format("\nSignals of {}\n", printable(port_label(port)));
         for (const auto& signal : field(port, "signals").items())
             signals += fmt::format("  {:<13}{}\n", printable(signal.key()), printable(plain_text(signal.value())));
     }
-    fmt::print("\n{}{}{}{}", table.text(), origins, groups, signals);
+    fmt::print("\n{}{}{}{}{}", table.text(), origins, groups, sharing, signals);
 }
 
 } // namespace

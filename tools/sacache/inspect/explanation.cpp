@@ -2,6 +2,7 @@
 
 #include "base/text/text.hpp"
 #include "output.hpp"
+#include "qos/basis_text.hpp"
 #include "tables.hpp"
 
 #include <fmt/core.h>
@@ -30,11 +31,12 @@ bool find_shared_path(const Cache& cache, const QueryKey& key, Millis oldest, An
 
 } // namespace
 
-Explanation explain(const Cache& cache, const QueryKey& key, const Caller& caller, Mode mode, Millis now)
+Explanation explain(const Cache& cache, const QueryKey& asked, const Caller& caller, Mode mode, Millis now)
 {
     using enum Explanation::Outcome;
     const Settings& settings = cache.settings();
-    const Decision decision = CallerPolicy(settings.policy, caller).decide(key);
+    const Decision decision = CallerPolicy(settings.policy, caller).decide(asked);
+    const QueryKey key = settings.equivalence.shared_key(asked);
     std::optional<RecordWords> record;
     const auto verdict = [&](Explanation::Outcome outcome, std::string reason) {
         return Explanation{outcome, std::move(reason), decision, record};
@@ -73,6 +75,38 @@ Explanation explain(const Cache& cache, const QueryKey& key, const Caller& calle
     if (cache.is_audit_due(cache.prepare(key), answer, now))
         return verdict(miss, "an audit of its class is due, so this query goes to the SA and its answer is compared");
     return verdict(hit, fmt::format("the SA gave this answer {} ago", age));
+}
+
+SharingVerdict explain_sharing(const Settings& settings, const Caller& caller, const QueryKey& one,
+                               const QueryKey& other)
+{
+    if (!one.is_cacheable(settings.port))
+        return {false, why_not_cacheable(one, settings.port)};
+    for (const QueryKey& key : {one, other})
+        if (const Decision decision = CallerPolicy(settings.policy, caller).decide(key);
+            decision.mode != Mode::cached || !decision.shared)
+            return {false, fmt::format("the rule \"{}\" has the SA asked every time for {}",
+                                       rule_name(settings.policy, decision), key == one ? "the first" : "the second")};
+    if (one == other)
+        return {true, "they are the same query"};
+
+    const Equivalence& equivalence = settings.equivalence;
+    const QosFields first = QosFields::of(equivalence.shared_key(one));
+    const QosFields second = QosFields::of(equivalence.shared_key(other));
+    const bool ids_differ =
+        first.service_id != second.service_id || ((first.mask ^ second.mask) & path_mask::service_id);
+    if (equivalence.is_exact() || equivalence.shared_key(one) == equivalence.shared_key(other))
+        return {!equivalence.is_exact(), qos::text_of(equivalence.basis).reason};
+    return {false,
+            fmt::format("a rule of the QoS policy tells their {} apart", ids_differ ? "ServiceIDs" : "QoS classes")};
+}
+
+std::string rule_name(const Policy& policy, const Decision& decision)
+{
+    if (decision.rule == Decision::no_rule)
+        return "";
+    const auto& name = policy.rules.at(decision.rule).name;
+    return {name, strnlen(name, sizeof name)};
 }
 
 } // namespace sacache

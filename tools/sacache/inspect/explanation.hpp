@@ -20,4 +20,16 @@ struct Explanation {
 // `mode` is the caller's own SACACHE_MODE.
 Explanation explain(const Cache& cache, const QueryKey& key, const Caller& caller, Mode mode, Millis now);
 
+struct SharingVerdict {
+    bool shared = false;
+    std::string reason;
+};
+
+// Whether one answer serves both queries, which differ at most in their QosFields.
+SharingVerdict explain_sharing(const Settings& settings, const Caller& caller, const QueryKey& one,
+                               const QueryKey& other);
+
+// Empty if no rule applies.
+std::string rule_name(const Policy& policy, const Decision& decision);
+
 } // namespace sacache
