@@ -88,9 +88,14 @@ Names names_of_commands(const std::string& program, const std::string& libdir)
     for (const Request& request : {path_to(3), path_to(3), join(1)})
         REQUIRE(client.ask(request).ok());
     Command rank = cached.with("LD_LIBRARY_PATH", libdir);
-    rank.arguments = {program == sacache_program() ? build_path("tests/integration/cm/cm-rank")
-                                                   : released("programs/cm-rank")};
+    const bool is_todays = program == sacache_program();
+    rank.arguments = {is_todays ? build_path("tests/support/client/cm-rank") : released("programs/cm-rank")};
     Process listener(rank);
+    // The release's program opens its port unasked.
+    if (is_todays) {
+        listener.write_line("open");
+        REQUIRE(listener.read_line() == "0");
+    }
     for (const auto* line : {"register", "listen 4660 0 00ab ffff"}) {
         listener.write_line(line);
         REQUIRE(std::stoi(listener.read_line()) >= 0);
