@@ -1,9 +1,7 @@
 #include "umad/local_smp.hpp"
 
-#include "mad/sa_mad.hpp"
 #include "umad/real_umad.hpp"
 
-#include <infiniband/umad_sm.h>
 #include <infiniband/verbs.h>
 
 namespace sacache {
@@ -24,6 +22,8 @@ struct PortInfo {
     std::uint8_t speeds;
     std::uint8_t mtu_and_sm_sl;
 };
+
+} // namespace
 
 umad_smp make_local_smp(std::uint16_t attribute, std::uint32_t modifier)
 {
@@ -60,8 +60,6 @@ void update_from_smp(PortState& state, MadView response)
     state.lmc = info.protection_and_lmc & 7;
     state.sm_sl = info.mtu_and_sm_sl & 15;
 }
-
-} // namespace
 
 int query_local_port(int port, int smp_agent, PortState& state)
 {

@@ -28,7 +28,7 @@ void read_snapshot(Bytes input)
         const std::string written = encode_section(snapshot);
         expect(encode_section(decode_section({}, written)) == written, "what is read can be written and read again");
         expect(BootTimestamp{1, 1}.since(snapshot.saved_at).value_or(0) >= 0, "no snapshot is from the future");
-        for (const SavedClass& saved : SavedClass::all_in(snapshot)) {
+        for (const SavedClass& saved : SavedClass::all_in(snapshot, Equivalence::without_qos())) {
             expect(saved.sample(input.size()).first.is_path(), "a sample is a path query");
             expect(saved.targets(snapshot.port.lmc).size() <= saved.paths().size(), "each target has a path");
             expect(!CurrentPaths({}, 0, snapshot.port.lmc).confirms(saved), "no current paths confirm nothing");

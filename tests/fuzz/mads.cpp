@@ -92,8 +92,9 @@ void read_from_wire(Bytes input)
     if (const auto notice = Notice::in(mad))
         expect(notice->trap >= 64 && notice->trap <= 67 && MadView(acknowledgement).tid() == mad.tid(),
                "a notice is one of four traps, and is acknowledged");
-    if (PortState state = own_port; update_from_smp(state, mad))
-        expect(state.lmc < 8 && state.sm_sl < 16, "a port's LMC and SL are in range");
+    PortState state = own_port;
+    update_from_smp(state, mad);
+    expect(state.lmc < 8 && state.sm_sl < 16, "a port's LMC and SL are in range");
     for (const NodeRecord& node : NodeRecord::in(mad))
         expect(node.description.size() <= 64, "a description stays within its field");
     expect(is_unicast(top_lid_in(mad).value_or(Lid{1})), "the top LID is unicast");
