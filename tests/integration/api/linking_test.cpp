@@ -92,7 +92,7 @@ TEST_CASE("a module that brings libibumad in RTLD_LOCAL gets hits")
     CHECK(queries_reaching_sa(rig, rig.cached(program)) == 1);
 }
 
-TEST_CASE("a program that dlopens libibumad.so gets hits, and finds every symbol, through the stand-in")
+TEST_CASE("a program that dlopens libibumad.so gets hits, and finds every symbol, through the shim")
 {
     OpenSmFabric rig;
     rig.start_agent();
