@@ -142,7 +142,7 @@ Store::Comparison Store::compare(const QueryKey& key, MadView response)
     for (std::size_t at = 0; at < size; ++at)
         if (!key.is_path() || ((cached.data()[at] ^ response.data()[at]) & ~bytes_of(sl_bits)[at % sizeof sl_bits]))
             return found(Result::different);
-    return found(sl_varies_ ? Result::same : Result::other_sl);
+    return found(coarse_now() < ignore_sl_until_ ? Result::same : Result::other_sl);
 }
 
 void Store::learn(const QueryKey& key, MadView response, const ib_mad_addr_t& from, Millis asked_at, Epoch asked_in,

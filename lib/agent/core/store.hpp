@@ -59,8 +59,8 @@ public:
         Gid gid;
     };
     Comparison compare(const QueryKey& key, MadView response);
-    // While true, paths that differ only in their SL are the same.
-    void set_sl_varies(bool varies) { sl_varies_ = varies; }
+    // Until then, on the coarse clock, paths that differ only in their SL are the same.
+    void ignore_sl_until(Millis until) { ignore_sl_until_ = until; }
 
     // Note the epoch before asking the SA, and pass it with the answer.
     Epoch epoch() const { return invalidations_.epoch(); }
@@ -119,7 +119,7 @@ private:
     Timer dropping_;
     std::function<void(const std::set<Gid>&)> on_dropped_;
     Millis last_beat_ = 0;
-    bool sl_varies_ = false;
+    Millis ignore_sl_until_ = 0;
     Lid highest_lid_{};
     Millis latest_asked_at_ = -forever;
 };

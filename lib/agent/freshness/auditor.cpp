@@ -76,6 +76,9 @@ void Auditor::judge(const QueryKey& asked, const QueryKey& key, const SaReply& r
     }
 
     ++audits_;
+    // One caller's short timeout says little. tick() decides when the SA is silent.
+    if (reply.error == -ETIMEDOUT)
+        return;
     Class& state = class_of(key);
     if (found.result == Result::other_sl && key.names_destination() &&
         (probe_.is_pending() || port_.pay(sl_probes, probe_credit_at_))) {
@@ -84,12 +87,12 @@ void Auditor::judge(const QueryKey& asked, const QueryKey& key, const SaReply& r
         return;
     }
     port_.tell_services(&Service::store_updated);
-    const bool was_waiting = std::exchange(state.waiting_since, {}).has_value();
+    state.waiting_since.reset();
     if (found.result == Result::same && key.names_destination())
         return confirm(key, {found.asked_at, reply.asked_at});
     if ((found.result == Result::other_sl || found.result == Result::different) && key.names_destination())
         flush(asked, key);
-    if (!is_conclusive && !reply.is_unsendable() && was_waiting)
+    if (reply.is_answered() && response.is_busy())
         return serve_through_silence(audit_class_of(key), state);
 
     // A reroute makes the SA refuse for a moment, so a refusal ends only its own answer. If the whole class is refused
@@ -165,8 +168,8 @@ void Auditor::send_probe(SlProbe probe)
         port_.tell_services(&Service::store_updated);
         if (probe.changes < changes_of_random_sl)
             return flush(probe.asked, probe.key);
-        log("{}: the SA chooses a path's SL at random, so audits no longer compare it", port_.name());
-        port_.store().set_sl_varies(true);
+        log("{}: the SA chooses a path's SL at random, so audits do not compare it", port_.name());
+        port_.store().ignore_sl_until(coarse_now() + port_.config().max_age);
         confirm(probe.key, {probe.cached_at, reply.asked_at});
     });
 }
@@ -183,7 +186,7 @@ void Auditor::port_was_reset()
 {
     probe_.cancel();
     classes_.clear();
-    port_.store().set_sl_varies(false);
+    port_.store().ignore_sl_until(0);
 }
 
 void Auditor::reconfigured()

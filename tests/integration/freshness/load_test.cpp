@@ -285,6 +285,41 @@ TEST_CASE("with a slow SA, the first lookups after idling succeed as on the wire
     }
 }
 
+TEST_CASE("lookups do not wait for the answer to another's audit")
+{
+    FakeFabric rig({.hosts = 16});
+    start(rig, "audit_interval = '300ms'\n");
+    Client client(rig.cached());
+    REQUIRE(successes(client, paths_to(1, 10)) == 10);
+    wait_until_lapsed(rig);
+    rig.gate().take_traffic();
+    rig.gate().set_fault({.delay = 1h});
+    for (const Request& request : paths_to(1, 10))
+        REQUIRE(client.send(request) == 0);
+    CHECK(eventually([&] { return rig.gate().traffic().paths() == 10; }, 5s));
+}
+
+TEST_CASE("a class in constant use costs one query an interval, and is served while that query meets BUSY")
+{
+    FakeFabric rig({.hosts = 16});
+    start(rig, "audit_interval = '1s'\n");
+    warm(rig);
+    Client client(rig.cached());
+    const auto is_served = [&] { return successes(client, paths_to(1, 15)) == 15; };
+    const auto began = Clock::now();
+    CHECK(throughout(2500ms, is_served));
+    const auto audits = static_cast<long>(rig.gate().take_traffic().paths());
+    CHECK(audits >= 1);
+    CHECK(audits <= (Clock::now() - began) / 800ms + 1);
+
+    rig.gate().set_fault({.busy = true});
+    CHECK(throughout(1500ms, is_served));
+    CHECK(rig.gate().traffic().paths() >= 1);
+    rig.with_sa([](ModelSa& sa) { sa.set_sl(3, 12); });
+    rig.gate().set_fault({});
+    CHECK(eventually([&] { return sl_in(client.ask(path_to(3))) == 12; }, 10s));
+}
+
 TEST_CASE("a join just after an SM restart does not hide that the port traps are no longer subscribed")
 {
     OpenSmFabric rig;
