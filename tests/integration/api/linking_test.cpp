@@ -75,7 +75,7 @@ TEST_CASE("a program gets hits under a library that wraps dlsym, whichever is pr
 {
     if (SANITIZED)
         return skip("a sanitizer finds its own next functions by dlsym");
-    FakeFabric rig;
+    OpenSmFabric rig;
     rig.start_agent();
     const std::string wrapper = build_path("tests/integration/api/libdlsym-wrapper.so");
     for (const std::string& preload : {wrapper + ":" + sacache_preload(), sacache_preload() + ":" + wrapper})
