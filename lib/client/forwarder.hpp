@@ -60,6 +60,7 @@ public:
     void pump();
     Wait wait() const;
     bool is_idle() const { return count_ == 0; }
+    bool has_unsent() const { return !by_id_.empty() && by_id_.rbegin()->id_ >= first_unsent_; }
     std::size_t size() const { return count_; }
 
     // Abandons the requests that the agent has not been sent yet.
@@ -70,7 +71,6 @@ public:
 private:
     friend class Forwarded;
 
-    bool has_unsent() const { return !by_id_.empty() && by_id_.rbegin()->id_ >= first_unsent_; }
     Millis ping_due() const;
     bool agent_is_back();
     void send_unsent();

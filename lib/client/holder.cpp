@@ -109,18 +109,26 @@ Holder::Entry* Holder::append()
 
 void Holder::publish(const Entry& entry)
 {
-    write(&entry - entries_, 1);
+    const bool is_written = write(&entry - entries_);
+    if (pins_.still_ours()) {
+        pin(entry);
+    } else if (!is_written) {
+        // The file may have lost its other notes too.
+        pins_.reset(run_directory_.open());
+        for (const Entry& each : entries())
+            pin(each);
+    }
+}
+
+void Holder::pin(const Entry& entry) const
+{
+    set_group_pin(pins_.get(), port_, entry.note.record.mgid(), static_cast<bool>(entry.note.claimed()));
 }
 
 void Holder::stamp_and_publish(Entry& entry)
 {
     stamp_ = entry.note.stamp = next_serial();
     publish(entry);
-}
-
-bool Holder::republish()
-{
-    return write(0, count_);
 }
 
 Fd Holder::open_directory() const
@@ -169,30 +177,28 @@ bool Holder::become_writer(int directory)
     return file && lock_for_life(file.get(), HoldLock::writer);
 }
 
-// False if there is no file.
-bool Holder::write(std::size_t first, std::size_t count)
+bool Holder::write(std::size_t index)
 {
     const Fd file = open_file();
     if (!file) {
         trace("cannot keep a hold file in %s (%s)", run_directory_.path(), std::strerror(errno));
         return file_is_current_ = false;
     }
-    if (!file_is_current_ || !read_hold_header(file.get())) {
-        first = 0;
-        count = count_;
-    }
-    HoldHeader header{stamp_, writer_};
-    copy_text(header.program, program_invocation_short_name);
+    const bool writes_all = !file_is_current_ || !read_hold_header(file.get());
+    bool written = may_write_up_to(offset_of_note(count_));
+    for (std::size_t at = writes_all ? 0 : index; written && at < (writes_all ? count_ : index + 1); ++at)
+        written = write_checksummed(file.get(), entries_[at].note, offset_of_note(at));
 
     // The header goes last, so whoever sees its stamp finds the note.
-    bool written = may_write_up_to(offset_of_note(count_));
-    for (std::size_t index = first; written && index < first + count; ++index)
-        written = write_checksummed(file.get(), entries_[index].note, offset_of_note(index));
-    file_is_current_ = written && write_checksummed(file.get(), header, 0);
+    if (written && (std::exchange(written_stamp_, stamp_) != stamp_ || writes_all)) {
+        HoldHeader header{stamp_, writer_};
+        copy_text(header.program, program_invocation_short_name);
+        written = write_checksummed(file.get(), header, 0);
+    }
     // Readers take an empty file to mean that anything may be held. An outdated note would mislead them.
-    if (!file_is_current_ && ftruncate(file.get(), 0) == 0)
+    if (!written && ftruncate(file.get(), 0) == 0)
         trace("no room for the hold file in %s", run_directory_.path());
-    return true;
+    return file_is_current_ = written;
 }
 
 } // namespace sacache

@@ -6,7 +6,7 @@
 namespace sacache {
 
 // A process as the holder of groups on one port: its notes, and the file that publishes them.
-// It keeps no descriptor, which the program might close. Untouched mappings keep its locks until the
+// Its file needs no descriptor, which the program might close. Untouched mappings keep its locks until the
 // process execs or ends; so a Holder is never destroyed. Its owner serialises the calls.
 class Holder {
 public:
@@ -34,12 +34,10 @@ public:
     Entry* find(const Gid& mgid);
     Entry* find_or_add(const Gid& mgid);
 
-    // Writes an entry to the file, which is made anew if it has gone.
+    // Writes an entry to the file, which is made anew if it has gone. If that fails, it pins the group instead.
     void publish(const Entry& entry);
     // The same, for a change made without the agent.
     void stamp_and_publish(Entry& entry);
-    // False if there is still no file.
-    bool republish();
     // An agent has answered that request, and so has read all that was stamped before it.
     void acknowledge(Serial serial) { acknowledged_ = std::max(acknowledged_, serial); }
     bool is_acknowledged(const HoldNote& note) const { return note.stamp <= acknowledged_; }
@@ -53,7 +51,8 @@ private:
     Fd open_file();
     Fd create_file(int directory);
     bool become_writer(int directory);
-    bool write(std::size_t first, std::size_t count);
+    bool write(std::size_t index);
+    void pin(const Entry& entry) const;
 
     RunDirectory run_directory_;
     Guid port_;
@@ -62,6 +61,10 @@ private:
     FileId file_;
     // Otherwise the next write is of everything.
     bool file_is_current_ = false;
+    // The stamp in the file's header.
+    Serial written_stamp_ = 0;
+    // The run directory, once a write has failed.
+    GuardedFd pins_;
     Serial serial_ = 0;
     Serial stamp_ = 0;
     Serial acknowledged_ = 0;

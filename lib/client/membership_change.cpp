@@ -10,8 +10,6 @@
 namespace sacache {
 namespace {
 
-constexpr Millis max_wait_for_turn = 20;
-
 constinit Lock holders_lock;
 // This process's and, after a fork, its ancestors'.
 constinit Holder* first_holder = nullptr;
@@ -44,15 +42,15 @@ class HoldsAccess {
 public:
     explicit HoldsAccess(const MembershipTicket& ticket)
     {
-        if (held_)
+        if (lock_)
             holder = find_holder([&](const Holder& each) { return raw(each.id()) == ticket.token && each.is_ours(); });
     }
 
     Holder* holder = nullptr;
 
 private:
-    ErrnoCancelGuard unobtrusive_;
-    LockGuard held_{holders_lock};
+    ErrnoCancelGuard errno_guard_;
+    LockGuard lock_{holders_lock};
 };
 
 // The bits of `state` whose serial in `serials` meets the condition.
@@ -73,7 +71,7 @@ void set_serials(std::array<Serial, JoinState::bit_count>& serials, JoinState st
             serials[bit] = serial;
 }
 
-void give_up_bits(Holder::Entry& entry, JoinState state, Serial serial)
+void release_bits(Holder::Entry& entry, JoinState state, Serial serial)
 {
     const JoinState not_joined_since = bits_where(state, entry.joined_at, [&](Serial join) { return join < serial; });
     entry.note.held -= not_joined_since;
@@ -88,48 +86,64 @@ Fd holds_directory_of(const Client& client)
     return parent ? open_holds_directory(parent.get(), client.port().guid) : Fd();
 }
 
-// A leave on the wire has the directory to itself from its look at the others' notes until it is sent. A join waits for
-// that after writing its note. So either the leave sees the join, or the SA sees the leave first.
-bool take_turn(int directory, int kind)
+// See max_wait_for_leave.
+bool lock_directory(int directory, int kind)
 {
-    const Millis deadline = precise_now() + max_wait_for_turn;
+    const Millis deadline = precise_now() + max_wait_for_leave;
     while (flock(directory, kind | LOCK_NB) != 0) {
         if (errno != EWOULDBLOCK || precise_now() >= deadline)
             return false;
-        const timespec moment{0, 100'000};
-        nanosleep(&moment, nullptr);
+        const timespec pause{0, 100'000};
+        nanosleep(&pause, nullptr);
     }
     return true;
 }
 
-// What the other living processes have of a group.
+// Call it between writing a join's note and sending the join.
+void wait_for_leaves(const Client& client)
+{
+    Fd directory = holds_directory_of(client);
+    if (!directory)
+        directory = client.directory().open();
+    if (directory)
+        lock_directory(directory.get(), LOCK_SH);
+}
+
+// What the other processes have of a group.
 struct OtherHolds {
+    // By those that are alive.
     JoinState claimed;
     Member record;
+    // The SA may have these too, though nobody needs them.
+    JoinState left_over;
     // Some file could not be read.
     bool may_be_more = false;
 
-    OtherHolds(int directory, HolderId own, const Gid& mgid)
+    void read(int directory, HolderId own, const Gid& mgid)
     {
         HolderListing listing(directory);
-        may_be_more = !listing;
+        may_be_more = may_be_more || !listing;
         while (const auto holder = listing.next()) {
             if (*holder == own)
                 continue;
             const Fd file = open_hold_file(directory, *holder, O_RDONLY);
-            if (!file)
+            if (!file) {
                 may_be_more = may_be_more || errno == EMFILE || errno == ENFILE;
-            else if (is_holder_alive(file.get()) && !read_hold_notes(file.get(), [&](const HoldNote& note) {
-                         if (note.record.mgid() == mgid)
-                             add(note);
-                     }))
-                may_be_more = true;
+                continue;
+            }
+            const bool is_alive = is_holder_alive(file.get());
+            const bool is_whole = read_hold_notes(file.get(), [&](const HoldNote& note) {
+                if (note.record.mgid() == mgid)
+                    add(note, is_alive);
+            });
+            may_be_more = may_be_more || (is_alive && !is_whole);
         }
     }
 
-    void add(const HoldNote& note)
+    void add(const HoldNote& note, bool is_alive)
     {
-        claimed |= note.claimed();
+        (is_alive ? claimed : left_over) |= note.claimed();
+        left_over |= note.owed;
         if (note.held)
             record = note.record;
     }
@@ -181,9 +195,7 @@ bool MembershipChange::begin_join(const Client& client)
     entry->note.asked |= request_.member.state();
     set_serials(entry->joined_at, request_.member.state(), ticket_.serial);
     holder->publish(*entry);
-
-    if (const Fd directory = holds_directory_of(client))
-        take_turn(directory.get(), LOCK_SH);
+    wait_for_leaves(client);
     return true;
 }
 
@@ -210,38 +222,30 @@ void MembershipChange::begin_leave(const Client& client)
         return;
     if ((entry.note.held | entry.note.on_wire) & state)
         ticket_.flags |= MembershipTicket::was_held;
-    give_up_bits(entry, state, ticket_.serial);
+    release_bits(entry, state, ticket_.serial);
     holder->publish(entry);
-}
-
-bool MembershipChange::retry()
-{
-    const HoldsAccess access(ticket_);
-    const bool was_retried = ticket_.flags & MembershipTicket::is_second_try;
-    ticket_.flags |= MembershipTicket::is_second_try;
-    return !was_retried && access.holder && access.holder->republish();
 }
 
 MembershipChange::Detour MembershipChange::bypass(Client& client, bool agent_may_act, Fd& turn)
 {
     const ErrnoCancelGuard errno_guard;
-    // As opposed to there being none, or one that fails to start.
-    bool agent_is_near = client.cache() || client.link().is_connected();
-    if (!agent_is_near) {
+    // An agent is running or has just stopped, so one will soon read our notes.
+    bool expects_agent = client.cache() || client.link().is_connected();
+    if (!expects_agent) {
         client.retry_now();
         client.sync(coarse_now());
-        agent_is_near = client.cache();
+        expects_agent = client.cache();
     }
     const Detour detour =
-        is_join() ? bypass_join(agent_may_act && agent_is_near) : bypass_leave(client, agent_is_near, turn);
+        is_join() ? bypass_join(client, agent_may_act && expects_agent) : bypass_leave(client, expects_agent, turn);
     on_wire_ = detour == Detour::wire;
-    // Somebody has to deliver the leave, and this process may never call again.
-    if (detour == Detour::answered && agent_is_near)
+    // Start an agent to send the leave, since this process may never call again.
+    if (detour == Detour::answered && expects_agent)
         client.reach_agent(true);
     return detour;
 }
 
-MembershipChange::Detour MembershipChange::bypass_join(bool agent_may_have_it)
+MembershipChange::Detour MembershipChange::bypass_join(const Client& client, bool agent_may_have_it)
 {
     const HoldsAccess access(ticket_);
     const Gid mgid = request_.member.mgid();
@@ -257,37 +261,47 @@ MembershipChange::Detour MembershipChange::bypass_join(bool agent_may_have_it)
         }
         access.holder->stamp_and_publish(*entry);
     }
+    if (detour == Detour::wire)
+        wait_for_leaves(client);
     return detour;
 }
 
-MembershipChange::Detour MembershipChange::bypass_leave(const Client& client, bool agent_is_near, Fd& turn)
+MembershipChange::Detour MembershipChange::bypass_leave(const Client& client, bool expects_agent, Fd& turn)
 {
     const HoldsAccess access(ticket_);
     const Gid mgid = request_.member.mgid();
     const JoinState state = request_.member.state();
     Holder::Entry* entry = access.holder ? access.holder->find_or_add(mgid) : nullptr;
-    const bool gave_up =
+    const bool is_released =
         entry && bits_where(state, entry->left_at, [&](Serial left) { return left >= ticket_.serial; });
-    if (gave_up) {
+    if (is_released) {
         entry->note.owed |= state;
         access.holder->stamp_and_publish(*entry);
     }
 
+    const Fd run_directory = client.directory().open();
     turn = holds_directory_of(client);
-    if (!turn)
-        return Detour::wire;
-    const bool has_turn = take_turn(turn.get(), LOCK_EX);
-    const OtherHolds others(turn.get(), HolderId{ticket_.token}, mgid);
-    // Leaving even another bit may evict the rest, since the last full member takes the group along.
-    if (!others.claimed && !(gave_up && (agent_is_near || others.may_be_more || !has_turn)))
+    OtherHolds others{.may_be_more = run_directory && !turn && errno != ENOENT};
+    if (turn) {
+        others.may_be_more = !lock_directory(turn.get(), LOCK_EX);
+        others.read(turn.get(), HolderId{ticket_.token}, mgid);
+    }
+    // The kernel and the processes that have pinned the group may hold any bit.
+    if (is_kernel_group(mgid) || (run_directory && is_group_pinned(run_directory.get(), client.port().guid, mgid)))
+        others.claimed |= state;
+    // OpenSM never frees the group of a port that leaves bit 1 before bit 8. The next agent leaves them in order.
+    const bool is_out_of_order =
+        (state & JoinState::full()) && ((others.left_over - state) & JoinState::send_only_full());
+    // Leaving even another bit may evict the rest, since the SA deletes a group with its last full member.
+    if (!others.claimed && !(is_released && ((expects_agent && turn) || others.may_be_more || is_out_of_order)))
         return Detour::wire;
 
     turn.reset();
     const JoinState present = others.claimed | (entry ? entry->note.claimed() : JoinState());
     group_ = (entry && entry->note.record.mlid() != Lid{} ? entry->note.record : others.record).with_state(present);
-    local_status_ = gave_up || present.includes(state) ? 0 : status_invalid_request;
-    if (entry && !gave_up && local_status_ == 0) {
-        give_up_bits(*entry, state, ticket_.serial);
+    local_status_ = is_released || present.includes(state) ? 0 : status_invalid_request;
+    if (entry && !is_released && local_status_ == 0) {
+        release_bits(*entry, state, ticket_.serial);
         entry->note.owed |= state;
         access.holder->stamp_and_publish(*entry);
     }
@@ -312,7 +326,7 @@ void MembershipChange::answered(MadView response)
 
 void MembershipChange::timed_out()
 {
-    // A leave stays given up: the agent repeats it, or finds it owed.
+    // A leave stays in effect: the agent repeats it, or finds it in our notes.
     if (is_join())
         end_join(nullptr, on_wire_);
 }
@@ -360,14 +374,16 @@ void MembershipChange::end_leave(bool succeeded)
     if (!entry || !succeeded)
         return;
     const JoinState state = request_.member.state();
-    give_up_bits(*entry, bits_where(state, entry->left_at, [&](Serial left) { return left <= ticket_.serial; }),
+    const JoinState claimed = entry->note.claimed();
+    release_bits(*entry, bits_where(state, entry->left_at, [&](Serial left) { return left <= ticket_.serial; }),
                  ticket_.serial);
     if (on_wire_) {
         entry->note.owed -= bits_where(state, entry->left_at, [&](Serial left) { return left == ticket_.serial; });
         access.holder->stamp_and_publish(*entry);
     } else {
         access.holder->acknowledge(ticket_.serial);
-        access.holder->publish(*entry);
+        if (entry->note.claimed() != claimed)
+            access.holder->publish(*entry);
     }
 }
 

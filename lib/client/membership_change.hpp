@@ -11,7 +11,6 @@ struct MembershipTicket {
     enum Flag : std::uint32_t {
         // Of a leave: its sender was granted what it leaves, so it succeeds whatever the agent remembers.
         was_held = 1 << 8,
-        is_second_try = 1 << 9,
     };
 
     // These and Submission::refresh.
@@ -41,9 +40,6 @@ public:
     const MembershipTicket& ticket() const { return ticket_; }
     bool is_join() const { return request_.is_join(); }
 
-    // After MessageType::holder_unknown. True if it is worth submitting again, with the new ticket().
-    bool retry();
-
     // For a request that no agent has taken, or that one has abandoned.
     // `turn` must stay open until the request is on the wire: it keeps other processes' joins behind a leave.
     Detour bypass(Client& client, bool agent_may_act, Fd& turn);
@@ -60,8 +56,8 @@ private:
     }
     bool begin_join(const Client& client);
     void begin_leave(const Client& client);
-    Detour bypass_join(bool agent_may_have_it);
-    Detour bypass_leave(const Client& client, bool agent_is_near, Fd& turn);
+    Detour bypass_join(const Client& client, bool agent_may_have_it);
+    Detour bypass_leave(const Client& client, bool expects_agent, Fd& turn);
     void end_join(const Member* granted, bool may_have_worked);
     void end_leave(bool succeeded);
 

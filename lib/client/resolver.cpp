@@ -63,9 +63,7 @@ void Resolver::answered(Forwarded& forwarded, const Message& reply)
         request.change->withdraw();
         request.change.reset();
     }
-    const bool holder_is_unknown = request.change && reply.type == MessageType::holder_unknown;
-    const bool tries_again = holder_is_unknown && request.change->retry();
-    if ((tries_again ? submit(request) : bypass_agent(request, !holder_is_unknown)) == Way::wire)
+    if (bypass_agent(request, reply.type != MessageType::holder_unknown) == Way::wire)
         request.use_wire();
 }
 

@@ -15,11 +15,10 @@ public:
     constexpr JoinState() = default;
     constexpr explicit JoinState(unsigned bits) : bits_(bits & 15) {}
     static constexpr JoinState bit(unsigned index) { return JoinState(1U << index); }
+    static constexpr JoinState full() { return JoinState(UMAD_SA_MCM_JOIN_STATE_FULL_MEMBER); }
+    static constexpr JoinState send_only_full() { return JoinState(UMAD_SA_MCM_JOIN_STATE_SEND_ONLY_FULL_MEMBER); }
     // A group lasts as long as some port has one of these.
-    static constexpr JoinState sustaining()
-    {
-        return JoinState(UMAD_SA_MCM_JOIN_STATE_FULL_MEMBER | UMAD_SA_MCM_JOIN_STATE_SEND_ONLY_FULL_MEMBER);
-    }
+    static constexpr JoinState sustaining() { return full() | send_only_full(); }
 
     constexpr std::uint8_t bits() const { return bits_; }
     constexpr explicit operator bool() const { return bits_ != 0; }
@@ -104,6 +103,10 @@ struct MemberRequest {
         return {UMAD_METHOD_GET, member_mask::member, Member::of(mgid, port, {})};
     }
 
+    bool operator==(const MemberRequest& other) const
+    {
+        return method == other.method && mask == other.mask && std::memcmp(&member, &other.member, sizeof member) == 0;
+    }
     bool is_join() const { return method == UMAD_METHOD_SET; }
     bool is_leave() const { return method == UMAD_SA_METHOD_DELETE; }
     SaPacket packet() const { return make_sa_request(method, UMAD_SA_ATTR_MCMEMBER_REC, mask, bytes_of(member)); }

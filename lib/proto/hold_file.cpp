@@ -5,6 +5,7 @@
 #include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
+#include <limits>
 
 namespace sacache {
 namespace {
@@ -14,6 +15,17 @@ struct flock range_of(HoldLock lock, short type)
     return {.l_type = type, .l_whence = SEEK_SET, .l_start = raw(lock), .l_len = 1};
 }
 
+struct flock range_of(Guid port, const Gid& mgid, short type)
+{
+    const std::uint64_t byte = hash_bytes(bytes_of(mgid), raw(port)) % std::numeric_limits<off_t>::max();
+    return {.l_type = type, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(byte), .l_len = 1};
+}
+
+bool conflicts(int file, struct flock range)
+{
+    return fcntl(file, F_OFD_GETLK, &range) != 0 || range.l_type != F_UNLCK;
+}
+
 } // namespace
 
 FileName hold_file_name(HolderId holder)
@@ -21,6 +33,13 @@ FileName hold_file_name(HolderId holder)
     FileName name;
     std::snprintf(name.text, sizeof name.text, "%016" PRIx64, raw(holder));
     return name;
+}
+
+std::optional<HolderId> holder_named(const char* name)
+{
+    const HolderId holder{std::strtoull(name, nullptr, 16)};
+    const bool is_valid = holder != HolderId{} && std::strcmp(name, hold_file_name(holder).text) == 0;
+    return is_valid ? std::optional(holder) : std::nullopt;
 }
 
 Fd open_holds_directory(int run_directory, Guid port)
@@ -57,16 +76,28 @@ bool take_hold_lock(int file, HoldLock lock)
 bool is_holder_alive(int file)
 {
     // Only a write lock conflicts with this, so a user who can only read the file cannot keep the holder alive.
-    struct flock range = range_of(HoldLock::family, F_RDLCK);
-    return fcntl(file, F_OFD_GETLK, &range) != 0 || range.l_type != F_UNLCK;
+    return conflicts(file, range_of(HoldLock::family, F_RDLCK));
+}
+
+bool set_group_pin(int run_directory, Guid port, const Gid& mgid, bool is_pinned)
+{
+    struct flock range = range_of(port, mgid, is_pinned ? F_RDLCK : F_UNLCK);
+    return fcntl(run_directory, F_OFD_SETLK, &range) == 0;
+}
+
+bool is_group_pinned(int run_directory, Guid port, const Gid& mgid)
+{
+    return conflicts(run_directory, range_of(port, mgid, F_WRLCK));
 }
 
 std::optional<HoldHeader> read_hold_header(int file)
 {
     Checksummed<HoldHeader> header;
-    if (pread(file, &header, sizeof header, 0) != sizeof header || !header.is_valid())
-        return {};
-    return header.content;
+    // A read that overlaps a write can be torn.
+    for (int tries = 0; tries < 2; ++tries)
+        if (pread(file, &header, sizeof header, 0) == sizeof header && header.is_valid())
+            return header.content;
+    return {};
 }
 
 HolderListing::HolderListing(int directory)
@@ -85,11 +116,9 @@ HolderListing::~HolderListing()
 
 std::optional<HolderId> HolderListing::next()
 {
-    while (const dirent* entry = stream_ ? readdir(stream_) : nullptr) {
-        const HolderId holder{std::strtoull(entry->d_name, nullptr, 16)};
-        if (holder != HolderId{} && std::strcmp(entry->d_name, hold_file_name(holder).text) == 0)
+    while (const dirent* entry = stream_ ? readdir(stream_) : nullptr)
+        if (const auto holder = holder_named(entry->d_name))
             return holder;
-    }
     return {};
 }
 

@@ -2,6 +2,7 @@
 // port, in a directory of the port's. Only that process writes it; readers treat it as untrusted.
 #pragma once
 
+#include "base/clock.hpp"
 #include "base/fd.hpp"
 #include "base/hash.hpp"
 #include "mad/member_record.hpp"
@@ -73,6 +74,8 @@ enum class HoldLock {
 };
 
 FileName hold_file_name(HolderId holder);
+// Empty unless `name` is that of a hold file.
+std::optional<HolderId> holder_named(const char* name);
 
 // Empty unless the port's directory is in `run_directory`, and nobody can remove another user's file from it.
 Fd open_holds_directory(int run_directory, Guid port);
@@ -83,6 +86,19 @@ Fd open_hold_file(int directory, HolderId holder, int access);
 bool take_hold_lock(int file, HoldLock lock);
 // Also true if the lock cannot be tested.
 bool is_holder_alive(int file);
+
+// A leave must not follow another process's join of the same group. So its sender takes an exclusive flock on the
+// directory, reads the notes, and sends. A process that joins on the wire writes its note, and then waits for a shared
+// flock, but at most max_wait_for_leave. Either the leave sees the join, or the SA sees the leave first.
+inline constexpr Millis max_wait_for_leave = 20;
+// The agent sends a leave within this time of reading the notes, or not at all.
+inline constexpr Millis max_leave_delay = 15;
+
+// A process that cannot write its file pins each of its groups instead: it read-locks a byte of the run directory,
+// which takes no space and no permission to write. A pin lasts until that open directory is closed.
+bool set_group_pin(int run_directory, Guid port, const Gid& mgid, bool is_pinned);
+// By another open directory than this one. Also true if the lock cannot be tested.
+bool is_group_pinned(int run_directory, Guid port, const Gid& mgid);
 
 std::optional<HoldHeader> read_hold_header(int file);
 

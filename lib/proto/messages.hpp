@@ -33,7 +33,7 @@ enum class MessageType : std::uint16_t {
 
     // A Submission of a join or a leave, with a MembershipTicket. It is answered as a query is, or by the next two.
     membership = 20,
-    // Empty. The agent cannot find the sender's hold file.
+    // Empty. The agent cannot count the sender, which is to use the wire.
     holder_unknown = 21,
     // Empty. The policy leaves it to the wire.
     uncounted = 22,

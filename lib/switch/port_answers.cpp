@@ -68,6 +68,10 @@ Plugin::Verdict Port::submit(const Outgoing& request, const std::optional<Member
     const Resolver::Way way = has_reader ? resolver_->submit(*pending) : resolver_->bypass_agent(*pending, false);
     if (way == Resolver::Way::agent && was_idle && pump_.is_running())
         pump_.wake();
+    // A program that sends without waiting may not call again soon, and on the wire its requests would have left.
+    const bool is_unsent = forwarder().has_unsent();
+    if (way == Resolver::Way::agent && (change ? is_unsent || !was_idle : is_unsent && !was_idle) && !start_pump())
+        forwarder().abandon_unsent();
     if (way != Resolver::Way::wire)
         return Verdict::taken;
     // A leave must be sent while it has its turn. The rest is left to umad_send, which can report a failure.

@@ -2,6 +2,8 @@
 
 #include "umad/real_umad.hpp"
 
+#include <atomic>
+
 namespace sacache {
 
 int MadPort::open(const PortState& port)
@@ -49,13 +51,24 @@ int MadPort::send(int mad_agent, const ib_mad_addr_t& to, Bytes mad, Millis time
 {
     if (mad.size() > mad_size)
         return -EMSGSIZE;
-    alignas(ib_user_mad_t) std::uint8_t buffer[sizeof buffer_] = {};
-    store(buffer + offsetof(ib_user_mad_t, addr), to);
-    std::memcpy(buffer + sizeof(ib_user_mad_t), mad.data(), mad.size());
-    if (transport_->send(fd_, mad_agent, buffer, mad_size, static_cast<int>(timeout), 0) != 0)
+    std::memset(send_buffer_, 0, sizeof send_buffer_);
+    store(send_buffer_ + offsetof(ib_user_mad_t, addr), to);
+    std::memcpy(send_buffer_ + sizeof(ib_user_mad_t), mad.data(), mad.size());
+    // The copy may have undone a set_sends_voided() that came before it. One that comes later needs no help.
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (are_sends_voided_)
+        set_sends_voided(true);
+    if (transport_->send(fd_, mad_agent, send_buffer_, mad_size, static_cast<int>(timeout), 0) != 0)
         return errno ? -errno : -EIO;
     unanswered_ += timeout != 0;
     return 0;
+}
+
+void MadPort::set_sends_voided(bool are_voided)
+{
+    are_sends_voided_ = are_voided;
+    if (are_voided)
+        send_buffer_[sizeof(ib_user_mad_t) + offsetof(umad_hdr, method)] = UMAD_METHOD_GET;
 }
 
 int MadPort::receive(Received& received)

@@ -42,6 +42,8 @@ public:
 
     // With no timeout, a response is dropped.
     int send(int mad_agent, const ib_mad_addr_t& to, Bytes mad, Millis timeout);
+    // While this is on, whatever the kernel has not taken yet is sent as a Get. A signal handler may call it.
+    void set_sends_voided(bool are_voided);
     // -EAGAIN if nothing is queued, and -EIO if the device has gone.
     int receive(Received& received);
 
@@ -51,6 +53,8 @@ private:
     const Transport* transport_ = nullptr;
     bool takes_requests_ = false;
     std::uint64_t unanswered_ = 0;
+    volatile bool are_sends_voided_ = false;
+    alignas(ib_user_mad_t) std::uint8_t send_buffer_[sizeof(ib_user_mad_t) + mad_size] = {};
     Malloced<std::uint8_t> large_buffer_;
     alignas(ib_user_mad_t) std::uint8_t buffer_[sizeof(ib_user_mad_t) + mad_size] = {};
 };

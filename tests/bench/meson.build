@@ -16,6 +16,9 @@ test_programs += {'hits': {
   'runs': [fake_programs, bench_meter],
 }}
 
+leaves_bench = executable('leaves-bench', 'leaves.cpp',
+  dependencies: [fake_fabric, dependency('fmt')], override_options: quick_build, build_by_default: false)
+
 opasadb = cpp.find_library('opasadb', required: false)
 if opasadb.found()
   yardsticks = static_library('yardsticks', 'floor.cpp', 'opasadb.cpp',
@@ -25,6 +28,6 @@ if opasadb.found()
     export_dynamic: true, build_by_default: false)
   api_meter = executable('api-meter', 'api_meter.cpp',
     dependencies: [sacache_api, test_support], override_options: measured_build, build_by_default: false)
-  alias_target('bench-programs', bench, bench_meter, api_meter, fake_programs, supervise,
+  alias_target('bench-programs', bench, bench_meter, api_meter, leaves_bench, fake_programs, supervise,
     shared_module('empty', 'empty.c', build_by_default: false))
 endif

@@ -54,7 +54,7 @@ struct Config {
     // For each user.
     std::uint32_t max_connections = 4'096;
     std::uint32_t max_queries = 65'536;
-    std::uint32_t max_holds = 4'096;
+    std::uint32_t max_holds = 65'536;
     std::uint32_t max_listens = 4'096;
 
     // The file's rules, followed by the built-in ones.

@@ -1,5 +1,6 @@
 #include "agent/core/sa_client.hpp"
 
+#include "agent/core/send_deadline.hpp"
 #include "mad/text.hpp"
 
 #include <stdexcept>
@@ -13,7 +14,7 @@ void LatencyHistogram::add(double seconds)
 }
 
 SaClient::SaClient(EventLoop& loop, Device& device, const PortState& port, std::uint32_t max_outstanding)
-    : loop_(loop), port_(port), sender_(device), engine_(max_outstanding), timer_(loop, [this] {
+    : loop_(loop), device_(device), port_(port), sender_(device), engine_(max_outstanding), timer_(loop, [this] {
           engine_.advance(loop_.now());
           schedule();
       })
@@ -49,10 +50,10 @@ int SaClient::transmit(const SaRequest& request, Millis timeout)
     return error;
 }
 
-void SaCall::start(const SaRequest& request, Done done, MaySend may_send)
+void SaCall::start(const SaRequest& request, Done done, SendBy send_by)
 {
     done_ = std::move(done);
-    may_send_ = std::move(may_send);
+    send_by_ = std::move(send_by);
     client_.engine_.start(*this, request, client_.loop_.now());
     client_.schedule();
 }
@@ -73,8 +74,12 @@ void SaCall::cancel()
 
 int SaCall::transmit(const SaRequest& request, Millis timeout)
 {
-    if (may_send_ && !may_send_())
+    const Millis send_by = send_by_ ? send_by_() : forever;
+    if (send_by == 0)
         return -ECANCELED;
+    std::optional<SendDeadline> deadline;
+    if (send_by != forever)
+        deadline.emplace(client_.device_, send_by);
     if (!was_sent())
         asked_at_ = coarse_now();
     sent_at_ = std::chrono::steady_clock::now();
@@ -89,14 +94,14 @@ void SaCall::on_reply(SaReply reply)
     std::exchange(done_, nullptr)(reply);
 }
 
-void SaCalls::start(const SaRequest& request, SaCall::Done done, SaCall::MaySend may_send)
+void SaCalls::start(const SaRequest& request, SaCall::Done done, SaCall::SendBy send_by)
 {
     const auto call = calls_.emplace(calls_.end(), client_);
     const auto leave_set = [this, call, done = std::move(done)](const SaReply& reply) {
         calls_.erase(call);
         done(reply);
     };
-    call->start(request, leave_set, std::move(may_send));
+    call->start(request, leave_set, std::move(send_by));
 }
 
 std::string failure_of(const SaReply& reply)

@@ -38,6 +38,7 @@ private:
     void schedule() { timer_.start_at(engine_.next_due()); }
 
     EventLoop& loop_;
+    Device& device_;
     const PortState& port_;
     SaSender sender_;
     SaEngine engine_;
@@ -50,14 +51,15 @@ private:
 class SaCall final : public SaTransaction {
 public:
     using Done = std::function<void(const SaReply&)>;
-    // Asked just before each try. False ends the request with -ECANCELED.
-    using MaySend = std::function<bool()>;
+    // Asked just before each try for its deadline, on the precise clock. Zero ends the request with -ECANCELED.
+    // A try that misses its deadline goes out as a Get.
+    using SendBy = std::function<Millis()>;
 
     explicit SaCall(SaClient& client) : client_(client) {}
     ~SaCall() { cancel(); }
 
     // It replaces an earlier start. `done` is never called from within this call, and may destroy this object.
-    void start(const SaRequest& request, Done done, MaySend may_send = nullptr);
+    void start(const SaRequest& request, Done done, SendBy send_by = nullptr);
     // See SaEngine::add_waiter().
     void add_waiter(Millis deadline, Millis timeout);
     void cancel();
@@ -68,7 +70,7 @@ private:
 
     SaClient& client_;
     Done done_;
-    MaySend may_send_;
+    SendBy send_by_;
     Millis asked_at_ = 0;
     std::chrono::steady_clock::time_point sent_at_;
 };
@@ -78,7 +80,7 @@ class SaCalls {
 public:
     explicit SaCalls(SaClient& client) : client_(client) {}
 
-    void start(const SaRequest& request, SaCall::Done done, SaCall::MaySend may_send = nullptr);
+    void start(const SaRequest& request, SaCall::Done done, SaCall::SendBy send_by = nullptr);
     void cancel() { calls_.clear(); }
     std::size_t size() const { return calls_.size(); }
     bool empty() const { return calls_.empty(); }

@@ -12,8 +12,6 @@ namespace {
 constexpr Millis holder_check_interval = 250;
 // A process's socket and its lock are released at about the same moment, in either order.
 constexpr Millis check_after_disconnect = 5;
-// So that a burst of answers costs one reading of the hold files.
-constexpr Millis notes_lifetime = 20;
 constexpr Millis membership_check_interval = 10'000;
 constexpr Millis membership_check_budget = 3'000;
 constexpr Millis max_request_budget = forever / 2;
@@ -27,12 +25,14 @@ JournalContents recover_journal(const ServedPort& port)
     return contents;
 }
 
-GroupOutcome outcome_of(const SaReply& reply)
+GroupOutcome outcome_of(const MemberRequest& request, const SaReply& reply)
 {
-    if (reply.is_answered())
+    // A leave that has missed its deadline goes out as a Get.
+    const bool was_voided = reply.is_answered() && request.is_leave() && reply.mad.method() == UMAD_METHOD_GET_RESP;
+    if (reply.is_answered() && !was_voided)
         return {GroupOutcome::Kind::answered, reply.mad.status(), reply.mad.record<Member>()};
-    const bool never_left = reply.is_unsendable() && reply.times_sent == 0;
-    return {never_left ? GroupOutcome::Kind::declined : GroupOutcome::Kind::timed_out};
+    const bool had_no_effect = was_voided ? reply.times_sent == 1 : reply.times_sent == 0;
+    return {had_no_effect ? GroupOutcome::Kind::declined : GroupOutcome::Kind::timed_out};
 }
 
 } // namespace
@@ -47,7 +47,10 @@ Groups::Groups(ServedPort& port, const JournalContents& recorded)
                         holders_.read_notes();
                         run_ledger();
                     }),
-      holders_timer_(port.loop(), [this] { check_holders(); })
+      holders_timer_(port.loop(), [this] { check_holders(); }), unlock_timer_(port.loop(), [this] {
+          holders_.unlock();
+          run_ledger();
+      })
 {
     reconfigured();
     check_due_ = now() + check_pause();
@@ -82,10 +85,8 @@ std::optional<MessageType> Groups::submit(Connection& connection, std::uint64_t 
     if (mode == Mode::off && (asked->is_join() || submission.token == 0))
         return MessageType::uncounted;
 
-    if (asked->is_leave())
-        holders_.read_notes();
     const HolderState* holder =
-        holders_.identify(HolderId{submission.token}, connection.peer(), connection.caller().program);
+        holders_.identify(HolderId{submission.token}, connection.peer(), connection.caller().program, asked->is_join());
     if (!holder && asked->is_join())
         return MessageType::holder_unknown;
     if (holder && holders_.is_superseded(holder->id, asked->member.mgid(), submission.serial))
@@ -126,32 +127,44 @@ void Groups::answer(std::uint64_t request, const GroupOutcome& outcome)
     connection->send_answer(waiter.message_id, {waiter.route.sl, waiter.route.path_bits}, response.bytes());
 }
 
-void Groups::ask(const GroupTransaction& transaction)
+void Groups::start(const GroupTransaction& transaction)
 {
     const auto waiter = waiters_.find(transaction.on_behalf_of);
-    calls_.start({.mad = transaction.request.packet(),
-                  .route = usable(transaction.route),
-                  .timeout = transaction.timeout,
-                  .budget = transaction.budget,
-                  .lane = waiter == waiters_.end() ? 0 : waiter->second.connection_id,
-                  .retry_when_busy = false,
-                  .send_only_once = transaction.send_only_once},
-                 [this, transaction](const SaReply& reply) { on_response(transaction, reply); });
+    calls_.start(
+        {.mad = transaction.request.packet(),
+         .route = usable(transaction.route),
+         .timeout = transaction.timeout,
+         .budget = transaction.budget,
+         .lane = waiter == waiters_.end() ? 0 : waiter->second.connection_id,
+         .retry_when_busy = false,
+         .send_only_once = transaction.send_only_once,
+         .for_caller = transaction.on_behalf_of != 0},
+        [this, transaction](const SaReply& reply) { on_response(transaction, reply); },
+        [this, transaction] { return send_deadline(transaction); });
+}
+
+// Every try of every transaction passes here. A leave may be sent only soon after all notes have been read.
+Millis Groups::send_deadline(const GroupTransaction& transaction)
+{
+    if (!transaction.request.is_leave())
+        return ledger_.may_send(transaction) ? forever : 0;
+    const Millis deadline = precise_now() + max_leave_delay;
+    unlock_timer_.start_in(0);
+    return holders_.lock_for_leave(transaction.key) && ledger_.may_send(transaction) ? deadline : 0;
 }
 
 void Groups::on_response(const GroupTransaction& transaction, const SaReply& reply)
 {
-    const GroupOutcome outcome = outcome_of(reply);
+    const GroupOutcome outcome = outcome_of(transaction.request, reply);
     // It may have made or deleted the group, and its sender's next query must see that.
     const Gid mgid = (outcome.succeeded() ? outcome.record : transaction.request.member).mgid();
     if (transaction.request.method != UMAD_METHOD_GET && mgid.is_multicast() && !outcome.is_refusal()) {
         Store& store = port_.store();
         store.entries(Topic::groups) > 0 ? store.drop_now(mgid) : store.drop(mgid);
     }
-    // The member that a probe finds may come from a join on the wire, so import the notes first.
-    if (transaction.request.method == UMAD_METHOD_GET || precise_now() - holders_.notes_read_at() >= notes_lifetime)
-        holders_.read_notes();
-    ledger_.on_response(transaction.key, outcome);
+    // The membership that the response shows may come from a join on the wire, so import the notes first.
+    holders_.read_notes();
+    ledger_.on_response(transaction, outcome);
     run_ledger();
 }
 
@@ -175,6 +188,8 @@ void Groups::run_ledger()
         ledger_timer_.start_at(next);
     else
         ledger_timer_.cancel();
+    for (const GroupTransaction& transaction : std::exchange(to_start_, {}))
+        start(transaction);
 }
 
 void Groups::disconnected(Connection& /*connection*/)
@@ -268,8 +283,9 @@ void Groups::describe(nlohmann::json& port) const
         const auto group = state.groups.find(entry.second.mgid);
         return group != state.groups.end() && entry.second.is_broken_in(group->second);
     };
+    const auto is_in_use = [](const auto& entry) { return entry.second.is_in_use(); };
     const Ledger::Counts& counts = ledger_.counts();
-    port["multicast"] = {{"groups", state.groups.size()},
+    port["multicast"] = {{"groups", std::ranges::count_if(state.groups, is_in_use)},
                          {"holds", state.holds.size()},
                          {"broken_holds", std::ranges::count_if(state.holds, is_broken)},
                          {"local_joins", counts.local_joins},

@@ -39,10 +39,12 @@ private:
     Millis jitter(Millis shortest, Millis longest) override { return port_.loop().jitter(shortest, longest); }
     Gid port_gid() const override { return port_.state().gid(); }
     void record(const StateChange& change) override { journal_.record(change); }
-    void ask(const GroupTransaction& transaction) override;
+    void ask(const GroupTransaction& transaction) override { to_start_.push_back(transaction); }
     void answer(std::uint64_t request, const GroupOutcome& outcome) override;
 
     std::optional<MessageType> submit(Connection& connection, std::uint64_t message_id, const Submission& submission);
+    void start(const GroupTransaction& transaction);
+    Millis send_deadline(const GroupTransaction& transaction);
     void on_response(const GroupTransaction& transaction, const SaReply& reply);
     Route usable(Route route) const;
     void check_holders();
@@ -56,9 +58,12 @@ private:
     Holders holders_;
     std::map<std::uint64_t, Waiter> waiters_;
     std::uint64_t next_request_ = 0;
+    // Starting one may import notes, which must wait until the ledger has returned.
+    std::vector<GroupTransaction> to_start_;
     SaCalls calls_{port_.sa()};
     Timer ledger_timer_;
     Timer holders_timer_;
+    Timer unlock_timer_;
     // While the SA is being asked, it is forever.
     Millis check_due_ = 0;
     bool stopping_ = false;

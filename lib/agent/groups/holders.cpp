@@ -4,11 +4,15 @@
 #include "agent/core/log.hpp"
 
 #include <csignal>
+#include <sys/file.h>
+#include <sys/inotify.h>
 
 namespace sacache {
 namespace {
 
 constexpr std::size_t max_files_of_holder = 4;
+// For each user, besides those that are connected. Each costs the agent a descriptor.
+constexpr std::size_t max_unconnected_holders = 4'096;
 // A file is locked a moment after it is made.
 constexpr time_t seconds_to_lock = 10;
 
@@ -23,7 +27,7 @@ Holders::Holders(const FileAccess& file_access, const Config& config, Guid port,
                  bool journal_has_gaps)
     : file_access_(file_access), config_(config), port_(port), journal_(journal), ledger_(ledger)
 {
-    maintain();
+    open_directory();
     for (const auto& [key, hold] : journal_.state().holds)
         watched_[hold.holder].state = {.id = hold.holder, .user = hold.user};
     for (const auto& [id, state] : journal_.state().holders)
@@ -43,10 +47,14 @@ Holders::Holders(const FileAccess& file_access, const Config& config, Guid port,
     reap_exited();
 }
 
-const HolderState* Holders::identify(HolderId id, const Peer& peer, const char* program)
+const HolderState* Holders::identify(HolderId id, const Peer& peer, const char* program, bool may_add)
 {
-    maintain();
-    Watched* holder = id == HolderId{} ? nullptr : watch(id);
+    if (id == HolderId{})
+        return nullptr;
+    open_directory();
+    Watched* holder = watch(id);
+    if (!holder && may_add)
+        holder = add(id, peer.user);
     if (!holder || (holder->state.user != peer.user && !peer.is_privileged()))
         return nullptr;
     import_new_notes(*holder);
@@ -70,10 +78,25 @@ bool Holders::is_superseded(HolderId id, const Gid& mgid, Serial serial) const
 
 void Holders::read_notes()
 {
-    for (HolderListing listing(directory_.get()); const auto id = listing.next();)
-        if (Watched* holder = watch(*id))
+    std::set<HolderId> written;
+    alignas(inotify_event) char events[4096];
+    for (ssize_t size = 0; inotify_ && (size = read(inotify_.get(), events, sizeof events)) > 0;)
+        for (const char* next = events; next < events + size;) {
+            const auto* event = reinterpret_cast<const inotify_event*>(next);
+            must_read_all_ = must_read_all_ || (event->mask & IN_Q_OVERFLOW);
+            if (const auto id = event->len > 0 ? holder_named(event->name) : std::nullopt)
+                written.insert(*id);
+            next += sizeof *event + event->len;
+        }
+    if (directory_ && (std::exchange(must_read_all_, false) || !inotify_)) {
+        HolderListing listing(directory_.get());
+        has_missed_file_ = !listing;
+        while (const auto id = listing.next())
+            written.insert(*id);
+    }
+    for (const HolderId id : written)
+        if (Watched* holder = watch(id))
             import_new_notes(*holder);
-    read_at_ = precise_now();
 }
 
 void Holders::reap_exited()
@@ -88,7 +111,11 @@ void Holders::reap_exited()
         if (!holder.files.empty())
             import_notes(holder, false);
         // Without a file we cannot tell whether children of it are still running.
-        ledger_.reap(id, config_.on_exit == Config::OnExit::leave && !holder.files.empty());
+        const bool leaves = config_.on_exit == Config::OnExit::leave;
+        ledger_.reap(id, holder.files.empty() ? GroupSharing::known
+                         : leaves             ? GroupSharing::none
+                                              : GroupSharing::possible);
+        unreadable_.erase(id);
         journal_.record(HolderState{.id = id, .has_ended = true});
         // Last, so that a crash never leaves a holder in the journal without its file.
         unlinkat(directory_.get(), hold_file_name(id).text, 0);
@@ -98,14 +125,46 @@ void Holders::reap_exited()
 
 void Holders::maintain()
 {
+    open_directory();
+    must_read_all_ = true;
+}
+
+bool Holders::lock_for_leave(const Gid& mgid)
+{
+    open_directory();
+    // A process that may not open the holds' directory waits on the run directory.
+    const bool is_locked = flock(file_access_.directory, LOCK_EX | LOCK_NB) == 0 &&
+                           (!directory_ || flock(directory_.get(), LOCK_EX | LOCK_NB) == 0);
+    read_notes();
+    // Once the run directory has been removed, processes note their joins in a new one.
+    struct stat run_directory;
+    return is_locked && !has_missed_file_ && unreadable_.empty() &&
+           fstat(file_access_.directory, &run_directory) == 0 && run_directory.st_nlink > 0 &&
+           !is_group_pinned(file_access_.directory, port_, mgid);
+}
+
+void Holders::unlock()
+{
+    flock(file_access_.directory, LOCK_UN);
+    flock(directory_.get(), LOCK_UN);
+}
+
+void Holders::open_directory()
+{
     const FileName name = holds_directory.name(port_);
     struct stat named;
     if (fstatat(file_access_.directory, name.text, &named, AT_SYMLINK_NOFOLLOW) != 0 || !directory_ ||
         FileId{named.st_dev, named.st_ino} != FileId::of(directory_.get())) {
         mkdirat(file_access_.directory, name.text, S_IRWXU);
         directory_ = open_holds_directory(file_access_.directory, port_);
+        has_missed_file_ = !directory_ && errno != ENOENT;
+        must_read_all_ = true;
         if (!directory_ || fstat(directory_.get(), &named) != 0)
             return;
+        inotify_.reset(inotify_init1(IN_CLOEXEC | IN_NONBLOCK));
+        const std::string path = fmt::format("/proc/self/fd/{}", directory_.get());
+        if (inotify_add_watch(inotify_.get(), path.c_str(), IN_MODIFY | IN_ATTRIB) < 0)
+            inotify_.reset();
     }
     const bool given = named.st_gid == file_access_.group || fchown(directory_.get(), -1, file_access_.group) == 0;
     const mode_t mode = S_ISVTX | S_IRWXU | (given && (file_access_.mode & S_IRGRP) ? S_IRWXG : 0) |
@@ -124,6 +183,7 @@ Holders::Watched* Holders::watch(HolderId id)
         return holder;
 
     Fd file = open_hold_file(directory_.get(), id, O_RDONLY);
+    has_missed_file_ = has_missed_file_ || (!file && (errno == EMFILE || errno == ENFILE || errno == ENOMEM));
     struct stat status;
     if (!file || fstat(file.get(), &status) != 0 || (holder && holder->state.user != status.st_uid))
         return holder;
@@ -136,17 +196,26 @@ Holders::Watched* Holders::watch(HolderId id)
                 return nullptr;
             }
         }
-        const std::size_t most = std::size_t{config_.max_holds} + config_.max_connections;
-        const auto is_same_user = [&](const auto& other) { return other.second.state.user == status.st_uid; };
-        if (watched_.size() >= most && static_cast<std::size_t>(std::ranges::count_if(watched_, is_same_user)) >= most)
+        if (!(holder = add(id, status.st_uid))) {
+            has_missed_file_ = has_missed_file_ || is_holder_alive(file.get());
             return nullptr;
-        holder = &watched_[id];
-        holder->state = {.id = id, .user = status.st_uid};
+        }
     }
     if (holder->files.size() == max_files_of_holder)
         holder->files.pop_back();
     holder->files.push_back(std::move(file));
     return holder;
+}
+
+// Null if that user has too many.
+Holders::Watched* Holders::add(HolderId id, uid_t user)
+{
+    const std::size_t limit =
+        config_.max_connections + std::min<std::size_t>(config_.max_holds, max_unconnected_holders);
+    const auto is_same_user = [&](const auto& other) { return other.second.state.user == user; };
+    if (watched_.size() >= limit && static_cast<std::size_t>(std::ranges::count_if(watched_, is_same_user)) >= limit)
+        return nullptr;
+    return &(watched_[id] = {{.id = id, .user = user}});
 }
 
 // False if the file could not be read whole.
@@ -163,8 +232,13 @@ bool Holders::import_notes(Watched& holder, bool all)
         state.pid = header->pid;
         copy_text(state.program, std::string(header->program, sizeof header->program).c_str());
     }
-    if (header)
+    // The note that is torn or damaged may be a new one. It is read again when the file is next written.
+    if (header && header->stamp > state.imported && !is_whole) {
+        unreadable_.insert(state.id);
+    } else if (header) {
+        unreadable_.erase(state.id);
         state.imported = std::max(state.imported, header->stamp);
+    }
     journal_.record(state);
     return header && is_whole;
 }

@@ -17,28 +17,34 @@ public:
 
     bool is_empty() const { return watched_.empty(); }
 
-    // Finds the sender of a request, and imports its notes. Null unless the peer owns its file.
-    const HolderState* identify(HolderId id, const Peer& peer, const char* program);
+    // Finds the sender of a request, and imports its notes. One that has no file is added without, if `may_add`.
+    // Null if the holder is another user's, or that user has too many.
+    const HolderState* identify(HolderId id, const Peer& peer, const char* program, bool may_add);
     // True if the holder has changed that group without the agent since it sent that request.
     bool is_superseded(HolderId id, const Gid& mgid, Serial serial) const;
 
-    // Imports all new notes. Call it before any leave.
+    // Imports all new notes. It reads only the files that have been written since the last call.
     void read_notes();
-    // On the precise clock.
-    Millis notes_read_at() const { return read_at_; }
     void reap_exited();
-    // Makes the directory if it is missing, and opens it to the port's users.
+    // Makes the directory if it is missing, opens it to the port's users, and tries again what could not be read.
     void maintain();
+
+    // Makes joins on the wire wait until unlock(), and imports all notes. False if some process may hold the group
+    // without the ledger knowing, or is about to join; then no leave may be sent.
+    bool lock_for_leave(const Gid& mgid);
+    void unlock();
 
 private:
     struct Watched {
         HolderState state;
         // The last has the notes. Earlier ones were removed, but a forked child may have only those. There is none
-        // if it was removed while no agent had it open.
+        // if it could not be created, or was removed while no agent had it open.
         std::vector<Fd> files;
     };
 
+    void open_directory();
     Watched* watch(HolderId id);
+    Watched* add(HolderId id, uid_t user);
     bool import_notes(Watched& holder, bool all);
     void import_new_notes(Watched& holder);
     bool has_ended(const Watched& holder) const;
@@ -49,7 +55,13 @@ private:
     Journal& journal_;
     Ledger& ledger_;
     Fd directory_;
-    Millis read_at_ = 0;
+    // Tells which files have been written. Without it, all are read each time.
+    Fd inotify_;
+    bool must_read_all_ = true;
+    // Some file could not be listed, opened or added since all were last read.
+    bool has_missed_file_ = false;
+    // Holders with new notes that could not be read.
+    std::set<HolderId> unreadable_;
     std::map<HolderId, Watched> watched_;
 };
 

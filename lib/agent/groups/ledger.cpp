@@ -3,44 +3,64 @@
 namespace sacache {
 namespace {
 
-// Every host of the cluster learns of a new SM at the same moment.
+// Every member of a group gets its notices at the same moment, and all agents of a cluster may start together.
 constexpr Millis max_rejoin_delay = 1'000;
+constexpr std::size_t max_once_shared = 4'096;
 
 } // namespace
 
-JoinState Ledger::Group::union_of(JoinState HoldState::*field) const
+bool Ledger::Group::has_pending(Purpose purpose) const
 {
-    JoinState all;
-    for (const auto& [holder, hold] : holds)
-        all |= hold.*field;
-    return all;
+    return std::ranges::any_of(pending, [&](const auto& entry) { return entry.second.purpose == purpose; });
+}
+
+GroupSharing Ledger::Group::sharing() const
+{
+    if (is_kernel_group(key))
+        return GroupSharing::known;
+    return shared == GroupSharing::none && probe == Probe::sent ? GroupSharing::possible : shared;
+}
+
+void Ledger::Group::share(GroupSharing level)
+{
+    if (shared == GroupSharing::none || level == GroupSharing::known)
+        shared = level;
 }
 
 JoinState Ledger::Group::leavable() const
 {
-    return (shared || is_kernel_group(key) ? owed : owed | ours) - claimed();
-}
-
-bool Ledger::Group::is_broken() const
-{
-    return std::ranges::any_of(holds, [this](const auto& entry) { return entry.second.is_broken_in(*this); });
+    const GroupSharing level = sharing();
+    const JoinState ended = level == GroupSharing::none       ? ours | owed
+                            : level == GroupSharing::possible ? owed
+                                                              : JoinState();
+    const JoinState unheld = ended - holds.claimed();
+    if (!((holds.claimed() | joined | ours) - unheld))
+        return unheld;
+    // The port stays in the group, and may be its only full member, so it keeps one of those bits. Without either the
+    // SA deletes the group. With only the send-only bit, OpenSM drops the port and never frees the MLID.
+    const JoinState kept = joined & JoinState::full() ? JoinState::full() : joined & JoinState::send_only_full();
+    return kept ? unheld - kept - JoinState::full() : JoinState();
 }
 
 Ledger::Ledger(Io& io, const McastState& recorded) : io_(io)
 {
-    for (const auto& [mgid, state] : recorded.groups)
-        static_cast<GroupState&>(group_of(mgid)) = state;
-    for (const auto& [key, hold] : recorded.holds)
-        if (recorded.groups.contains(hold.mgid)) {
-            group_of(hold.mgid).holds[hold.holder] = hold;
-            ++holds_of_user_[hold.user];
-        } else {
-            io_.record(HoldState{hold.mgid, hold.holder});
-        }
-    for (auto& [mgid, group] : groups_)
-        group.is_probed = true;
     // The SM may have restarted while no agent ran.
-    unconfirm_all();
+    const Millis delay = io_.jitter(0, max_rejoin_delay);
+    for (const auto& [mgid, state] : recorded.groups) {
+        if (!state.is_in_use()) {
+            once_shared_[mgid] = state.shared;
+            continue;
+        }
+        Group& group = group_of(mgid);
+        static_cast<GroupState&>(group) = state;
+        group.probe = Group::Probe::done;
+        unconfirm(group, delay);
+    }
+    for (const auto& [key, hold] : recorded.holds)
+        if (groups_.contains(hold.mgid))
+            put_hold(group_of(hold.mgid), hold);
+        else
+            io_.record(HoldState{hold.mgid, hold.holder});
 }
 
 void Ledger::import_note(HolderId holder, uid_t user, const HoldNote& note, bool is_unread)
@@ -57,76 +77,71 @@ void Ledger::import_note(HolderId holder, uid_t user, const HoldNote& note, bool
         return;
 
     Group& group = group_of(mgid);
-    wake(group);
-    HoldState* hold = find_or_add_hold(group, holder, user);
-    if (!hold)
-        return;
-    // The journal has lost it, and with it whether the port was a member before.
-    if (!is_known && !is_unread)
-        group.shared = true;
+    HoldState hold = hold_of(group, holder, user);
+    const JoinState dropped = hold.state - note.claimed();
+    hold.state = (hold.state & note.claimed()) | note.held;
+    hold.tentative = note.on_wire - hold.state;
+    if (note.held)
+        hold.mlid = note.record.mlid();
     if (note.held && group.record.mlid() == Lid{})
         group.record = note.record;
-    if (note.held)
-        hold->mlid = note.record.mlid();
-    const JoinState dropped = hold->state - note.claimed();
-    hold->state = (hold->state & note.claimed()) | note.held;
-    hold->tentative = note.on_wire - hold->state;
+
+    // A hold past the limit is not counted. A group that the journal has lost may have been shared.
+    const bool is_counted = hold.is_empty() || has_room_for(group, holder, user);
+    if (!is_counted || (!is_known && !is_unread))
+        group.share(GroupSharing::known);
     group.ours |= touched;
-    group.owed = (group.owed | dropped | (is_unread ? note.owed : JoinState())) - group.claimed();
-    group.is_probed = group.is_probed || touched;
+    group.owed |= dropped | (is_unread ? note.owed : JoinState());
+    if (touched && group.probe == Group::Probe::needed)
+        group.probe = Group::Probe::done;
     if (is_unread) {
         cancel_requests(group, holder, note.stamp, true);
         // Its request on the wire may have raced with one of ours.
         unconfirm(group, 0);
     }
-    save(group);
-    save_hold(group, holder);
+    if (is_counted)
+        put_hold(group, hold);
+    wake(group);
 }
 
-void Ledger::reap(HolderId holder, bool may_leave)
+void Ledger::reap(HolderId holder, GroupSharing sharing)
 {
     for (auto& [key, group] : groups_) {
         cancel_requests(group, holder, UINT64_MAX, false);
-        const auto found = group.holds.find(holder);
-        if (found == group.holds.end())
-            continue;
-        HoldState& hold = found->second;
-        const JoinState held = std::exchange(hold.state, {}) | std::exchange(hold.tentative, {});
-        if (!may_leave)
-            group.ours -= held - group.claimed();
-        save(group);
-        save_hold(group, holder);
-        wake(group);
+        if (const HoldState* hold = group.holds.find(holder)) {
+            group.share(sharing);
+            put_hold(group, {.mgid = key, .holder = holder, .user = hold->user});
+            wake(group);
+        }
     }
 }
 
 void Ledger::share_all()
 {
     for (auto& [key, group] : groups_) {
-        group.shared = true;
-        group.owed = {};
+        group.share(GroupSharing::known);
         save(group);
     }
 }
 
 void Ledger::unconfirm_all()
 {
-    const Millis delay = io_.jitter(0, max_rejoin_delay);
+    // At once, as IPoIB does: a new SM gives each new group the lowest free MLID, which may be one of ours.
     for (auto& [key, group] : groups_)
-        unconfirm(group, delay);
+        unconfirm(group, 0);
 }
 
 void Ledger::group_was_created(const Gid& mgid)
 {
     // If the port is a full member, the notice is about our own join.
     const auto found = groups_.find(mgid);
-    if (found != groups_.end() && !found->second.pending && !(found->second.joined & JoinState::sustaining()))
+    if (found != groups_.end() && found->second.pending.empty() && !(found->second.joined & JoinState::sustaining()))
         unconfirm(found->second, io_.jitter(0, max_rejoin_delay));
 }
 
 void Ledger::group_was_deleted(const Gid& mgid)
 {
-    if (const auto found = groups_.find(mgid); found != groups_.end() && found->second.wanted())
+    if (const auto found = groups_.find(mgid); found != groups_.end() && found->second.holds.wanted())
         unconfirm(found->second, io_.jitter(0, max_rejoin_delay));
 }
 
@@ -143,11 +158,9 @@ Millis Ledger::run()
 std::optional<Ledger::Membership> Ledger::oldest_membership() const
 {
     std::optional<Membership> oldest;
-    for (const auto& [key, group] : groups_) {
-        const bool is_being_left = group.pending && group.pending->purpose == Pending::Purpose::clean_up;
-        if (group.joined && !is_being_left && (!oldest || group.confirmation < oldest->confirmation))
+    for (const auto& [key, group] : groups_)
+        if (group.joined && !group.is_leaving() && (!oldest || group.confirmation < oldest->confirmation))
             oldest = {key, group.route, group.confirmation};
-    }
     return oldest;
 }
 
@@ -159,6 +172,10 @@ Ledger::Group& Ledger::group_of(const Gid& key)
         group.key = key;
         group.record = Member().with_mgid(key);
         group.since = std::max<Millis>(io_.now(), 1);
+        if (const auto before = once_shared_.extract(key))
+            group.shared = before.mapped();
+        if (group.lacks_mgid() || is_kernel_group(key))
+            group.probe = Group::Probe::done;
     }
     return group;
 }
@@ -174,23 +191,35 @@ void Ledger::wake(Group& group, Millis when)
 
 void Ledger::advance(Group& group)
 {
-    expire_requests(group);
-    while (!group.pending && !group.queue.empty()) {
-        Queued& first = group.queue.front();
-        if (!(first.asked.is_join() ? serve_join(group, first) : serve_leave(group, first)))
+    expire_waiters(group);
+    for (; !group.queue.empty(); group.queue.pop_front()) {
+        Request& first = group.queue.front();
+        const bool is_overdue = io_.now() >= first.start_by;
+        if (group.is_busy() && !is_overdue)
             break;
-        save_hold(group, first.holder);
-        group.queue.pop_front();
+        if (!(first.asked.is_join() ? start_join(group, first, is_overdue) : start_leave(group, first, is_overdue)))
+            break;
     }
-    const Millis next_repair = group.pending ? forever : repair(group);
+    const Millis next_repair = group.is_busy() ? forever : repair(group);
 
-    if (group.pending || !group.queue.empty() || !group.holds.empty() || group.leavable()) {
+    if (!group.pending.empty() || !group.queue.empty() || !group.holds.empty() || group.leavable()) {
         save(group);
-        return wake(group, std::min(next_repair, group.next_deadline));
+        const Millis next_start = group.queue.empty() ? forever : group.queue.front().start_by;
+        return wake(group, std::min({next_repair, next_start, group.next_deadline}));
     }
+    forget(group);
+}
+
+void Ledger::forget(Group& group)
+{
     const Gid key = group.key;
+    const bool is_shared = group.shared != GroupSharing::none;
+    if (is_shared && once_shared_.size() == max_once_shared)
+        io_.record(GroupState{Member().with_mgid(once_shared_.extract(once_shared_.begin()).key())});
+    if (is_shared)
+        once_shared_[key] = group.shared;
     if (!group.lacks_mgid())
-        io_.record(GroupState{Member().with_mgid(key)});
+        io_.record(GroupState{.record = Member().with_mgid(key), .shared = group.shared});
     schedule_.erase({group.wake_at, key});
     groups_.erase(key);
 }
@@ -198,56 +227,61 @@ void Ledger::advance(Group& group)
 void Ledger::save(const Group& group)
 {
     // The next agent takes every recorded group as probed.
-    if (!group.lacks_mgid() && group.is_probed)
-        io_.record(static_cast<const GroupState&>(group));
+    if (group.lacks_mgid() || (group.probe != Group::Probe::done && !(group.ours | group.owed)))
+        return;
+    GroupState state = static_cast<const GroupState&>(group);
+    state.shared = group.sharing();
+    io_.record(state);
 }
 
 void Ledger::unconfirm(Group& group, Millis delay)
 {
     group.joined = {};
-    if (group.pending)
-        group.pending->is_stale = true;
+    for (auto& [id, pending] : group.pending)
+        pending.is_stale = true;
     group.rejoining = {io_.now() + delay};
     group.cleaning = {};
     wake(group);
 }
 
-// Null if the user has too many. A new one is empty, and save_hold() removes it unless it has been filled.
-HoldState* Ledger::find_or_add_hold(Group& group, HolderId holder, uid_t user)
+// A copy to change and give to put_hold(). It is empty if the holder has none.
+HoldState Ledger::hold_of(const Group& group, HolderId holder, uid_t user) const
 {
-    if (const auto found = group.holds.find(holder); found != group.holds.end())
-        return &found->second;
-    if (holds_of_user_[user] >= max_holds_)
-        return nullptr;
-    ++holds_of_user_[user];
-    return &(group.holds[holder] = {group.key, holder, io_.now(), user});
+    const HoldState* hold = group.holds.find(holder);
+    return hold ? *hold : HoldState{group.key, holder, io_.now(), user};
 }
 
-void Ledger::save_hold(Group& group, HolderId holder)
+bool Ledger::has_room_for(const Group& group, HolderId holder, uid_t user)
 {
-    const auto found = group.holds.find(holder);
-    if (found == group.holds.end())
-        return;
-    const HoldState& hold = found->second;
-    if (!group.lacks_mgid())
-        io_.record(hold);
-    if (hold.is_empty()) {
-        --holds_of_user_[hold.user];
-        group.holds.erase(found);
-    }
+    return group.holds.find(holder) || holds_of_user_[user] < max_holds_;
 }
 
+// The group is recorded first, since the next agent drops a hold whose group it lacks.
+void Ledger::put_hold(Group& group, const HoldState& hold)
+{
+    holds_of_user_[hold.user] += !hold.is_empty();
+    holds_of_user_[hold.user] -= group.holds.find(hold.holder) != nullptr;
+    group.holds.put(hold);
+    group.owed -= group.holds.claimed();
+    save(group);
+    io_.record(hold);
+}
+
+// For a holder that has exited, or has since sent those requests on the wire.
 void Ledger::cancel_requests(Group& group, HolderId holder, Serial before, bool leaves_too)
 {
-    for (Queued& request : group.queue) {
+    const auto cancel = [&](Request& request, GroupOutcome::Kind kind) {
         if (request.holder != holder || request.serial >= before || (request.asked.is_leave() && !leaves_too))
-            continue;
-        request.is_cancelled = true;
-        // The client sends a declined request on the wire, and a join with no MGID must not be sent twice.
-        answer(request,
-               {group.lacks_mgid() && group.pending ? GroupOutcome::Kind::timed_out : GroupOutcome::Kind::declined});
+            return false;
+        answer(request, {kind});
         wake(group);
-    }
+        return true;
+    };
+    std::erase_if(group.queue, [&](Request& request) { return cancel(request, GroupOutcome::Kind::declined); });
+    // The client sends a declined request on the wire, and a join with no MGID must not be sent twice.
+    for (auto& [id, pending] : group.pending)
+        for (Request& waiter : pending.waiters)
+            cancel(waiter, group.lacks_mgid() ? GroupOutcome::Kind::timed_out : GroupOutcome::Kind::declined);
 }
 
 } // namespace sacache

@@ -7,131 +7,164 @@ void Ledger::submit(const GroupRequest& request)
 {
     const Gid mgid = request.asked.member.mgid();
     Group& group = group_of(mgid.is_multicast() ? mgid : Gid::of(0, Guid{++joins_without_mgid_}));
-    group.queue.push_back({request});
-    group.next_deadline = std::min(group.next_deadline, request.deadline);
+    const Millis delay = std::min(max_delay, (request.deadline - io_.now()) / 8);
+    group.queue.push_back({request, io_.now() + delay, last_transaction_, request.asked.member.state()});
     wake(group);
 }
 
-// They stay in the queue, since a leave takes effect in its turn whether or not anybody still waits for it.
-void Ledger::expire_requests(Group& group)
+void Ledger::expire_waiters(Group& group)
 {
     if (io_.now() < group.next_deadline)
         return;
     group.next_deadline = forever;
-    for (Queued& request : group.queue) {
-        if (request.deadline <= io_.now())
-            answer(request, {GroupOutcome::Kind::timed_out});
-        else
-            group.next_deadline = std::min(group.next_deadline, request.deadline);
-    }
+    for (auto& [id, pending] : group.pending)
+        for (Request& waiter : pending.waiters) {
+            if (waiter.deadline <= io_.now())
+                answer(waiter, {GroupOutcome::Kind::timed_out});
+            else
+                group.next_deadline = std::min(group.next_deadline, waiter.deadline);
+        }
 }
 
-void Ledger::answer(Queued& request, const GroupOutcome& outcome)
+void Ledger::answer(Request& request, const GroupOutcome& outcome)
 {
     if (!std::exchange(request.is_answered, true))
         io_.answer(request.id, outcome);
 }
 
-// These two are true if the request has ended.
-bool Ledger::serve_join(Group& group, Queued& join)
+void Ledger::wait_for(Group& group, Pending& pending, const Request& request)
 {
-    if (join.is_answered)
+    pending.waiters.push_back(request);
+    holds_of_user_[request.user] += request.asked.is_join();
+    group.next_deadline = std::min(group.next_deadline, request.deadline);
+}
+
+// False if the join stays in the queue, which an overdue one never does.
+bool Ledger::start_join(Group& group, Request& join, bool is_overdue)
+{
+    if (join.deadline <= io_.now()) {
+        answer(join, {GroupOutcome::Kind::timed_out});
         return true;
-    if (!find_or_add_hold(group, join.holder, join.user)) {
+    }
+    if (!has_room_for(group, join.holder, join.user)) {
         answer(join, {.status = status_no_resources});
         return true;
     }
-    // The rejoin goes first, or this join could create the group with a new MLID.
-    if (group.needs_rejoin() && !group.refused) {
-        if (group.rejoining.failures == 0)
-            group.rejoining.due = 0;
+    // The rejoin goes first, so that a lost group is created again with the holders' parameters.
+    if (group.needs_rejoin() && !group.refused && group.rejoining.failures == 0 && !is_overdue) {
+        group.rejoining.due = 0;
         return false;
     }
 
-    const JoinState state = join.asked.member.state();
-    const bool is_member = (group.joined & group.wanted()).includes(state) && !group.is_broken();
+    const bool is_member = (group.joined & group.holds.wanted()).includes(join.asked.member.state()) &&
+                           !group.holds.is_any_broken_in(group);
     const Admission admission =
         is_member && !join.refresh ? admission_of(join.asked, group.record) : Admission::unknown;
-    if (admission == Admission::unknown) {
-        if (group.is_probed || group.lacks_mgid())
-            send(group, Pending::Purpose::join, join.asked, &join);
+    if (admission != Admission::unknown) {
+        ++counts_.local_joins;
+        if (admission == Admission::granted)
+            grant(group, join, joined_record(join.asked.member, group.record, group.joined));
         else
-            send(group, Pending::Purpose::probe, MemberRequest::probe(group.key, io_.port_gid()), &join);
-        return false;
+            answer(join, {.status = status_invalid_request});
+        return true;
     }
-    ++counts_.local_joins;
-    if (admission == Admission::granted)
-        grant(group, join, joined_record(join.asked.member, group.record, group.joined));
-    else
-        answer(join, {.status = status_invalid_request});
+
+    if (group.probe == Group::Probe::needed) {
+        group.probe = Group::Probe::sent;
+        send(group, Purpose::probe, MemberRequest::probe(group.key, io_.port_gid()), &join);
+    }
+    // OpenSM serves queries and joins in different threads, so a join that follows the probe closely could overtake it.
+    if (group.probe == Group::Probe::sent && !group.ours && !is_overdue)
+        return false;
+    send_join(group, join);
     return true;
 }
 
-bool Ledger::serve_leave(Group& group, Queued& leave)
+void Ledger::send_join(Group& group, const Request& join)
+{
+    // Should the SA have lost the group, OpenSM takes this as the MLID to create it with. Otherwise it is ignored.
+    MemberRequest request = join.asked;
+    if (request.member.mlid() == Lid{})
+        request.member = request.member.with_mlid(group.holds.mlid_in_use(group.record.mlid()));
+
+    // An equal join that was sent after this one arrived fares as this one would.
+    for (auto next = group.pending.upper_bound(join.last_transaction); next != group.pending.end(); ++next) {
+        const GroupTransaction& sent = next->second.sent;
+        if (next->second.purpose == Purpose::join && sent.request == request && sent.route == join.route &&
+            sent.timeout == join.timeout && !next->second.waiters.front().is_answered)
+            return wait_for(group, next->second, join);
+    }
+    wait_for(group, send(group, Purpose::join, request, &join), join);
+}
+
+// False if the leave stays in the queue, which an overdue one never does.
+bool Ledger::start_leave(Group& group, Request& leave, bool is_overdue)
 {
     const JoinState state = leave.asked.member.state();
-    if (leave.is_cancelled)
-        return true;
-    if (!leave.is_applied) {
-        // No process holds the group, so the leave is passed on.
-        if (!leave.was_held && group.holds.empty()) {
-            if (!leave.is_answered)
-                send(group, Pending::Purpose::pass_on, leave.asked, &leave);
-            return leave.is_answered;
+    const bool has_time = io_.now() < leave.deadline;
+    if (!leave.was_tried && !leave.was_held) {
+        const bool is_unused = group.holds.empty() && !group.has_pending(Purpose::join);
+        if (is_unused && group.sharing() != GroupSharing::known) {
+            if (has_time)
+                wait_for(group, send(group, Purpose::pass_on, leave.asked, &leave), leave);
+            else
+                answer(leave, {GroupOutcome::Kind::timed_out});
+            return true;
         }
-        if (!leave.was_held && !(group.joined | group.claimed()).includes(state)) {
+        if (!is_unused && !(group.joined | group.ours | group.holds.claimed()).includes(state)) {
             ++counts_.local_leaves;
             answer(leave, {.status = status_invalid_request});
             return true;
         }
-        release(group, leave);
-        leave.is_applied = true;
-        leave.involves_sa = static_cast<bool>(group.leavable() & state);
-        counts_.local_leaves += !leave.involves_sa;
     }
-    // OpenSM may drop more bits than were left. Rejoin those before answering.
-    const bool is_under_way = (group.leavable() & state) || (group.needs_rejoin() && !group.refused);
-    if (leave.involves_sa && is_under_way && !leave.is_answered) {
-        if (group.rejoining.failures == 0)
-            group.rejoining.due = 0;
+    if (!leave.was_tried) {
+        release(group, leave);
+        if ((group.leavable() & state) && !group.is_busy() && has_time) {
+            leave.was_tried = true;
+            wait_for(group, clean_up(group, &leave), leave);
+            return true;
+        }
+        ++counts_.local_leaves;
+    } else if ((group.leavable() & state) && !is_overdue) {
         return false;
     }
-    const JoinState remaining = (group.refused ? group.joined : group.joined | group.wanted()) - state;
+
+    // What the SA still has is left later, or kept for others. The program is told what is held.
+    const JoinState remaining = (group.refused ? group.joined : group.holds.wanted()) - state;
     const bool knows_scope = group.record.mlid() != Lid{};
     answer(leave,
            {.record = left_record(leave.asked.member, knows_scope ? group.record : leave.asked.member, remaining)});
     return true;
 }
 
-void Ledger::release(Group& group, const Queued& leave)
+void Ledger::release(Group& group, const Request& leave)
 {
     const JoinState state = leave.asked.member.state();
-    bool had_any = leave.was_held;
-    if (const auto found = group.holds.find(leave.holder); found != group.holds.end()) {
-        HoldState& hold = found->second;
-        had_any = had_any || ((hold.state | hold.tentative) & state);
-        hold.state -= state;
-        hold.tentative -= state;
-    }
-    if (had_any) {
-        group.owed |= state - group.claimed();
-        group.is_probed = true;
-        save(group);
-    }
-    save_hold(group, leave.holder);
+    HoldState hold = hold_of(group, leave.holder, leave.user);
+    JoinState had = hold.state | hold.tentative;
+    for (auto& [id, pending] : group.pending)
+        for (Request& waiter : pending.waiters)
+            if (waiter.holder == leave.holder && waiter.asked.is_join())
+                had |= std::exchange(waiter.to_grant, waiter.to_grant - state);
+    if (!leave.was_held && !(had & state))
+        return;
+    if (group.probe == Group::Probe::needed)
+        group.probe = Group::Probe::done;
+    group.owed |= state;
+    hold.state -= state;
+    hold.tentative -= state;
+    put_hold(group, hold);
 }
 
-void Ledger::grant(Group& group, Queued& join, const Member& record)
+void Ledger::grant(Group& group, Request& join, const Member& record)
 {
-    HoldState* hold = join.is_answered ? nullptr : find_or_add_hold(group, join.holder, join.user);
-    if (!hold)
-        return answer(join, {.status = status_no_resources});
-    hold->state |= join.asked.member.state();
-    hold->mlid = record.mlid();
-    group.owed -= hold->state;
+    if (join.is_answered)
+        return;
+    HoldState hold = hold_of(group, join.holder, join.user);
+    hold.state |= join.to_grant;
+    hold.mlid = record.mlid();
     group.route = join.route;
-    save(group);
-    save_hold(group, join.holder);
+    put_hold(group, hold);
     answer(join, {.record = record});
 }
 

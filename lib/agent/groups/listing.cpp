@@ -33,6 +33,8 @@ nlohmann::json list_groups(const McastState& recorded, Millis now)
 {
     auto groups = nlohmann::json::array();
     for (const auto& [mgid, group] : recorded.groups) {
+        if (!group.is_in_use())
+            continue;
         auto holders = nlohmann::json::array();
         JoinState held;
         bool is_broken = false;
@@ -53,7 +55,7 @@ nlohmann::json list_groups(const McastState& recorded, Millis now)
                           {"mlid", to_hex(raw(record.mlid()), 4)},
                           {"state", state},
                           {"join_state", held.bits()},
-                          {"shared", group.shared || is_kernel_group(mgid)},
+                          {"shared", group.shared != GroupSharing::none || is_kernel_group(mgid)},
                           {"age_s", seconds_between(group.since, now)},
                           {"qkey", to_hex(record.qkey(), 8)},
                           {"pkey", to_string(record.pkey())},

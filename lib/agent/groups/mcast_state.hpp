@@ -10,6 +10,15 @@
 
 namespace sacache {
 
+// Whether a member that sacache does not count uses the port's membership too.
+enum class GroupSharing : std::uint8_t {
+    none = 0,
+    // No leave is ever sent.
+    known = 1,
+    // Only the leaves that programs ask for are sent, as they would be without sacache.
+    possible = 2,
+};
+
 struct GroupState {
     // As the SA last gave it. Until then it has only the MGID.
     Member record;
@@ -21,15 +30,16 @@ struct GroupState {
     JoinState ours;
     // The bits that a program has asked to leave, and the SA may still have.
     JoinState owed;
-    // Nonzero if a member that we do not count may use it too. Then only `owed` is ever left.
-    std::uint8_t shared = 0;
+    GroupSharing shared = GroupSharing::none;
     Millis since = 0;
     // Nonzero if the SA has refused a rejoin.
     std::uint8_t refused = 0;
     std::uint8_t unused[7] = {};
 
     Gid mgid() const { return record.mgid(); }
-    bool is_empty() const { return !(joined | ours | owed) && since == 0; }
+    // Otherwise it says at most that the group was shared when its last hold ended.
+    bool is_in_use() const { return (joined | ours | owed) || since != 0; }
+    bool is_empty() const { return !is_in_use() && shared == GroupSharing::none; }
 };
 
 struct HoldState {

@@ -1,5 +1,5 @@
 // Holds where ibsim cannot go: real timeouts, forked children that ask, other users, and an agent that stands still.
-#include "support/fake/opensm_fabric.hpp"
+#include "hold_fixture.hpp"
 #include "support/skip.hpp"
 
 #include <doctest/doctest.h>
@@ -7,53 +7,6 @@
 #include <sys/stat.h>
 
 namespace sacache::test {
-namespace {
-
-struct HoldFixture {
-    static Request join(unsigned group = 1, uint8_t state = 1)
-    {
-        return join_request(test_mgid(group), rig_host(0).gid(), state);
-    }
-    static Request leave(unsigned group = 1, uint8_t state = 1)
-    {
-        return leave_request(test_mgid(group), rig_host(0).gid(), state);
-    }
-    // So that a stalled agent is given up soon, and a loaded machine causes no timeout.
-    static Request hasty(Request request)
-    {
-        request.timeout_ms = 1'000;
-        request.retries = 30;
-        return request;
-    }
-
-    unsigned state(unsigned group = 1) { return rig.join_state(test_mgid(group)); }
-    bool comes_to(unsigned expected, unsigned group = 1)
-    {
-        return eventually([&] { return state(group) == expected; });
-    }
-    bool stays(unsigned expected)
-    {
-        return throughout(1500ms, [&] { return state() == expected; });
-    }
-    Client holder(unsigned group = 1)
-    {
-        Client client(rig.cached());
-        REQUIRE(client.ask(join(group)).ok());
-        return client;
-    }
-    std::string groups(Arguments arguments = {}) const
-    {
-        arguments.insert(arguments.begin(), "groups");
-        const Outcome outcome = rig.sacache(arguments);
-        REQUIRE_MESSAGE(outcome.status == 0, outcome.err);
-        return outcome.out;
-    }
-    void forbid_agents() const { rig.configure("this is not TOML"); }
-
-    OpenSmFabric rig;
-};
-
-} // namespace
 
 TEST_CASE_FIXTURE(HoldFixture, "a join and a leave with no timeout take effect, and get no response")
 {

@@ -43,8 +43,9 @@ public:
 
     void settle_and_check()
     {
-        (void)eventually([&] { return at_sa() == held(); });
-        REQUIRE(at_sa() == held());
+        for (unsigned group = 0; group < group_count; ++group)
+            REQUIRE_MESSAGE(eventually([&] { return is_settled(group); }), "group ", group, " is held as ", held(group),
+                            ", but the SA has ", scene_.join_state(test_mgid(group)));
         if (!orphans_.empty()) {
             kill_descendant(orphans_.front().first);
             orphans_.erase(orphans_.begin());
@@ -163,26 +164,22 @@ private:
         scene_.host.start_agent();
     }
 
-    std::string held() const
+    unsigned held(unsigned group) const
     {
-        std::string states;
-        for (unsigned group = 0; group < group_count; ++group) {
-            unsigned all = 0;
-            for (const Seat& seat : seats_)
-                all |= seat.held[group];
-            for (const auto& [pid, inherited] : orphans_)
-                all |= inherited[group];
-            states += std::to_string(all) + ' ';
-        }
-        return states;
+        unsigned all = 0;
+        for (const Seat& seat : seats_)
+            all |= seat.held[group];
+        for (const auto& [pid, inherited] : orphans_)
+            all |= inherited[group];
+        return all;
     }
 
-    std::string at_sa()
+    // While a group is held, the port keeps a full member's bit, or all its bits if it has none of those.
+    bool is_settled(unsigned group)
     {
-        std::string states;
-        for (unsigned group = 0; group < group_count; ++group)
-            states += std::to_string(scene_.join_state(test_mgid(group))) + ' ';
-        return states;
+        const unsigned state = scene_.join_state(test_mgid(group));
+        const unsigned may_keep = held(group) == 0 ? 0 : state & 1 ? 1 : state & 8 ? 8 : 6;
+        return (state & held(group)) == held(group) && (state & ~held(group) & ~may_keep) == 0;
     }
 
     FabricFixture scene_;

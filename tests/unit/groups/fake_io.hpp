@@ -77,19 +77,15 @@ public:
     Gid port_gid() const override { return model_port; }
     void record(const StateChange& change) override
     {
+        if (const auto* group = std::get_if<GroupState>(&change); group && !group->is_empty())
+            is_shared[group->mgid()] = group->shared != GroupSharing::none;
         if (state.apply(change))
             std::ranges::copy(encode_journal_entry(change, BootId{}), std::back_inserter(journal_));
     }
     void ask(const GroupTransaction& transaction) override
     {
-        sent.push_back(transaction.request);
-        const Delivery delivery = delivery_of(transaction);
-        GroupOutcome outcome{.status = UMAD_STATUS_BUSY};
-        if (delivery == Delivery::answered || delivery == Delivery::response_lost)
-            outcome = sa.serve(transaction.request);
-        const bool is_lost = delivery == Delivery::request_lost || delivery == Delivery::response_lost;
-        in_flight_.emplace(now_ + (is_lost ? transaction.budget : jitter(1, 5)),
-                           std::pair(transaction.key, is_lost ? GroupOutcome{GroupOutcome::Kind::timed_out} : outcome));
+        last_send_ = std::max(last_send_, now_ + jitter(0, max_queue_time));
+        events_.emplace(last_send_, [this, transaction] { send(transaction); });
     }
     void answer(std::uint64_t request, const GroupOutcome& outcome) override { on_answer(request, outcome); }
 
@@ -97,7 +93,7 @@ public:
     void kill_agent()
     {
         ledger.reset();
-        in_flight_.clear();
+        events_.clear();
     }
     void start_agent()
     {
@@ -110,16 +106,14 @@ public:
     {
         for (const Millis end = now_ + span;;) {
             const Millis due = ledger ? ledger->run() : forever;
-            const Millis next_response = in_flight_.empty() ? forever : in_flight_.begin()->first;
-            if (std::min(due, next_response) > end) {
+            const Millis next_event = events_.empty() ? forever : events_.begin()->first;
+            if (std::min(due, next_event) > end) {
                 now_ = end;
                 return;
             }
-            now_ = std::max(now_, std::min(due, next_response));
-            if (next_response <= now_) {
-                const auto [key, outcome] = in_flight_.extract(in_flight_.begin()).mapped();
-                ledger->on_response(key, outcome);
-            }
+            now_ = std::max(now_, std::min(due, next_event));
+            if (next_event <= now_)
+                events_.extract(events_.begin()).mapped()();
         }
     }
 
@@ -133,10 +127,38 @@ public:
     };
     std::function<void(std::uint64_t, const GroupOutcome&)> on_answer;
 
+    // Called where the agent reads the hold files, and after the SA has been given a request.
+    std::function<void()> read_notes = [] {};
+    std::function<void()> after_send = [] {};
+    Millis max_queue_time = 0;
+    Millis latency = 1;
+    // As last recorded, even if the group has been forgotten since.
+    std::map<Gid, bool> is_shared;
+
 private:
+    void send(const GroupTransaction& transaction)
+    {
+        if (transaction.request.is_leave())
+            read_notes();
+        if (!ledger->may_send(transaction))
+            return ledger->on_response(transaction, {GroupOutcome::Kind::declined});
+        sent.push_back(transaction.request);
+        const Delivery delivery = delivery_of(transaction);
+        GroupOutcome outcome{.status = UMAD_STATUS_BUSY};
+        if (delivery == Delivery::answered || delivery == Delivery::response_lost)
+            outcome = sa.serve(transaction.request);
+        after_send();
+        const bool is_lost = delivery == Delivery::request_lost || delivery == Delivery::response_lost;
+        events_.emplace(now_ + (is_lost ? transaction.budget : latency + jitter(0, 4)), [=, this] {
+            read_notes();
+            ledger->on_response(transaction, is_lost ? GroupOutcome{GroupOutcome::Kind::timed_out} : outcome);
+        });
+    }
+
     Millis now_ = 1'000;
+    Millis last_send_ = 0;
     std::vector<std::uint8_t> journal_;
-    std::multimap<Millis, std::pair<Gid, GroupOutcome>> in_flight_;
+    std::multimap<Millis, std::function<void()>> events_;
 };
 
 } // namespace sacache::test

@@ -28,7 +28,7 @@ struct LedgerFixture {
     }
     void kill(unsigned holder)
     {
-        io.ledger->reap(HolderId{holder}, true);
+        io.ledger->reap(HolderId{holder});
         io.pass(100);
     }
     void restart_sa(const std::function<void()>& meanwhile = [] {})
@@ -68,16 +68,30 @@ TEST_CASE_FIXTURE(LedgerFixture, "a join whose response is lost is left again")
     CHECK(io.ledger->is_empty());
 }
 
-TEST_CASE_FIXTURE(LedgerFixture,
-                  "the bit that OpenSM wrongly drops with another is joined again before the leaver hears")
+TEST_CASE_FIXTURE(LedgerFixture, "the full member's bit is kept until the group's last holder has gone")
+{
+    for (const unsigned bit : {2, 4, 8}) {
+        CAPTURE(bit);
+        ask(1, model_join(group, 1));
+        ask(2, model_join(group, bit));
+        CHECK(ask(1, model_leave(group, 1)).record.state().bits() == bit);
+        CHECK(state() == (1 | bit));
+        kill(2);
+        CHECK(io.sa.group_count() == 0);
+    }
+}
+
+TEST_CASE_FIXTURE(LedgerFixture, "a bit whose join may have worked is left before the full member's")
 {
     ask(1, model_join(group, 1));
-    ask(2, model_join(group, 8));
-    io.on_answer = [this](std::uint64_t, const GroupOutcome& outcome) {
-        CHECK(state() == 8);
-        outcomes[last] = outcome;
+    io.delivery_of = [](const GroupTransaction& sent) {
+        return sent.request.is_join() ? Delivery::response_lost : Delivery::answered;
     };
-    CHECK(ask(1, model_leave(group, 1)).record.state().bits() == 8);
+    submit(2, model_join(group, 8));
+    io.pass(10);
+    kill(1);
+    io.pass(2'000);
+    CHECK(io.sa.group_count() == 0);
 }
 
 TEST_CASE_FIXTURE(LedgerFixture, "a leave with the state of the join's response ends only the leaver's bits")
@@ -96,15 +110,108 @@ TEST_CASE_FIXTURE(LedgerFixture, "a leave of a bit that the port lacks is refuse
     CHECK(sent(UMAD_SA_METHOD_DELETE) == 0);
 }
 
-TEST_CASE_FIXTURE(LedgerFixture, "a group that the port was in before is left when a program asks, and only then")
+TEST_CASE_FIXTURE(LedgerFixture, "a group that the port was in before is never left, even when the SA is slow")
+{
+    for (const Millis latency : {1, 600}) {
+        io.latency = latency;
+        io.sa.serve(model_join(group));
+        CHECK(ask(1, model_join(group)).succeeded());
+        kill(1);
+        CHECK(ask(2, model_join(group)).succeeded());
+        CHECK(ask(2, model_leave(group)).succeeded());
+        CHECK(sent(UMAD_SA_METHOD_DELETE) == 0);
+    }
+}
+
+TEST_CASE_FIXTURE(LedgerFixture, "a shared group stays shared after its last hold, until a probe finds no member")
 {
     io.sa.serve(model_join(group));
+    const Member record = ask(1, model_join(group)).record;
+    ask(1, model_leave(group));
+    io.kill_agent();
+    io.start_agent();
+    // The leaver never got its answer, so it has noted the leave for the next agent.
+    io.ledger->import_note(HolderId{1}, 0, {.record = record, .owed = JoinState(1), .stamp = 9}, true);
+    io.pass(2'000);
+    CHECK(state() == 1);
+
+    io.sa.serve(model_leave(group));
+    ask(2, model_join(group));
+    kill(2);
+    CHECK(state() == 0);
+    CHECK(io.state.size() == 0);
+}
+
+TEST_CASE_FIXTURE(LedgerFixture, "a group is shared once a response shows a bit that nobody counted has joined")
+{
+    ask(1, model_join(group, 1));
+    io.sa.serve(model_join(group, 3));
+    ask(2, model_join(group, 8));
+    kill(1);
+    kill(2);
+    CHECK(state() == 11);
+}
+
+TEST_CASE_FIXTURE(LedgerFixture, "when the probe is lost, the join succeeds and only a program's own leave is sent")
+{
+    io.delivery_of = [](const GroupTransaction& sent) {
+        return sent.request.method == UMAD_METHOD_GET ? Delivery::request_lost : Delivery::answered;
+    };
+    CHECK(ask(1, model_join(group)).succeeded());
+    CHECK(ask(1, model_leave(group)).succeeded());
+    CHECK(state() == 0);
     ask(1, model_join(group));
     kill(1);
     CHECK(state() == 1);
-    ask(2, model_join(group));
-    CHECK(ask(2, model_leave(group)).succeeded());
+}
+
+TEST_CASE_FIXTURE(LedgerFixture, "equal joins share their transactions when the SA is slow")
+{
+    io.latency = 600;
+    for (unsigned holder = 1; holder <= 100; ++holder)
+        submit(holder, model_join(group));
+    io.pass(600 + Ledger::max_delay + 5);
+    CHECK(std::ranges::count_if(outcomes, [](const auto& entry) { return entry.second.succeeded(); }) == 100);
+    CHECK(sent(UMAD_METHOD_SET) == 1);
+}
+
+TEST_CASE_FIXTURE(LedgerFixture, "a leave that overtakes its sender's own join leaves no hold")
+{
+    io.latency = 600;
+    const std::uint64_t join = submit(1, model_join(group));
+    const std::uint64_t leave = submit(1, model_leave(group));
+    io.pass(3'000);
+    CHECK(outcomes.at(join).succeeded());
+    CHECK(outcomes.at(leave).succeeded());
     CHECK(state() == 0);
+    CHECK(io.ledger->is_empty());
+}
+
+TEST_CASE_FIXTURE(LedgerFixture, "a join on the wire that is past its user's limit is not evicted")
+{
+    io.ledger->set_max_holds(1);
+    const Member record = ask(1, model_join(group)).record;
+    io.ledger->import_note(HolderId{2}, 0, {.record = record, .held = JoinState(1), .stamp = 1}, true);
+    kill(1);
+    CHECK(state() == 1);
+}
+
+TEST_CASE_FIXTURE(LedgerFixture, "a join of a new bit makes a lost group again with the holders' MLID")
+{
+    io.sa.create(model_mgid(2), {});
+    const Lid mlid = ask(1, model_join(group)).record.mlid();
+    io.sa.restart();
+    CHECK(ask(2, model_join(group, 8)).record.mlid() == mlid);
+    CHECK(state() == 9);
+}
+
+TEST_CASE_FIXTURE(LedgerFixture, "a port that is told to register again rejoins at once")
+{
+    ask(1, model_join(group));
+    io.sa.restart();
+    io.ledger->unconfirm_all();
+    io.pass(0);
+    CHECK(state() == 1);
 }
 
 TEST_CASE_FIXTURE(LedgerFixture, "a join right after an SM restart cannot give the group another MLID")

@@ -5,17 +5,21 @@
 namespace sacache::test {
 namespace {
 
-// Processes that join, leave, fork and die at random, around an agent and an SA that fail at random.
+// Processes that join, leave, fork and die at random, around an agent and an SA that fail at random. After every
+// request that the SA gets, all who rely on a membership must still have it.
 class RandomHost {
 public:
-    explicit RandomHost(unsigned seed) : io_(seed)
+    RandomHost(unsigned seed, bool loses_mads) : io_(seed), loses_mads_(loses_mads)
     {
         restart_sa();
         io_.on_answer = [this](std::uint64_t id, const GroupOutcome& outcome) { answered(id, outcome); };
+        io_.read_notes = [this] { std::ranges::for_each(trees_, [this](ProcessTree& tree) { import(tree); }); };
         io_.delivery_of = [this](const GroupTransaction& transaction) {
-            check_no_eviction(transaction.request);
+            last_mgid_ = transaction.request.member.mgid();
+            relied_on_ = relied_on(last_mgid_) & JoinState(io_.sa.state(last_mgid_));
             return is_lossy_ ? static_cast<FakeIo::Delivery>(below(4)) : FakeIo::Delivery::answered;
         };
+        io_.after_send = [this] { REQUIRE(JoinState(io_.sa.state(last_mgid_)).includes(relied_on_)); };
     }
 
     void step()
@@ -31,7 +35,7 @@ public:
         else if (choice < 88)
             ++tree.processes;
         else if (choice < 92)
-            is_lossy_ = below(3) == 0;
+            change_sa();
         else if (choice < 95 && io_.ledger)
             kill_agent();
         else if (choice < 99 && !io_.ledger)
@@ -46,23 +50,27 @@ public:
         is_lossy_ = false;
         if (!io_.ledger)
             start_agent();
+        io_.read_notes();
         io_.pass(120'000);
         REQUIRE(pending_.empty());
         std::size_t held_groups = 0;
         for (unsigned number = 0; number < group_count; ++number) {
             CAPTURE(number);
-            const unsigned held = union_held(model_mgid(number)).bits();
-            REQUIRE(io_.sa.state(model_mgid(number)) == held);
-            held_groups += held != 0;
+            check_settled(model_mgid(number));
+            held_groups += static_cast<bool>(union_held(model_mgid(number)));
         }
-        REQUIRE(io_.state.groups.size() == held_groups);
+        const auto is_in_use = [](const auto& entry) { return entry.second.is_in_use(); };
+        REQUIRE(std::ranges::count_if(io_.state.groups, is_in_use) == held_groups);
         memberships_checked += held_groups;
     }
 
     std::size_t memberships_checked = 0;
+    std::size_t leaks = 0;
 
 private:
     static constexpr unsigned group_count = 6;
+    static constexpr Millis slow_latency = 300;
+    static constexpr Millis slow_queue_time = 30;
 
     // A process and those that it has forked. It has one request out at a time.
     struct ProcessTree {
@@ -74,9 +82,16 @@ private:
         bool is_waiting = false;
     };
 
+    struct Sent {
+        HolderId holder;
+        MemberRequest request;
+        Millis at;
+    };
+
     unsigned below(std::size_t limit) { return io_.random() % limit; }
-    // Odd groups have a full member elsewhere. In the others, only the two sustaining bits can be relied on.
+    // Odd groups have a full member elsewhere. The port is in group 0 for a program that sacache does not see.
     static bool is_sustained(const Gid& mgid) { return raw(mgid.guid()) % 2 != 0; }
+    static bool has_unseen_member(const Gid& mgid) { return mgid == model_mgid(0); }
 
     JoinState union_held(const Gid& mgid) const
     {
@@ -87,10 +102,42 @@ private:
         return all;
     }
 
-    void check_no_eviction(const MemberRequest& request) const
+    JoinState relied_on(const Gid& mgid) const { return union_held(mgid) | JoinState(has_unseen_member(mgid)); }
+
+    void check_settled(const Gid& mgid)
     {
-        if (request.is_leave())
-            REQUIRE_FALSE((request.member.state() & union_held(request.member.mgid())));
+        const JoinState held = union_held(mgid);
+        const JoinState at_sa(io_.sa.state(mgid));
+        // After an SM restart, non-members cannot make their group again.
+        if (is_sustained(mgid) || (held & JoinState::sustaining()))
+            REQUIRE(at_sa.includes(held));
+        if (has_unseen_member(mgid))
+            return;
+        if (io_.is_shared[mgid]) {
+            // Left by hand, or the group would stay shared for the rest of the run.
+            if (!held && at_sa && ++leaks)
+                io_.sa.serve(model_leave(mgid, at_sa.bits()));
+        } else if (!held) {
+            REQUIRE_FALSE(at_sa);
+            REQUIRE((is_sustained(mgid) || io_.sa.mlid(mgid) == Lid{}));
+        } else if (at_sa & JoinState::sustaining()) {
+            REQUIRE(JoinState::sustaining().includes(at_sa - held));
+        }
+    }
+
+    void change_sa()
+    {
+        is_lossy_ = loses_mads_ && below(3) == 0;
+        io_.latency = below(3) == 0 ? slow_latency : 1;
+        io_.max_queue_time = below(3) == 0 ? slow_queue_time : 0;
+    }
+
+    void import(ProcessTree& tree, bool all = false)
+    {
+        for (const auto& [mgid, note] : tree.notes)
+            if (all || note.stamp > tree.imported)
+                io_.ledger->import_note(tree.id, 0, note, note.stamp > tree.imported);
+        tree.imported = tree.serial;
     }
 
     HoldNote& note_of(ProcessTree& tree, const Gid& mgid)
@@ -105,7 +152,7 @@ private:
         if (tree.is_waiting)
             return;
         const Gid mgid = model_mgid(below(group_count));
-        const auto request = model_join(mgid, is_sustained(mgid) ? 1 + below(15) : std::array{1, 8, 9}[below(3)]);
+        const auto request = model_join(mgid, below(2) ? 1 + below(15) : std::array{1, 8, 9}[below(3)]);
         note_of(tree, mgid).asked = request.member.state();
         send(tree, request);
     }
@@ -123,10 +170,12 @@ private:
 
     void send(ProcessTree& tree, const MemberRequest& request)
     {
-        if (!io_.ledger)
+        // An agent that stands still is bypassed as well, and reads the note later.
+        if (!io_.ledger || below(10) == 0)
             return bypass(tree, request);
+        import(tree);
         tree.is_waiting = true;
-        pending_[++last_id_] = {tree.id, request};
+        pending_[++last_id_] = {tree.id, request, io_.now()};
         io_.ledger->submit({.id = last_id_,
                             .asked = request,
                             .holder = tree.id,
@@ -141,6 +190,9 @@ private:
     {
         HoldNote& note = note_of(tree, request.member.mgid());
         note.asked = {};
+        // With no agent to ask the SA first, a member that was there before cannot be known.
+        if (request.is_join() && has_unseen_member(request.member.mgid()))
+            return;
         note.stamp = ++tree.serial;
         if (request.is_leave()) {
             note.owed |= request.member.state();
@@ -165,7 +217,11 @@ private:
     {
         const auto entry = pending_.extract(id);
         REQUIRE(entry);
-        const auto& [holder, request] = entry.mapped();
+        const auto& [holder, request, sent_at] = entry.mapped();
+        if (!loses_mads_) {
+            REQUIRE(outcome.kind != GroupOutcome::Kind::timed_out);
+            REQUIRE(io_.now() - sent_at <= Ledger::max_delay + slow_queue_time + slow_latency + 4);
+        }
         ProcessTree* tree = find(holder);
         if (!tree)
             return;
@@ -184,39 +240,37 @@ private:
         if (--tree.processes > 0)
             return;
         ProcessTree dead = std::exchange(tree, {});
-        if (io_.ledger)
-            io_.ledger->reap(dead.id, true);
-        else
-            unreaped_.push_back(std::move(dead));
+        if (!io_.ledger)
+            return unreaped_.push_back(std::move(dead));
+        import(dead);
+        io_.ledger->reap(dead.id);
     }
 
     void kill_agent()
     {
         io_.kill_agent();
         for (const auto& [id, entry] : std::exchange(pending_, {}))
-            if (ProcessTree* tree = find(entry.first)) {
+            if (ProcessTree* tree = find(entry.holder)) {
                 tree->is_waiting = false;
-                bypass(*tree, entry.second);
+                bypass(*tree, entry.request);
             }
     }
 
     void start_agent()
     {
         io_.start_agent();
-        const auto import_note = [this](ProcessTree& tree) {
-            for (const auto& [mgid, note] : tree.notes)
-                io_.ledger->import_note(tree.id, 0, note, note.stamp > tree.imported);
-            tree.imported = tree.serial;
-        };
-        std::ranges::for_each(trees_, import_note);
-        std::ranges::for_each(unreaped_, import_note);
-        for (const ProcessTree& dead : std::exchange(unreaped_, {}))
-            io_.ledger->reap(dead.id, true);
+        for (ProcessTree& tree : trees_)
+            import(tree, true);
+        for (ProcessTree& dead : std::exchange(unreaped_, {})) {
+            import(dead, true);
+            io_.ledger->reap(dead.id);
+        }
     }
 
     void restart_sa()
     {
         io_.sa.restart();
+        io_.sa.serve(model_join(model_mgid(0)));
         for (unsigned number = 1; number < group_count; number += 2)
             io_.sa.create(model_mgid(number), Lid(0xc100 + number));
         if (io_.ledger)
@@ -226,18 +280,21 @@ private:
     FakeIo io_;
     std::array<ProcessTree, 6> trees_;
     std::vector<ProcessTree> unreaped_;
-    std::map<std::uint64_t, std::pair<HolderId, MemberRequest>> pending_;
+    std::map<std::uint64_t, Sent> pending_;
     std::uint64_t last_id_ = 0;
+    bool loses_mads_;
     bool is_lossy_ = false;
+    Gid last_mgid_;
+    JoinState relied_on_;
 };
 
 } // namespace
 
-TEST_CASE("through 100,000 random steps the ledger evicts no holder, and the SA settles on the living holders' union")
+TEST_CASE("through 100,000 random steps the ledger evicts nobody, delays no request, and leaves what nobody holds")
 {
     for (unsigned seed = 1; seed <= 10; ++seed) {
         CAPTURE(seed);
-        RandomHost host(seed);
+        RandomHost host(seed, seed % 3 != 0);
         for (int step = 1; step <= 10'000; ++step) {
             CAPTURE(step);
             host.step();
@@ -245,6 +302,7 @@ TEST_CASE("through 100,000 random steps the ledger evicts no holder, and the SA 
                 host.settle_and_check();
         }
         CHECK(host.memberships_checked > 500);
+        CHECK(host.leaks < host.memberships_checked / 20);
     }
 }
 
