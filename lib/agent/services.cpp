@@ -25,7 +25,7 @@ void add_services(ServedPort& port)
     auto& trust = port.add<SaTrust>();
     auto& directory = port.add<NodeDirectory>(trust, false);
     auto& directory_with_key = port.add<NodeDirectory>(trust, true);
-    port.add<Warmer>(replicator, trust, directory, directory_with_key);
+    port.add<Warmer>(replicator, sharing, trust, directory, directory_with_key);
     port.add<Groups>();
     port.add<Snapshots>(replicator, trust, sharing);
     port.add<CmDispatcher>();

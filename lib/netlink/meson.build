@@ -1,4 +1,5 @@
 netlink_library = static_library('netlink',
+  'ipoib_interfaces.cpp',
   'local_service.cpp',
   'neighbour_table.cpp',
   dependencies: [mad, mnl],

@@ -1,5 +1,6 @@
 #include "agent/warm/job.hpp"
 
+#include "agent/warm/rdma_cm_classes.hpp"
 #include "mad/text.hpp"
 
 namespace sacache {
@@ -79,14 +80,50 @@ void WarmJob::begin_fetching()
     finder_.reset();
     if (targets_.empty() && destinations_.size() > 0)
         return end(0, "");
-    choose_classes();
-    fetch_next_class();
+    const std::vector<IpoibInterface> interfaces = interfaces_to_cover();
+    if (interfaces.empty() && !(request_.flags & WarmRequest::with_service_id))
+        return choose_classes({});
+    services_.sharing.confirm([weak = weak_from_this(), interfaces] {
+        if (const auto self = weak.lock())
+            self->choose_classes(interfaces);
+    });
 }
 
-void WarmJob::choose_classes()
+std::vector<IpoibInterface> WarmJob::interfaces_to_cover()
+try {
+    if (request_.flags & WarmRequest::with_service_id)
+        return {};
+    std::vector<IpoibInterface> interfaces = ipoib_interfaces(services_.port.state().guid);
+    std::erase_if(interfaces, [this](const IpoibInterface& each) {
+        return !(each.has_ipv4 || each.has_ipv6) || ((request_.flags & WarmRequest::with_pkey) &&
+                                                     partition_of(each.pkey) != partition_of(PKey{request_.pkey}));
+    });
+    return interfaces;
+} catch (const std::system_error& error) {
+    outcome_.problems.push_back(fmt::format("RDMA CM's routes stay cold: {}", error.what()));
+    return {};
+}
+
+void WarmJob::choose_classes(const std::vector<IpoibInterface>& interfaces)
 {
-    classes_ = {
-        PathClass::of(key_of(query_to_warm(request_), UMAD_METHOD_GET, services_.port.state().default_route()))};
+    const Equivalence& equivalence = services_.sharing.equivalence();
+    const Route route = services_.port.state().default_route();
+    classes_ = {PathClass::of(equivalence.shared_key(key_of(query_to_warm(request_), UMAD_METHOD_GET, route)))};
+    for (const PathClass& each : rdma_cm_classes(interfaces, equivalence, route))
+        if (each != classes_.front())
+            classes_.push_back(each);
+
+    if (!interfaces.empty() && equivalence.is_exact())
+        outcome_.problems.emplace_back("RDMA CM's routes stay cold: its ServiceIDs cannot share a path (see `sacache "
+                                       "status`, and qos_policy in the config)");
+    // More would replace each other.
+    if (const std::size_t room = std::max(services_.port.config().replicas, 1U); classes_.size() > room) {
+        outcome_.problems.push_back(fmt::format(
+            "some of RDMA CM's routes stay cold: all would take {} replicas (raise `replicas` in the config)",
+            classes_.size()));
+        classes_.resize(room);
+    }
+    fetch_next_class();
 }
 
 void WarmJob::fetch_next_class()
@@ -128,8 +165,15 @@ void WarmJob::fetched(const PathFetch::Result& paths)
         if (paths.error == 0 && paths.paths == 0 && destinations_.size() == 0)
             return end(EIO, "the SA has no such paths");
     }
-    if (paths.error != 0 || ++class_index_ == classes_.size())
+    if (paths.error != 0 && (class_index_ == 0 || paths.error == ETIMEDOUT))
         return end(paths.error, paths.cause);
+    if (paths.error != 0) {
+        const PathQuery query = classes_[class_index_].query();
+        outcome_.problems.push_back(fmt::format("RDMA CM's routes in partition {} stay cold: {}",
+                                                to_string(PathView(query.record()).pkey()), paths.cause));
+    }
+    if (++class_index_ == classes_.size())
+        return end(0, "");
     fetch_next_class();
 }
 

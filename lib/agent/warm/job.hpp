@@ -1,7 +1,9 @@
 #pragma once
 
+#include "agent/qos/sharing.hpp"
 #include "agent/warm/node_directory.hpp"
 #include "agent/warm/path_fetch.hpp"
+#include "netlink/ipoib_interfaces.hpp"
 
 namespace sacache {
 
@@ -9,6 +11,7 @@ namespace sacache {
 struct WarmServices {
     ServedPort& port;
     Replicator& replicator;
+    Sharing& sharing;
     SaTrust& trust;
     // Without the SA's key, and with it.
     std::array<NodeDirectory*, 2> directories;
@@ -35,7 +38,8 @@ private:
     void find_targets();
     void look_up_names();
     void begin_fetching();
-    void choose_classes();
+    std::vector<IpoibInterface> interfaces_to_cover();
+    void choose_classes(const std::vector<IpoibInterface>& interfaces);
     void fetch_next_class();
     void fetched(const PathFetch::Result& paths);
     void end(int error, const std::string& cause);
@@ -54,7 +58,8 @@ private:
     std::optional<TargetFinder> finder_;
     std::string names_error_;
     std::vector<Target> targets_;
-    // The class that the request names comes first, and only its destinations count as cold.
+    // The class that the request names, and then RDMA CM's. A destination need not be in every partition, so it counts
+    // as cold only in the first.
     std::vector<PathClass> classes_;
     std::size_t class_index_ = 0;
     std::uint64_t port_notices_at_fetch_ = 0;
@@ -62,7 +67,7 @@ private:
     WarmOutcome outcome_;
     Timer stagger_;
     Timer next_step_;
-    // Until the fetch, which has its own.
+    // Until the names are known.
     Timer deadline_;
 };
 

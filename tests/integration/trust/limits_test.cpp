@@ -183,7 +183,7 @@ TEST_CASE("an ordinary user has a limit of warm-ups and of their text, and displ
     RawLink link(host, member);
     link.say_hello();
     CHECK(eventually([&] { return warm_error(link, {}) == 0; }));
-    const WarmRequest other_class{.flags = WarmRequest::with_service_id, .service_id = 1};
+    const WarmRequest other_class{.flags = WarmRequest::with_pkey, .pkey = 0xffff};
     CHECK(warm_error(link, other_class) == EBUSY);
     CHECK(warm_error(RawLink(host, root_user).say_hello(), other_class) == 0);
     CHECK(warm_error(link, {.timeout = -1}) == EINVAL);
