@@ -53,7 +53,7 @@ try {
                sacache::test::group_count);
     fmt::print("ranks  wire ms  sacache ms  ratio\n");
     bool is_slow = false;
-    for (const int ranks : {32, 128, 512}) {
+    for (const int ranks : {32, 64, 128}) {
         const double wire = sacache::test::time_leaves(ranks, false);
         const double cached = sacache::test::time_leaves(ranks, true);
         fmt::print("{:5}  {:7.1f}  {:10.1f}  {:5.2f}\n", ranks, wire, cached, cached / wire);

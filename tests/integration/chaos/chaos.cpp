@@ -1,10 +1,12 @@
 // chaos SEED SIGNALS: kills and stops clients and the agent under load, restarts the SA and damages the run directory,
 // until it has sent that many signals. The seed fixes what is done; when it lands is up to the scheduler.
+#include "agent/groups/journal.hpp"
 #include "integration/chaos/board.hpp"
 #include "integration/chaos/damage.hpp"
 #include "support/fake/fake_fabric.hpp"
 #include "support/fake/footprint.hpp"
 
+#include <bit>
 #include <functional>
 #include <iostream>
 
@@ -225,16 +227,26 @@ private:
                   [&] { return "client " + std::to_string(seat) + " hangs"; });
     }
 
-    // Empty if the SA has exactly what the living hold.
+    // Empty if the SA has what the living hold, and no more than the agent means to keep.
     std::string group_differences()
     {
+        const Fd directory(open(rig_.run_directory().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+        const auto recorded = read_journal(directory.get(), Guid{rig_host(0).guid}).state.groups;
         std::string differences;
         for (int group = 0; group < Board::groups; ++group) {
             int held = 0;
             for (const auto& seat : board_.seat)
                 held |= seat.held[group];
             const int at_sa = rig_.with_sa([&](ModelSa& sa) { return sa.join_state(test_mgid(group), 0); });
-            if (at_sa != held)
+            const auto found = recorded.find(std::bit_cast<Gid>(test_mgid(group)));
+            const bool is_shared = found != recorded.end() && found->second.shared != GroupSharing::none;
+            const int may_keep = is_shared ? at_sa : held ? at_sa & UMAD_SA_MCM_JOIN_STATE_FULL_MEMBER : 0;
+            // Or the group would stay shared for the rest of the run.
+            if (is_shared && at_sa && !held) {
+                rig_.ask_sa(leave_request(test_mgid(group), rig_host(0).gid(), at_sa));
+                ++events_["shared group left by hand"];
+            }
+            if (at_sa != (held | may_keep))
                 differences += "group " + gid_text(test_mgid(group)) + (held & ~at_sa ? " is lost" : " is leaked") +
                                ": held " + std::to_string(held) + ", at the SA " + std::to_string(at_sa) + "\n";
         }
