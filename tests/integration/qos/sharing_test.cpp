@@ -209,6 +209,7 @@ TEST_CASE("keys stay exact where the SA has QoS and the policy is not given, mis
         CHECK(scene.check_answers(routes_to(1, 20)) == 20);
         check_mentions(succeeds(scene.rig.sacache({"status"})), "/policy, line 3: 16 is not from 0 to 15");
         check_mentions(scene.agent->errors(), "/policy, line 3");
+        check_mentions(scene.rig.sacache({"agent", "--check"}).err, "/policy, line 3");
 
         std::remove(scene.policy_file().c_str());
         REQUIRE(eventually([&] { return contains(scene.status()["warning"].dump(), "No such file"); }));

@@ -1,5 +1,6 @@
 #include "agent/agent.hpp"
 #include "agent/config/config.hpp"
+#include "agent/qos/policy_watch.hpp"
 #include "agent/warm/sa_trust.hpp"
 #include "commands.hpp"
 
@@ -36,6 +37,9 @@ void check_config(const std::string& path, bool json)
     const Config config = load_config(path);
     if (!config.sa_key_file.empty())
         read_sa_key(config.sa_key_file);
+    if (PolicyWatch policy; policy.refresh(config.qos_policy) && !policy.error().empty())
+        fmt::print(stderr, "sacache: warning: keys will stay exact, since qos_policy cannot be used: {}\n",
+                   policy.error());
     const std::string file = config_file_name(path);
     const bool exists = access(file.c_str(), F_OK) == 0;
 
