@@ -131,7 +131,7 @@ public:
 
     // Calls visit(const Answer&) for each path, framed as the answer to a Get.
     template <class Visit>
-    void for_each(Visit visit) const
+    void for_each(const Visit& visit) const
     {
         Answer answer{header_.get_framing};
         for (std::size_t number = 0; is_open() && number < header_.cells(); ++number)

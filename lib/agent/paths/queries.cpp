@@ -64,6 +64,7 @@ bool Queries::handle(Connection& connection, const Message& message)
     return true;
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): try_emplace moves it.
 void Queries::ask(const Query& query, Stats& stats, Done done)
 {
     // A client has checked all this too, but perhaps against an older state, and it is not trusted.
