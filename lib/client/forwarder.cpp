@@ -14,6 +14,11 @@ constexpr Millis grace_after_budget = 2'000;
 constexpr Millis connect_interval = 2;
 constexpr Millis pause_after_refusal = 2'000;
 
+Millis longest_wait_after_ping(Millis timeout)
+{
+    return std::max<Millis>(std::min(timeout / 8 * 3, busy_agent_timeout), 1);
+}
+
 } // namespace
 
 bool Forwarder::submit(Forwarded& request)
@@ -35,6 +40,9 @@ bool Forwarder::submit(Forwarded& request)
         pinged_at_ = 0;
     }
     timeout_ = std::min(timeout_, request.submission.timeout);
+    // From then on we may have used the wire, and an agent that reads the query only then must not send it too.
+    if (request.type == MessageType::query)
+        request.submission.token = (pinged_at_ ? pinged_at_ : now) + longest_wait_after_ping(timeout_);
     request.id_ = next_id_++;
     request.deadline_ = now + request.submission.budget + grace_after_budget;
     request.forwarder_ = this;
@@ -178,7 +186,7 @@ void Forwarder::watch_agent(Millis now)
 {
     if (is_idle())
         return;
-    const Millis most = std::max<Millis>(std::min(timeout_ / 8 * 3, busy_agent_timeout), 1);
+    const Millis most = longest_wait_after_ping(timeout_);
     if (!pinged_at_) {
         if (now < ping_due())
             return;

@@ -39,7 +39,9 @@ bool Queries::handle(Connection& connection, const Message& message)
         return true;
     }
     const auto route = port_.state().route_to_sa(submission.address);
-    if (!route || connection.account()->queries >= port_.config().max_queries) {
+    // A query's token, unless it is zero, is the time from which its client may have given up on us.
+    const bool is_abandoned = submission.token != 0 && std::cmp_greater(precise_now(), submission.token);
+    if (!route || is_abandoned || connection.account()->queries >= port_.config().max_queries) {
         connection.send(MessageType::declined, message.id);
         return true;
     }

@@ -81,6 +81,24 @@ TEST_CASE("a slow SA has no more than max_outstanding requests before it")
         REQUIRE(client.receive().ok());
 }
 
+TEST_CASE("an agent that was stopped does not send the queries that have gone to the wire meanwhile")
+{
+    FakeFabric rig({.hosts = 16});
+    Process& agent = rig.start_agent();
+    Client client(rig.cached());
+    REQUIRE(client.ask(path_to(1)).ok());
+    agent.signal(SIGSTOP);
+    Request hasty = path_to(2);
+    hasty.timeout_ms = 1000;
+    hasty.retries = 30;
+    REQUIRE(client.ask(hasty).ok());
+
+    rig.gate().take_traffic();
+    agent.signal(SIGCONT);
+    REQUIRE(rig.sacache({"status"}).status == 0);
+    CHECK(throughout(300ms, [&] { return rig.gate().traffic().paths() == 0; }));
+}
+
 TEST_CASE("BUSY is handed on and not stored")
 {
     FakeFabric rig;
