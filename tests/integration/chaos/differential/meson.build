@@ -9,3 +9,9 @@ differential_programs = [
 ]
 differential = executable('differential', 'differential.cpp', 'judge.cpp', 'tested_host.cpp', link_with: workload,
   dependencies: differential_needs, override_options: quick_build)
+
+# A sanitized agent is too slow to be compared with the wire.
+if not sanitized
+  test('nine random workloads are never worse than the wire', differential, args: ['0', '9'],
+    suite: 'chaos', depends: differential_programs, priority: 50, timeout: 600)
+endif
