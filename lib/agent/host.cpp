@@ -26,6 +26,17 @@ Fd block_signals()
     return Fd(signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK));
 }
 
+// Keeps the connection where the protocol has a way to say no, since the client may need it for its lookups.
+void deny(Connection& connection, const Message& message)
+{
+    if (message.type == MessageType::query || message.type == MessageType::membership)
+        connection.send(MessageType::declined, message.id);
+    else if (message.type == MessageType::invalidate)
+        connection.send(MessageType::invalidate, message.id, bytes_of(InvalidateResult{EACCES}));
+    else
+        connection.refuse("without access to the umad device you may only look up and warm paths");
+}
+
 } // namespace
 
 Host::Host(const AgentOptions& options, RunDirLock& run_dir_lock)
@@ -213,6 +224,8 @@ void Host::received(Connection& connection, const Message& message, Fd attached)
         return control(connection, message);
     if (!port)
         return accept_hello(connection, message, attached);
+    if (connection.rights() != Rights::all && !is_open_to_path_readers(message))
+        return deny(connection, message);
 
     last_used_ = loop_.now();
     port->store().beat();
@@ -230,10 +243,11 @@ void Host::accept_hello(Connection& connection, const Message& message, const Fd
     if (connection.account()->connections > config_.max_connections)
         return connection.refuse(fmt::format("there are {} connections already", config_.max_connections));
     ServedPort* port = stopping_ ? nullptr : find_port(hello.port);
-    if (!port || !port->may_be_used_by(connection.peer()))
+    const Rights rights = port ? port->rights_of(connection.peer()) : Rights::none;
+    if (rights == Rights::none)
         return connection.refuse(
             fmt::format("there is no port {} whose umad device you may open", to_string(hello.port)));
-    connection.introduce(*port, hello, counters);
+    connection.introduce(*port, rights, hello, counters);
     port->attach(connection);
     port->store().beat();
 }

@@ -75,6 +75,8 @@ void Host::run_command(Connection& connection, std::uint64_t id, const nlohmann:
     const ServedPort* chosen = *std::ranges::max_element(ports, {}, [&](const ServedPort* port) {
         return std::pair(usual == port->state().guid, port->state().active);
     });
+    if (chosen->rights_of(peer) != Rights::all && !is_open_to_path_readers(command))
+        throw std::runtime_error(fmt::format("\"{}\" needs access to the umad device of {}", command, chosen->name()));
     last_used_ = loop_.now();
     for (const auto& service : chosen->services())
         if (service->control(connection, id, request))
@@ -87,7 +89,7 @@ std::vector<ServedPort*> Host::ports_for(const Peer& peer, const nlohmann::json&
     const auto wanted = request.value("port", std::string());
     std::vector<ServedPort*> ports;
     for (const auto& [guid, port] : ports_)
-        if (port->may_be_used_by(peer) && (wanted.empty() || names_port(wanted, port->state())))
+        if (port->rights_of(peer) != Rights::none && (wanted.empty() || names_port(wanted, port->state())))
             ports.push_back(port.get());
     if (ports.empty() && !wanted.empty())
         throw std::runtime_error(fmt::format("the agent has no port \"{}\" that you may use", wanted));

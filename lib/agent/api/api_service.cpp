@@ -3,13 +3,6 @@
 #include <nlohmann/json.hpp>
 
 namespace sacache {
-namespace {
-
-// Each one costs every program on the host a query, so no ordinary user may keep the cache empty.
-constexpr Millis cost_of_invalidation = 1'000 / 16;
-constexpr Millis invalidation_allowance = 64 * cost_of_invalidation;
-
-} // namespace
 
 ApiService::ApiService(ServedPort& port, Subscriptions& subscriptions) : port_(port), subscriptions_(subscriptions)
 {
@@ -42,11 +35,6 @@ void ApiService::disconnected(Connection& connection)
     unconfirmed_.erase(&connection);
 }
 
-void ApiService::tick()
-{
-    std::erase_if(refilled_at_, [&](const auto& user) { return user.second <= port_.loop().now(); });
-}
-
 bool ApiService::wants_notices(Topic topic) const
 {
     return std::ranges::any_of(watchers_, [&](const auto& watcher) {
@@ -65,6 +53,8 @@ void ApiService::watch(Connection& connection, const Message& message)
     Interest interest;
     if (!decode(message.body, interest))
         return connection.refuse("a watch of the wrong size");
+    if (connection.rights() != Rights::all)
+        interest.groups = false;
     if (interest == Interest{})
         return void(watchers_.erase(&connection));
     watchers_[&connection] = interest;
@@ -92,15 +82,7 @@ void ApiService::invalidate(Connection& connection, const Message& message)
 
 bool ApiService::may_invalidate(const Peer& peer)
 {
-    if (peer.is_privileged())
-        return true;
-    const Millis now = port_.loop().now();
-    Millis& refilled_at = refilled_at_[peer.user];
-    const Millis with_this_one = std::max(refilled_at, now) + cost_of_invalidation;
-    if (with_this_one - now > invalidation_allowance)
-        return false;
-    refilled_at = with_this_one;
-    return true;
+    return peer.is_privileged() || allowance_.take(peer.user, port_.loop().now());
 }
 
 void ApiService::dropped(const std::set<Gid>& gids)
@@ -112,8 +94,13 @@ void ApiService::dropped(const std::set<Gid>& gids)
     if (gids.size() <= max_dropped_named)
         for (const Gid& gid : gids)
             named.insert(named.end(), gid.bytes.begin(), gid.bytes.end());
-    for (const auto& watcher : watchers_)
-        watcher.first->send(MessageType::dropped, 0, named);
+    // Groups sort last, and are not for path readers.
+    const std::size_t ports_size = sizeof(Gid) * std::ranges::count(gids, false, &Gid::is_multicast);
+    for (const auto& [connection, interest] : watchers_)
+        if (connection->rights() == Rights::all || named.empty())
+            connection->send(MessageType::dropped, 0, named);
+        else if (ports_size > 0)
+            connection->send(MessageType::dropped, 0, Bytes(named).first(ports_size));
 }
 
 } // namespace sacache

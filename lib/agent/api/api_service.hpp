@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/core/allowance.hpp"
 #include "agent/freshness/subscriptions.hpp"
 #include "proto/api_messages.hpp"
 
@@ -13,7 +14,6 @@ public:
 
     bool handle(Connection& connection, const Message& message) override;
     void disconnected(Connection& connection) override;
-    void tick() override;
     bool wants_notices(Topic topic) const override;
     void describe(nlohmann::json& port) const override;
 
@@ -28,8 +28,8 @@ private:
     std::map<Connection*, Interest> watchers_;
     // Invalidations that are answered once the store has carried them out.
     std::multimap<Connection*, std::uint64_t> unconfirmed_;
-    // For each user, when the allowance of invalidations will be full again.
-    std::map<uid_t, Millis> refilled_at_;
+    // Each invalidation costs every program on the host a query, so no ordinary user may keep the cache empty.
+    UserAllowance allowance_{64, 1'000 / 16};
     std::uint64_t invalidations_ = 0;
 };
 

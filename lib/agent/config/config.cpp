@@ -42,6 +42,7 @@ void read_settings(Section& file, Config& config)
     file.absolute_path("sa_key_file", config.sa_key_file);
     file.absolute_path("qos_policy", config.qos_policy);
 
+    file.choice("path_readers", config.path_readers, std::array{"umad", "rdma_cm"});
     file.number("max_connections", config.max_connections, 1, 1 << 20);
     file.number("max_queries", config.max_queries, 1, 1 << 24);
     file.number("max_holds", config.max_holds, 1, 1 << 20);

@@ -19,6 +19,8 @@ struct PortRule {
 struct Config {
     // What happens to a membership when its last holder ends without leaving.
     enum class OnExit { leave, keep };
+    // The device that one must be able to open to look up and warm paths.
+    enum class PathReaders { umad, rdma_cm };
 
     Millis max_age = 15 * 60'000;
     // Exact answers, for each port.
@@ -51,6 +53,7 @@ struct Config {
     // A copy of OpenSM's QoS policy file. Empty for none.
     std::string qos_policy;
 
+    PathReaders path_readers = PathReaders::umad;
     // For each user.
     std::uint32_t max_connections = 4'096;
     std::uint32_t max_queries = 65'536;

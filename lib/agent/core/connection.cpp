@@ -45,9 +45,10 @@ Connection::~Connection()
     --account_->connections;
 }
 
-void Connection::introduce(ServedPort& port, const Hello& hello, const Fd& counters)
+void Connection::introduce(ServedPort& port, Rights rights, const Hello& hello, const Fd& counters)
 {
     port_ = &port;
+    rights_ = rights;
     copy_text(caller_.program, hello.program);
     caller_.user = peer_.user;
     caller_.origin = hello.origin;

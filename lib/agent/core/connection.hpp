@@ -48,8 +48,9 @@ public:
     const std::shared_ptr<Account>& account() const { return account_; }
 
     // Records the hello. The port is null until then.
-    void introduce(ServedPort& port, const Hello& hello, const Fd& counters);
+    void introduce(ServedPort& port, Rights rights, const Hello& hello, const Fd& counters);
     ServedPort* port() const { return port_; }
+    Rights rights() const { return rights_; }
     const Caller& caller() const { return caller_; }
 
     // What the agent counted for this connection, and that plus the client's own counters.
@@ -89,6 +90,7 @@ private:
     Peer peer_;
     std::shared_ptr<Account> account_;
     ServedPort* port_ = nullptr;
+    Rights rights_ = Rights::none;
     Caller caller_;
     Stats stats_;
     MappedFile counters_;

@@ -7,6 +7,9 @@
 
 namespace sacache {
 
+// What a peer may do on a port. `paths` is for those whom only `path_readers` admits.
+enum class Rights { none, paths, all };
+
 struct Peer {
     // Zero if the process is outside the agent's pid namespace. It is shown to people, and trusted for nothing.
     pid_t pid = 0;

@@ -16,14 +16,15 @@ nlohmann::json stats_json(const Stats& stats)
 } // namespace
 
 ServedPort::ServedPort(const AgentContext& context, const PortState& state)
-    : context_(context), state_(state), device_(loop(), state), file_access_(file_access_for_device()),
-      sa_(loop(), device_, state_, config().max_outstanding),
-      store_(loop(), context.directory_path, file_access_, config().capacity, {state, current_policy()}),
+    : context_(context), state_(state), device_(loop(), state), sa_(loop(), device_, state_, config().max_outstanding),
+      store_(loop(), context.directory_path, device_access().for_tables(context.directory), config().capacity,
+             {state, current_policy()}),
       monitor_(loop(), device_, state, [this](const PortState& changed, const char* cause) {
           state_ = changed;
           reset(cause);
       })
 {
+    store_.maintain(follow_devices());
 }
 
 ServedPort::~ServedPort()
@@ -32,24 +33,14 @@ ServedPort::~ServedPort()
         services_.pop_back();
 }
 
-FileAccess ServedPort::file_access_for_device() const
+// What path readers can map must hold no multicast answers.
+FileAccess ServedPort::follow_devices()
 {
-    FileAccess file_access{context_.directory};
-    struct stat device;
-    if (stat(device_.path().c_str(), &device) != 0)
-        return file_access;
-    file_access.group = device.st_gid;
-    if ((device.st_mode & S_IRGRP) && (device.st_mode & S_IWGRP))
-        file_access.mode |= S_IRGRP;
-    if ((device.st_mode & S_IROTH) && (device.st_mode & S_IWOTH))
-        file_access.mode |= S_IROTH;
-    return file_access;
-}
-
-bool ServedPort::may_be_used_by(const Peer& peer) const
-{
-    struct stat device;
-    return peer.is_privileged() || (stat(device_.path().c_str(), &device) == 0 && peer.may_read_and_write(device));
+    const DeviceAccess devices = device_access();
+    file_access_ = devices.for_private_files(context_.directory);
+    const FileAccess tables = devices.for_tables(context_.directory);
+    store_.keep_only_paths(tables != file_access_);
+    return tables;
 }
 
 Policy ServedPort::current_policy() const
@@ -143,8 +134,7 @@ void ServedPort::reconfigure()
 
 void ServedPort::tick()
 {
-    file_access_ = file_access_for_device();
-    store_.maintain(file_access_);
+    store_.maintain(follow_devices());
     tell_services(&Service::tick);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agent/config/config.hpp"
+#include "agent/core/access.hpp"
 #include "agent/core/port_monitor.hpp"
 #include "agent/core/sa_client.hpp"
 #include "agent/core/service.hpp"
@@ -55,8 +55,7 @@ public:
     // The run directory, and the access to it that matches the umad device's.
     const FileAccess& file_access() const { return file_access_; }
 
-    // Whoever may open the port's umad device.
-    bool may_be_used_by(const Peer& peer) const;
+    Rights rights_of(const Peer& peer) const { return device_access().rights_of(peer); }
     // What the policy says of this caller's query.
     Decision decide(const Caller& caller, const QueryKey& key) const;
 
@@ -96,7 +95,9 @@ public:
     nlohmann::json describe(const Peer& peer) const;
 
 private:
-    FileAccess file_access_for_device() const;
+    DeviceAccess device_access() const { return {device_.path(), config().path_readers}; }
+    // Returns the access for the table and the replicas.
+    FileAccess follow_devices();
     Policy current_policy() const;
     std::array<Stats, origin_names.size()> stats_by_origin() const;
 

@@ -162,7 +162,7 @@ void Store::learn(const QueryKey& key, MadView response, const ib_mad_addr_t& fr
         if (!old.gid.is_zero())
             drop_now(old.gid);
     }
-    if (!keep || !framing || !is_current)
+    if (!keep || !framing || !is_current || (keeps_only_paths_ && !key.is_path()))
         return;
     if (to_drop_.contains(Invalidations::identity_of(subject.gid)))
         apply_drops();

@@ -34,6 +34,8 @@ public:
     // Every second: drops what has expired, and replaces the table if it is damaged or its permissions are outdated.
     // Throws std::system_error if it cannot, and the store must then be destroyed.
     void maintain(const FileAccess& file_access);
+    // While it is set, answers about groups are not stored.
+    void keep_only_paths(bool only_paths) { keeps_only_paths_ = only_paths; }
 
     // What clients see. Null if it cannot be read back.
     const Cache* cache();
@@ -111,6 +113,7 @@ private:
 
     const char* directory_;
     FileAccess file_access_;
+    bool keeps_only_paths_ = false;
     std::unique_ptr<TableWriter> table_;
     std::list<ReplicaWriter> replicas_;
     MappedCache<MappedFile> cache_;

@@ -101,9 +101,15 @@ void Warmer::start(const Waiter& waiter, const WarmRequest& request, std::string
     if (hostlist.size() == 0 && !destinations.empty())
         return waiter.refuse(EINVAL, "the list of destinations is blank");
 
+    const bool is_path_reader = services_.port.rights_of(connection->peer()) != Rights::all;
+    if (is_path_reader && !readers_allowance_.take(user, services_.port.loop().now()))
+        return waiter.refuse(EBUSY, fmt::format("user {} has used up its warm-ups; try again in 10 s", user));
+
     const auto running = jobs_.insert(jobs_.end(), {waiter, user, destinations.size()});
     running->job = std::make_shared<WarmJob>(services_, request, std::move(hostlist), *connection,
-                                             [this, running](const WarmOutcome& outcome) {
+                                             [this, running, is_path_reader](const WarmOutcome& outcome) {
+                                                 if (is_path_reader && outcome.result.queries == 0)
+                                                     readers_allowance_.give_back(running->user);
                                                  running->waiter.send(outcome);
                                                  jobs_.erase(running);
                                              });

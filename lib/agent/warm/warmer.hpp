@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/core/allowance.hpp"
 #include "agent/warm/job.hpp"
 
 namespace sacache {
@@ -50,6 +51,8 @@ private:
     WarmServices services_;
     std::list<Running> jobs_;
     Timer progress_;
+    // A warm-up can cost the SA far more than the single queries that the kernel would make for a path reader.
+    UserAllowance readers_allowance_{32, 10'000};
 };
 
 } // namespace sacache

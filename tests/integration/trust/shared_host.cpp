@@ -16,6 +16,8 @@ void require_success(long result, const char* doing)
         throw std::system_error(errno, std::generic_category(), doing);
 }
 
+} // namespace
+
 Arguments run_by(User user, const Arguments& arguments)
 {
     Arguments all{"setpriv", "--reuid=" + std::to_string(user.id), "--regid=" + std::to_string(user.group),
@@ -23,8 +25,6 @@ Arguments run_by(User user, const Arguments& arguments)
     all.insert(all.end(), arguments.begin(), arguments.end());
     return all;
 }
-
-} // namespace
 
 // The C library's calls would change every thread, and so the fake fabric's too.
 As::As(User user)

@@ -18,6 +18,8 @@ inline constexpr User other_member{61'002, 61'000};
 inline constexpr User outsider{61'003, 61'003};
 inline constexpr User root_user{0, 0};
 
+Arguments run_by(User user, const Arguments& arguments);
+
 // The calling thread is that user for as long as this lives.
 class As {
 public:
