@@ -12,8 +12,8 @@ namespace sacache {
 enum class Mode : std::uint8_t { cached, refresh, off };
 
 // The way by which a request reaches sacache.
-enum class Origin : std::uint8_t { umad, api, ibacm, kernel };
-inline constexpr std::array origin_names{"umad", "api", "ibacm", "kernel"};
+enum class Origin : std::uint8_t { umad, api, ibacm, kernel, rdmacm };
+inline constexpr std::array origin_names{"umad", "api", "ibacm", "kernel", "rdmacm"};
 
 // Who asks.
 struct Caller {

@@ -19,6 +19,12 @@ test_programs += {'hits': {
 leaves_bench = executable('leaves-bench', 'leaves.cpp',
   dependencies: [fake_fabric, dependency('fmt')], override_options: quick_build, build_by_default: false)
 
+if has_guest and is_variable('ibacm_rig')
+  alias_target('route-bench-programs', guest_programs,
+    executable('route-bench', 'routes.cpp',
+      dependencies: [guest_main, ibacm_rig, fmt], override_options: quick_build, build_by_default: false))
+endif
+
 opasadb = cpp.find_library('opasadb', required: false)
 if opasadb.found()
   yardsticks = static_library('yardsticks', 'floor.cpp', 'opasadb.cpp',

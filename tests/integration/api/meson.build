@@ -1,3 +1,4 @@
+load_local = executable('load-local', 'programs/load_local.c', dependencies: dl)
 api_programs = [
   fake_programs,
   table_guard,
@@ -7,7 +8,7 @@ api_programs = [
   executable('asker-linked', 'programs/path_asker.c', dependencies: [sacache_api, ibumad]),
   executable('asker-by-handle', 'programs/path_asker.c', c_args: '-DBY_HANDLE', dependencies: dl),
   shared_module('asker', 'programs/path_asker.c', dependencies: ibumad),
-  executable('load-local', 'programs/load_local.c', dependencies: dl),
+  load_local,
   executable('echo-user', 'programs/echo_user.c', dependencies: ibumad),
   shared_module('detour', 'programs/detour_plugin.c', name_prefix: '', include_directories: project_includes),
   shared_module('dlsym-wrapper', 'programs/dlsym_wrapper.c', dependencies: dl, c_args: no_sanitizer,

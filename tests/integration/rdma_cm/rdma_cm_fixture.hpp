@@ -15,8 +15,14 @@ struct ByNetlink {
     static Command command(const GuestFabric& fabric) { return fabric.plain(); }
 };
 
+struct ByPreload {
+    static constexpr const char* config = "path_readers = \"rdma_cm\"\n";
+    static constexpr const char* origin = "rdmacm";
+    static Command command(const GuestFabric& fabric) { return fabric.cached(); }
+};
+
 // For TEST_CASE_TEMPLATE(name, Way, EACH_WAY).
-#define EACH_WAY ByNetlink
+#define EACH_WAY ByNetlink, ByPreload
 
 inline constexpr int ephemeral_port = 40'000;
 inline constexpr int nvme_port = 4420;
@@ -75,3 +81,4 @@ struct RdmaCmFixture : GuestFabric {
 } // namespace sacache::test
 
 TYPE_TO_STRING_AS("by netlink", sacache::test::ByNetlink);
+TYPE_TO_STRING_AS("by the preload", sacache::test::ByPreload);

@@ -1,8 +1,7 @@
 guest_rig = files('guest_rig.cpp')
 
-rdmacm = dependency('librdmacm', required: false)
 # A sanitized program takes too long to start in an emulator.
-has_guest = rdmacm.found() and not sanitized
+has_guest = not sanitized
 if not has_guest
   subdir_done()
 endif

@@ -1,0 +1,132 @@
+#include "rdmacm/route_port.hpp"
+
+#include "rdmacm/kernel_query.hpp"
+#include "umad/port_discovery.hpp"
+
+#include <glob.h>
+#include <new>
+
+namespace sacache {
+namespace {
+
+// Otherwise an agent that this process started could do nothing.
+bool may_open_umad_device()
+{
+    glob_t devices{};
+    const bool found = glob("/dev/infiniband/umad*", GLOB_NOSORT, nullptr, &devices) == 0 &&
+                       std::any_of(devices.gl_pathv, devices.gl_pathv + devices.gl_pathc, [](const char* path) {
+                           return faccessat(AT_FDCWD, path, R_OK | W_OK, AT_EACCESS) == 0;
+                       });
+    globfree(&devices);
+    return found;
+}
+
+} // namespace
+
+RoutePort::RoutePort(Lock& lock, const PortState& state, Mode mode)
+    : lock_(lock), guid_(state.guid), resolver_(state, Origin::rdmacm, mode)
+{
+}
+
+std::unique_ptr<RoutePort> RoutePort::open(Lock& lock, const rdma_cm_id& id, Mode mode)
+{
+    // The port counts as down until a table says otherwise. RoCE ports and alias GUIDs never get one.
+    const Guid guid = source_gid(id).guid();
+    std::unique_ptr<RoutePort> port(new (std::nothrow) RoutePort(lock, {.guid = guid}, mode));
+    if (!port)
+        return nullptr;
+    Client& client = port->resolver_.client();
+    client.sync(coarse_now());
+    if (client.cache() || !may_open_umad_device())
+        return port;
+
+    if (const auto state = read_port_state(id.verbs->device->name, id.port_num); state && state->guid == guid)
+        port.reset(new (std::nothrow) RoutePort(lock, *state, mode));
+    return port;
+}
+
+RoutePort::Lookup RoutePort::look_up(const PathQuery& query)
+{
+    Client& client = resolver_.client();
+    const Millis now = coarse_now();
+    client.sync(now);
+    const PortState& port = client.port();
+    QueryKey key;
+    keys_.make(query.mask(), QueryKey::pack(port.default_route(), UMAD_SA_ATTR_PATH_REC, UMAD_METHOD_GET),
+               &query.record(), key);
+    if (!port.active || !key.is_cacheable(port))
+        return {};
+
+    Answer answer;
+    const Client::Lookup lookup = client.look_up(key, now, forever, answer);
+    if (lookup == Client::Lookup::wire)
+        return {};
+    if (lookup == Client::Lookup::miss || answer.is_spilled())
+        return {.miss = key};
+    client.count_hit();
+    return {.hit = load<ibv_path_record>(answer.record.data())};
+}
+
+bool RoutePort::submit(const QueryKey& key, int timeout_ms, std::optional<MissQueue>& queue)
+{
+    if (!queue.emplace(lock_, resolver_).submit(submission_for(key, timeout_ms), nullptr))
+        return false;
+    caller_queues_.push_back(*queue);
+    return true;
+}
+
+bool RoutePort::submit(const QueryKey& key, IdState& state, HelperThread::Body step)
+{
+    MissQueue* queue = helper_queue();
+    Miss* miss = queue ? queue->submit(submission_for(key, state.timeout_ms), &state) : nullptr;
+    if (!miss)
+        return false;
+    if (!queue->helper.start(step, queue)) {
+        MissQueue::cancel(*miss);
+        return false;
+    }
+    queue->started_by = pthread_self();
+    return true;
+}
+
+void RoutePort::after_fork_in_child()
+{
+    for (MissQueue& queue : caller_queues_)
+        queue.after_fork_in_child();
+    caller_queues_.clear();
+    for (MissQueue& queue : helper_queues_)
+        queue.after_fork_in_child();
+    resolver_.reset_after_fork();
+}
+
+Submission RoutePort::submission_for(const QueryKey& key, int timeout_ms)
+{
+    // The kernel gives each try a tenth of the timeout, and makes eleven.
+    const Millis each_try = std::max(timeout_ms / 10, 1);
+    return {.mad = key.request(),
+            .address = resolver_.client().port().address_of_sa(key.route()).value_or(ib_mad_addr_t{}),
+            .timeout = each_try,
+            .budget = timeout_ms + each_try};
+}
+
+// The kernel lets a thread use a channel only with the very credentials that opened it, and each thread gets its own
+// at a setuid(). So a helper serves only the thread that started it, and ends when it has no miss left.
+MissQueue* RoutePort::helper_queue()
+{
+    helper_queues_.remove_and_dispose_if([](const MissQueue& queue) { return !queue.helper.is_running(); },
+                                         [](MissQueue* queue) {
+                                             // It took the lock for the last time to dismiss itself.
+                                             if (queue->started_by)
+                                                 queue->helper.join();
+                                             delete queue;
+                                         });
+    for (MissQueue& queue : helper_queues_)
+        if (queue.started_by == pthread_self())
+            return &queue;
+    auto* queue = new (std::nothrow) MissQueue(lock_, resolver_);
+    if (queue)
+        helper_queues_.push_back(*queue);
+    return queue;
+}
+
+} // namespace sacache
