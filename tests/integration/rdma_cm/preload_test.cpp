@@ -408,7 +408,8 @@ TEST_CASE_FIXTURE(PreloadFixture, "RoCE is passed through")
     Calls calls(command());
     calls.prepare(0, "10.7.0.1");
     CHECK(contains(calls("route 0; event 0"), "ROUTE_RESOLVED 0 sl=0 dgid=0:ffff0a070001"));
-    calls("destroy 0");
+    // The device cannot be deleted while a program has it open.
+    CHECK(calls.process().finish().status == 0);
     CHECK(resolves(cached()));
     CHECK(count("hits") + count("misses") == 0);
     shell("rdma link delete soft0; ip link delete soft");
