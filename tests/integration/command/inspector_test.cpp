@@ -62,13 +62,13 @@ TEST_CASE("each filter of paths selects what it names")
     table.add(5, PathQuery().pkey(PKey{0x8012}));
     table.add(6, PathQuery().service_id(9), 0, 4);
     table.add(4, {}, 7'200'000);
-    using Lids = std::vector<int>;
-    CHECK(listed_lids(place, {}) == Lids{4, 5, 6, 20, 21, 22});
-    CHECK(listed_lids(place, {"21", "FE80::2:C903:0:5", "0x0002c90300000006"}) == Lids{5, 6, 21});
-    CHECK(listed_lids(place, {"--pkey", "0x12"}) == Lids{5});
-    CHECK(listed_lids(place, {"--service-id", "9"}) == Lids{6});
-    CHECK(listed_lids(place, {"--sl", "4"}) == Lids{6});
-    CHECK(listed_lids(place, {"--older-than", "1h", "--port", "mlx5_0/1"}) == Lids{4});
+    using LidList = std::vector<int>;
+    CHECK(listed_lids(place, {}) == LidList{4, 5, 6, 20, 21, 22});
+    CHECK(listed_lids(place, {"21", "FE80::2:C903:0:5", "0x0002c90300000006"}) == LidList{5, 6, 21});
+    CHECK(listed_lids(place, {"--pkey", "0x12"}) == LidList{5});
+    CHECK(listed_lids(place, {"--service-id", "9"}) == LidList{6});
+    CHECK(listed_lids(place, {"--sl", "4"}) == LidList{6});
+    CHECK(listed_lids(place, {"--older-than", "1h", "--port", "mlx5_0/1"}) == LidList{4});
     check_failure(place.sacache({"paths", "--port", "mlx5_1"}), 1, "port mlx5_1 has no cache (these have: mlx5_0/1)");
 }
 
