@@ -50,21 +50,42 @@ RoutePort::Lookup RoutePort::look_up(const PathQuery& query)
     Client& client = resolver_.client();
     const Millis now = coarse_now();
     client.sync(now);
-    const PortState& port = client.port();
-    QueryKey key;
-    keys_.make(query.mask(), QueryKey::pack(port.default_route(), UMAD_SA_ATTR_PATH_REC, UMAD_METHOD_GET),
-               &query.record(), key);
-    if (!port.active || !key.is_cacheable(port))
-        return {};
+    if (!is_planned(query)) {
+        const auto key = cacheable_key(query);
+        if (!key)
+            return {};
+        planned_ = query;
+        plan_ = client.plan(*key);
+    }
 
+    QueryKey shared = plan_.key;
+    shared.fields[QueryKey::guid_word] = load<RecordWords>(&query.record())[QueryKey::guid_word];
     Answer answer;
-    const Client::Lookup lookup = client.look_up(key, now, forever, answer);
+    const Client::Lookup lookup = client.look_up(plan_, shared, now, forever, answer);
     if (lookup == Client::Lookup::wire)
         return {};
     if (lookup == Client::Lookup::miss || answer.is_spilled())
-        return {.miss = key};
+        return {.miss = cacheable_key(query)};
     client.count_hit();
     return {.hit = load<ibv_path_record>(answer.record.data())};
+}
+
+// A job's routes differ only in the peer and its port, so one plan serves them all.
+bool RoutePort::is_planned(const PathQuery& query)
+{
+    ibv_path_record rest = query.record();
+    rest.service_id = planned_.record().service_id;
+    rest.dgid.global.interface_id = planned_.record().dgid.global.interface_id;
+    return resolver_.client().still_holds(plan_) && query.mask() == planned_.mask() &&
+           load<RecordWords>(&rest) == load<RecordWords>(&planned_.record()) &&
+           plan_.service_ids.contains(PathView(query.record()).service_id());
+}
+
+std::optional<QueryKey> RoutePort::cacheable_key(const PathQuery& query)
+{
+    const PortState& port = resolver_.client().port();
+    const QueryKey key = key_of(query, UMAD_METHOD_GET, port.default_route());
+    return port.active && key.is_cacheable(port) ? std::optional(key) : std::nullopt;
 }
 
 bool RoutePort::submit(const QueryKey& key, int timeout_ms, std::optional<MissQueue>& queue)

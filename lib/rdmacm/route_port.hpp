@@ -30,13 +30,16 @@ public:
 private:
     RoutePort(Lock& lock, const PortState& state, Mode mode);
 
+    bool is_planned(const PathQuery& query);
+    std::optional<QueryKey> cacheable_key(const PathQuery& query);
     Submission submission_for(const QueryKey& key, int timeout_ms);
     MissQueue* helper_queue();
 
     Lock& lock_;
     const Guid guid_;
     Resolver resolver_;
-    KeyMaker keys_;
+    PathQuery planned_;
+    Client::Plan plan_;
     ListOf<MissQueue> caller_queues_;
     // These are ours to destroy.
     ListOf<MissQueue> helper_queues_;
