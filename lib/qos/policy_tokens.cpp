@@ -1,8 +1,9 @@
 #include "qos/policy_tokens.hpp"
 
+#include "base/text/text.hpp"
+
 #include <algorithm>
 #include <array>
-#include <strings.h>
 
 namespace sacache::qos {
 namespace {
@@ -55,8 +56,8 @@ std::size_t size_of_match(std::string_view text, std::string_view keyword, bool 
     if ((text[0] | 0x20) != keyword[0])
         return 0;
     const std::string_view word = keyword.substr(0, keyword.find_first_of(":,"));
-    if (text.size() < word.size() ||
-        (in_any_case ? strncasecmp(text.data(), word.data(), word.size()) != 0 : !text.starts_with(word)))
+    const std::string_view start = text.substr(0, word.size());
+    if (in_any_case ? lower_case(start) != word : start != word)
         return 0;
     if (word == keyword)
         return word.size();

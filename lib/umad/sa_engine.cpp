@@ -172,16 +172,16 @@ void SaEngine::expire(SaTransaction& transaction, Millis now)
     if (went_unanswered)
         shrink_window();
     leave_window(transaction);
+    const bool sends_now =
+        is_held ? outstanding_for_callers_ < window_ : went_unanswered && !request.backs_off && !request.send_only_once;
     if (transaction.send_error_ || now >= transaction.deadline_)
         finish(transaction, {transaction.send_error_ ? transaction.send_error_ : -ETIMEDOUT});
-    else if (is_held && outstanding_for_callers_ < window_)
+    else if (sends_now)
         send(transaction, now);
     else if (is_held && !transaction.was_sent() && !can_wait_longer(transaction, now))
         finish(transaction, {-EAGAIN});
     else if (transaction.was_sent() && request.send_only_once)
         set_due(transaction, transaction.deadline_);
-    else if (went_unanswered && !request.backs_off)
-        send(transaction, now);
     else
         wait_for_turn(transaction, now);
 }

@@ -222,7 +222,8 @@ TEST_CASE("a config past a limit is refused with that limit, and one within them
     CHECK(parsed(times(60, times(8'000, "\xc2\xa0") + '\n') + "replicas = 2").replicas == 2);
     const std::string path = "/\xc2\xa0" + times(40, "[a.");
     for (const char* quote : {"'", "\"", "'''", R"(""")"})
-        CHECK(parsed("snapshot = " + (quote + path) + quote + " # " + deep_key).snapshot == path);
+        CHECK(parsed(std::string("snapshot = ").append(quote + path + quote).append(" # ").append(deep_key)).snapshot ==
+              path);
 }
 
 TEST_CASE("a config may be in UTF-16")

@@ -29,9 +29,10 @@ template <class Value>
 Syntax number_syntax(Value& value, std::uint64_t min, std::uint64_t max)
 {
     return {fmt::format("a whole number from {} to {}", min, max), [&value, min, max](const std::string& text) {
-                const auto number = parse_number(text);
-                const bool is_valid = number && *number >= min && *number <= max;
-                value = is_valid ? static_cast<Value>(*number) : value;
+                const auto parsed = parse_number(text);
+                const std::uint64_t number = parsed.value_or(0);
+                const bool is_valid = parsed && number >= min && number <= max;
+                value = is_valid ? static_cast<Value>(number) : value;
                 return is_valid;
             }};
 }

@@ -26,7 +26,8 @@ struct Returned {
 // The client as a program that uses the C API. Its port is open from the start.
 class Remote : public RemoteControl {
 public:
-    explicit Remote(Command command, sacache_options options = {sizeof options}) : RemoteControl(std::move(command), build_path("tests/support/client/api-client"))
+    explicit Remote(Command command, sacache_options options = {sizeof options})
+        : RemoteControl(std::move(command), build_path("tests/support/client/api-client"))
     {
         REQUIRE(call("open", options).result == 0);
     }

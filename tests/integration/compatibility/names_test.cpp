@@ -34,7 +34,7 @@ struct NameCollector {
             const std::string help = output({command, "--help"});
             for (const std::string& flags : matches(help, R"(^ +(-\S+))"))
                 for (const std::string& flag : matches(flags, "([^,]+)"))
-                    names.insert("flag " + command + " " + flag);
+                    names.insert(std::string("flag ").append(command).append(" ").append(flag));
         }
     }
 
@@ -42,7 +42,7 @@ struct NameCollector {
     {
         if (value.is_object())
             for (const auto& [key, member] : value.items())
-                add_fields(path + "." + key, member);
+                add_fields(std::string(path).append(".").append(key), member);
         else if (value.is_array())
             for (const auto& element : value)
                 add_fields(path + "[]", element);
@@ -125,7 +125,8 @@ Names names_of_relay(const std::string& program)
     write_file(key, std::string(32, 'k'));
     std::filesystem::permissions(key, std::filesystem::perms::owner_read);
     for (const std::string role : {"relay", "listener"}) {
-        collector.rig.configure("[[relay]]\ninterface = 'lo'\nkey_file = '" + key + "'\nrole = '" + role + "'\n");
+        collector.rig.configure(
+            ("[[relay]]\ninterface = 'lo'\nkey_file = '" + key).append("'\nrole = '").append(role).append("'\n"));
         Process agent = start_agent_of(program, collector.rig);
         collector.add_json({"status"});
         collector.add_metrics();

@@ -81,7 +81,7 @@ Costs costs_of(Rig& rig, const std::function<void(Client&)>& workload)
 TEST_CASE("40 ServiceIDs used once and then a lookup each audit interval cost at most 80 queries")
 {
     OpenSmFabric rig;
-    start(rig, "audit_interval = '100ms'\n");
+    start(rig, exact_keys + "audit_interval = '100ms'\n");
     const auto [wire, cached] = costs_of(rig, [](Client& client) {
         for (uint64_t id = 1; id <= 40; ++id)
             REQUIRE(client.ask(path_to(5, id)).has_record());
@@ -112,7 +112,7 @@ TEST_CASE("a host that holds no group sends no path query once its programs have
 TEST_CASE("one audit confirms a whole class, however many other classes there are")
 {
     OpenSmFabric rig({.hosts = 40});
-    start(rig, "audit_interval = '2s'\nwarm_after = 'never'\n");
+    start(rig, exact_keys + "audit_interval = '2s'\nwarm_after = 'never'\n");
     Client client(rig.cached());
     for (uint64_t id = 1; id <= 50; ++id)
         REQUIRE(successes(client, paths_to(1, 4, id)) == 4);
@@ -155,7 +155,7 @@ TEST_CASE("a dead peer that is retried again and again fetches no table into a w
 TEST_CASE("one table is fetched on credit, and another only once hits have paid for it")
 {
     OpenSmFabric rig({.hosts = 40});
-    start(rig, "warm_after = 8\naudit_interval = '1h'\n");
+    start(rig, exact_keys + "warm_after = 8\naudit_interval = '1h'\n");
     Client client(rig.cached());
     const auto tables = [&] { return rig.gate().traffic().whole_tables; };
     for (uint64_t id = 1; id <= 4; ++id)

@@ -114,7 +114,7 @@ TEST_CASE("an entry is asked for again once it is older than max_age")
 
 TEST_CASE("a full table evicts, and still gives only right answers")
 {
-    FabricFixture scene({}, no_background_queries + "capacity = 64\n");
+    FabricFixture scene({}, no_background_queries + exact_keys + "capacity = 64\n");
     auto client = scene.host.cached_client();
     std::vector<Request> requests;
     for (int service = 1; service <= 1000; ++service)

@@ -31,6 +31,7 @@ Request route_to(int host, uint64_t service_id, uint16_t qos_class = 0)
 std::vector<Request> routes_to(int host, unsigned count)
 {
     std::vector<Request> requests;
+    requests.reserve(count);
     for (unsigned i = 0; i < count; ++i)
         requests.push_back(route_to(host, ephemeral_port + i));
     return requests;

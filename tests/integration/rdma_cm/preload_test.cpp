@@ -28,7 +28,7 @@ public:
         for (std::string command; std::getline(list >> std::ws, command, ';');) {
             process_.write_line(command);
             answer = process_.read_line(30s);
-            transcript += command + " -> " + answer + "\n";
+            transcript.append(command).append(" -> ").append(answer).append("\n");
         }
         return answer;
     }

@@ -66,7 +66,7 @@ TEST_CASE("a flood of misses does not keep another user's query from a slow SA")
 {
     if (!SharedHost::is_possible())
         return;
-    SharedHost host("max_outstanding = 4\n");
+    SharedHost host(exact_keys + "max_outstanding = 4\n");
     constexpr size_t flood = 3'000;
     RawLink victim(host, other_member);
     RawLink flooder(host, member);

@@ -37,7 +37,8 @@ std::string listen(std::istream& words)
 const Commands commands{
     {"register", register_for_cm},
     {"listen", listen},
-    {"unlisten", [](std::istream& words) { return std::to_string(sacache_cm_unlisten(umad_port(), next_word<int>(words))); }},
+    {"unlisten",
+     [](std::istream& words) { return std::to_string(sacache_cm_unlisten(umad_port(), next_word<int>(words))); }},
 };
 
 } // namespace

@@ -236,8 +236,7 @@ int ioctl(int fd, unsigned long request, ...)
         wanted.rmpp_version = second->rmpp_version;
         return register_agent(fd, wanted, &second->id);
     case IB_USER_MAD_UNREGISTER_AGENT:
-        return call_driver(fd,
-                           FAKE_UMAD_UNREGISTER, argument, sizeof(uint32_t));
+        return call_driver(fd, FAKE_UMAD_UNREGISTER, argument, sizeof(uint32_t));
     default:
         return fail(ENOTTY);
     }

@@ -6,6 +6,9 @@ namespace sacache::test {
 
 class Fabric;
 
+// A config line under which each ServiceID has its own answers, since the policy cannot be read.
+inline const std::string exact_keys = "qos_policy = '/nonexistent'\n";
+
 std::string sacache_program();
 std::string sacache_preload();
 

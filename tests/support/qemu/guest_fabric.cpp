@@ -133,7 +133,7 @@ Command GuestFabric::unprivileged(Command command)
     return prefixed({"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"}, std::move(command));
 }
 
-Outcome GuestFabric::sacache(Arguments arguments) const
+Outcome GuestFabric::sacache(const Arguments& arguments) const
 {
     return run(prefixed({sacache_program()}, plain(arguments)));
 }

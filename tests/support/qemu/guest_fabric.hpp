@@ -54,7 +54,7 @@ public:
     static Command unprivileged(Command command);
 
     // Both run to the end. shell() returns the output, and throws if the command fails.
-    Outcome sacache(Arguments arguments) const;
+    Outcome sacache(const Arguments& arguments) const;
     std::string shell(const std::string& command) const;
     // A host's port in `sacache status --json`.
     nlohmann::json port_status(int host = 0) const;

@@ -102,9 +102,10 @@ int umad_send(int port, int agent, void* umad, int length, int timeout_ms, int r
     if (agent != sa_agent || !__atomic_load_n(&is_on_channel[header->addr.lid], __ATOMIC_RELAXED))
         return next(port, agent, umad, length, timeout_ms, retries);
 
-    header->length = sizeof *header + length;
+    /* Once a Report is sent, its response can make another thread free the buffer. */
+    const ssize_t size = header->length = sizeof *header + length;
     pthread_mutex_lock(&channel_lock);
-    const ssize_t sent = send(channel, umad, header->length, MSG_NOSIGNAL);
+    const ssize_t sent = send(channel, umad, size, MSG_NOSIGNAL);
     pthread_mutex_unlock(&channel_lock);
-    return sent == header->length ? 0 : -EIO;
+    return sent == size ? 0 : -EIO;
 }
