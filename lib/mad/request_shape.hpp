@@ -13,6 +13,7 @@ public:
                const QueryKey& key, ValueRange service_ids)
     {
         envelope_ = envelope_of(address, request);
+        gid_ = load<Gid>(address.gid);
         record_.learn(asked, selected, key, service_ids);
     }
 
@@ -22,6 +23,8 @@ public:
     // If it does, key() is the request's shared key once its destination has been taken.
     [[gnu::always_inline]] bool matches(const ib_mad_addr_t& address, MadView request) const
     {
+        if (address.grh_present && load<Gid>(address.gid) != gid_) [[unlikely]]
+            return false;
         const Envelope envelope = envelope_of(address, request);
         std::uint64_t difference = 0;
 #pragma GCC unroll 16
@@ -36,8 +39,8 @@ public:
     }
 
 private:
-    // The address, and the MAD's headers without the TID.
-    using Envelope = std::array<std::uint64_t, 11>;
+    // The address without its GID, and the MAD's headers without the TID.
+    using Envelope = std::array<std::uint64_t, 9>;
 
     [[gnu::always_inline]] static Envelope envelope_of(const ib_mad_addr_t& address, MadView request)
     {
@@ -45,8 +48,6 @@ private:
         return {load<std::uint64_t>(&address.qpn),
                 load<std::uint64_t>(&address.lid),
                 address.pkey_index,
-                load<std::uint64_t>(address.gid),
-                load<std::uint64_t>(address.gid + 8),
                 header(0),
                 header(2),
                 header(3),
@@ -58,6 +59,7 @@ private:
     // No request matches this before one has been learnt: its class would be zero.
     Envelope envelope_{};
     RecordShape record_;
+    Gid gid_{};
 };
 
 } // namespace sacache

@@ -65,7 +65,7 @@ private:
     ServedPort& port_;
     std::array<Subscription, 2> subscriptions_;
     SaCall check_;
-    Millis checked_at_ = 0;
+    Millis checked_at_ = port_.loop().now();
     std::uint64_t hits_at_tick_ = 0;
     int report_agent_ = -1;
     // Connections of programs that have the Report registration, and those of them still waiting for us to unregister.
