@@ -1,5 +1,5 @@
 project('sacache', 'c', 'cpp',
-  version: '0.1.0',
+  version: '0.2.0',
   meson_version: '>=0.61',
   default_options: [
     'buildtype=debugoptimized',
