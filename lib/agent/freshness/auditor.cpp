@@ -1,3 +1,15 @@
+// A lookup in the last 5 to 20% of audit_interval (each host draws its own share) gets the cached answer, and its query
+// goes to the SA to be compared. A lookup after the interval gets the SA's answer, and the class's other lookups wait
+// at most 80 ms for that. What the SA gives decides the rest:
+//
+// - The same answer confirms the class, as StablePeriods describes. A different one flushes the port.
+// - If only the SL differs, the query is repeated up to 6 times. Two more changes mean that the SM chooses SLs at
+//   random, as dfsssp does, and they are not compared for max_age or until the SM changes.
+// - An error or an empty table drops only that destination.
+// - After BUSY, or silence for 2 to 3 s, the class is still served, and a lookup is tried again after 4 s. A lapsed
+//   lookup gets the cached answer after 2 s, or just before its own timeout.
+//
+// A table of the whole fabric that a program asked for confirms nothing, and is asked for again after audit_interval.
 #include "agent/freshness/auditor.hpp"
 
 #include "agent/core/log.hpp"

@@ -1,3 +1,23 @@
+// The journal's format, version 1. The file is a header and then entries, each a 96-byte frame that is written twice.
+// Numbers are in the host's byte order, and times are milliseconds of CLOCK_MONOTONIC. Sizes are in brackets.
+//
+// A frame has a kind (8), a body that is padded with zeros (80), and hash_bytes() of those 88 bytes (8). The hash's
+// seed is 0 for the header, and otherwise the boot id plus the version.
+//
+//   0, header  "sacache journal" and a zero (16), version (4), zero (4), a hash of the boot id (8).
+//   1, group   MCMemberRecord (56); the route's P_Key, SL and path bits (4); the JoinStates confirmed, caused by the
+//              agent, and asked to be left (1 each); shared (1: 0 no, 1 yes, 2 possibly); since (8); refused (1).
+//              It removes the group if the states, `shared` and the time are zero.
+//   2, hold    MGID (16), holder (8), since (8), uid (4), the MLID it was told (2), the JoinStates granted and in doubt
+//              (1 each). It removes the hold if both states are zero.
+//   3, holder  Its id, which is its file's name (8), the last of its notes that was counted (8), pid (4), uid (4),
+//              command (55), ended (1). It removes the holder if that has ended.
+//
+// An entry replaces the last one about the same subject. A journal from an earlier boot is ignored.
+//
+// One corrupt copy of an entry loses nothing. A torn file loses its last entry, of which nobody had been told. Where
+// more is lost, or the version differs, the holders' own files fill the gaps, and a group known only from them counts
+// as shared. If a living holder's file is damaged as well, so does every group known at that start.
 #include "agent/groups/journal_format.hpp"
 
 #include <fmt/core.h>

@@ -1,4 +1,4 @@
-// The journal's bytes, as docs/multicast.md describes them. Nothing here does I/O.
+// The journal's bytes, as journal_format.cpp lays them out. Nothing here does I/O.
 #pragma once
 
 #include "agent/groups/mcast_state.hpp"

@@ -1,3 +1,23 @@
+// The relay's datagram, version 1. Numbers are big-endian.
+//
+//   Offset  Bytes    Field
+//   0       4        "SACR"
+//   4       1        Version
+//   5       1        Kind: 1 for a relay's update, 2 for a listener's request
+//   6       2        The count of notices, at most 60. An update with none is a heartbeat; a request has none
+//   8       8        The subnet prefix
+//   16      8        The sender's port GUID
+//   24      8        Stamp: microseconds since 1970, higher in each datagram of a sender
+//   32      8        The relay's epoch: random, or 0 while it is not subscribed
+//   40      8        Update: the number of its first notice, counted from 1 in each epoch. Request: the first wanted
+//   48      8        Update: the epoch's latest number. Request: the last wanted
+//   56      8        Update: when the relay last saw the SM restart, as a stamp, or 0. An increase announces a restart
+//   64      4        Update: the heartbeat in milliseconds, from 50 to 60,000
+//   68      4        Update: milliseconds since the epoch's last notice, or since its start
+//   72      18 each  Notices: the trap number, 64 to 67, in two bytes, and the GID
+//   last    32       HMAC-SHA-256 of all before it
+//
+// A relay counts a change of its own port as an SM restart if the port is active before and after it.
 #include "agent/relay/datagram.hpp"
 
 #include "agent/config/relay_settings.hpp"

@@ -1,4 +1,4 @@
-// The relay's datagrams, as docs/relay.md lays them out. Pure functions of bytes.
+// The relay's datagrams, as datagram.cpp lays them out. Pure functions of bytes.
 #pragma once
 
 #include "base/clock.hpp"

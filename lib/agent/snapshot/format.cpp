@@ -1,3 +1,17 @@
+// The snapshot's format, version 1. Numbers are unsigned and big-endian, times are milliseconds, and sizes are in
+// brackets. The magic, the version and the final checksum keep their places in all versions.
+// tests/integration/warm/snapshot-1.hex is an example.
+//
+//   File     "SACSNAP\n" (8), version (4), number of sections (4), the sections, gzip's CRC-32 of all before it (4)
+//   Section  port GUID (8), length of the rest (4), wall clock (8), uptime (8), boot id (36), prefix (8), LID (2),
+//            SM LID (2), LMC (1), SM SL (1), 128 P_Keys (256), number of replicas (4), the replicas,
+//            number of answers (4), the answers
+//   Replica  query without its ends, framing for Get, framing for GetTable, whether it answers by SLID (1),
+//            number of paths (4), the paths
+//   Answer   query, framing, path
+//   Query    P_Key that it travels on (2), SL (1), path bits (1), method (1), component mask (8), PathRecord (64)
+//   Framing  the response's RMPP header (12), SL (1), path bits (1), length (4)
+//   Path     PathRecord (64), age (8), whether it answers by DLID (1)
 #include "agent/snapshot/format.hpp"
 
 #include <boost/crc.hpp>

@@ -1,4 +1,4 @@
-// The snapshot's bytes, which docs/warming.md describes. No struct goes to disk as it is, so that later releases can
+// The snapshot's bytes, which format.cpp lays out. No struct goes to disk as it is, so that later releases can
 // still read them.
 #pragma once
 

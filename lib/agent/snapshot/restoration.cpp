@@ -1,3 +1,15 @@
+// Nothing is served from a snapshot before these checks. A class is a set of queries that differ only in their ends.
+//
+// 1. The port has the same GUID, prefix, LID, LMC, SM LID, SM SL and P_Keys.
+// 2. The largest class is fetched anew. Each of its warmed paths must come back byte for byte, and each of its other
+//    destinations at the same LID.
+// 3. For each further class, every destination must be among those just fetched, at the same LID; no path may be older
+//    than max_age; and one path, chosen at random, must come back byte for byte.
+//
+// A class that passes is loaded. One that does not is fetched anew, and after any difference so are all that follow.
+// A loaded path keeps its age, plus the time that the agent was away. Within one boot that is the longer of what the
+// boot clock and the wall clock say. Across a reboot only the wall clock can tell, and if it shows less than the
+// uptime, nothing is loaded.
 #include "agent/snapshot/restoration.hpp"
 
 #include "agent/core/log.hpp"

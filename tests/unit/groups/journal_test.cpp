@@ -100,7 +100,7 @@ TEST_CASE("a journal from before the host's last boot says nothing")
 TEST_CASE("a journal of another version is reported, and not read")
 {
     auto bytes = encode_journal(some_state(), some_boot);
-    // The offsets of docs/multicast.md.
+    // The offsets that journal_format.cpp describes.
     store(&bytes[24], std::uint32_t{journal_version + 1});
     store(&bytes[88], hash_bytes(sacache::Bytes(bytes).first(88), 0));
     std::copy_n(bytes.begin(), 96, bytes.begin() + 96);
