@@ -10,9 +10,28 @@ install_data('../docs/examples/sacache.toml', install_dir: get_option('datadir')
 install_data('../docs/examples/slurm-prolog', install_dir: get_option('datadir') / 'doc/sacache/examples',
   install_mode: 'rwxr-xr-x')
 
-install_man('../docs/man/sacache.toml.5', '../docs/man/sacache.3', '../docs/man/sacache-plugin.3')
+# Each man page is made from the one description of its subject: a header, the manual, or --help.
+man_pages = []
+foreach page : [
+  ['sacache', 'sacache.h', 'InfiniBand paths and multicast groups from a host-wide cache'],
+  ['sacache-plugin', 'plugin.h', 'take part in the libibumad traffic of a program'],
+]
+  man_pages += custom_target(page[0] + '.3',
+    input: '../include/sacache' / page[1], output: page[0] + '.3',
+    command: [find_program('../docs/man/from-header'), page[0], page[2], '@INPUT@'], capture: true,
+    install: true, install_dir: get_option('mandir') / 'man3')
+endforeach
+md2man = find_program('go-md2man', required: false)
+if md2man.found()
+  man_pages += custom_target('sacache.toml.5',
+    input: '../docs/configuration.md', output: 'sacache.toml.5',
+    command: [find_program('../docs/man/from-manual'), md2man, '@INPUT@'], capture: true,
+    install: true, install_dir: get_option('mandir') / 'man5')
+else
+  warning('go-md2man was not found, so sacache.toml(5) is left out; docs/configuration.md has the same text')
+endif
 if meson.can_run_host_binaries()
-  command_page = custom_target('sacache.1',
+  man_pages += custom_target('sacache.1',
     input: '../docs/man/sacache.1.in', output: 'sacache.1',
     command: [find_program('../docs/man/from-help'), sacache_program, '@INPUT@'], capture: true,
     install: true, install_dir: get_option('mandir') / 'man1')

@@ -3,8 +3,7 @@
  *
  * A plug-in is a shared object that defines `sacache_plugin`, and links to nothing of sacache. It is attached to each
  * InfiniBand port that the program opens, and is never unloaded. One that the program is linked to needs no naming.
- * It runs inside other people's programs: it should not print, exit, throw or take their signals. See
- * sacache-plugin(3).
+ * It runs inside other people's programs: it should not print, exit, throw or take their signals.
  */
 #ifndef SACACHE_PLUGIN_H
 #define SACACHE_PLUGIN_H
@@ -29,7 +28,8 @@ struct sacache_mad {
 
 /*
  * One port that the program has opened. It lasts until detach() returns. Its functions may be called from the
- * plug-in's callbacks or from its own threads. They never wait, and return 0 or a negative errno.
+ * plug-in's callbacks or from its own threads, and never wait. They return 0, -EINVAL for a null or short MAD, -ENOENT
+ * for an agent that is not registered, -ENODEV once the port is closing, -EMSGSIZE or -ENOMEM.
  */
 struct sacache_switch {
     size_t size;

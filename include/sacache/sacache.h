@@ -2,11 +2,12 @@
  * sacache: InfiniBand paths and multicast groups from the host's cache of the Subnet Administrator (SA).
  *
  * Every call is thread-safe, keeps errno, and fails with a negative errno value. None is async-signal-safe or a
- * cancellation point. Set the `size` of each struct to its sizeof and zero the rest: zero always means the default.
- * A null pointer or a size that is too small gives -EINVAL; a field that this library does not know yet, -E2BIG.
- * Records are in network byte order; everything else is in the host's.
+ * cancellation point. Records are in network byte order, and everything else is in the host's.
  *
- * Build with `pkg-config --cflags --libs sacache`. See sacache(3).
+ * Set the `size` of each struct to its sizeof and zero the rest: zero always means the default. A null pointer or a
+ * size that is too small gives -EINVAL. A nonzero field that this library does not know yet gives -E2BIG.
+ *
+ * Build with `pkg-config --cflags --libs sacache`.
  */
 #ifndef SACACHE_SACACHE_H
 #define SACACHE_SACACHE_H
@@ -23,7 +24,10 @@ extern "C" {
 
 /* Ports */
 
-/* A local port. A forked child may go on using it, but inherits no pending request and no event. */
+/*
+ * A local port. Its first miss or watch starts one thread, with all signals blocked. A forked child may go on using the
+ * port and its descriptor, but inherits no pending request, event or watch.
+ */
 struct sacache_port;
 
 /* On whose behalf the requests are made, for the administrator's rules and counters. */
@@ -39,7 +43,7 @@ struct sacache_options {
 /* `options` may be null. -ENODEV if there is no such port, or it is not InfiniBand. */
 int sacache_open(const struct sacache_options* options, struct sacache_port** port);
 
-/* Drops pending requests and events. Calls that are blocked return -ECANCELED; no other may run or follow. */
+/* Drops pending requests, events and watches. Calls that are blocked return -ECANCELED; no other may run or follow. */
 int sacache_close(struct sacache_port* port);
 
 /* Paths */
@@ -86,8 +90,10 @@ struct sacache_query {
 };
 
 /*
- * How a query succeeds. It fails with -ENXIO (the SA knows no such path), -ETIMEDOUT, -EBUSY (the SA says so),
- * -EREMOTEIO (it refuses the query), -ENETDOWN, or the reason why neither an agent nor the port can be reached.
+ * How a query succeeds. It fails with -ENXIO if the SA knows no such path, -ETIMEDOUT if the SA is silent, -EBUSY if it
+ * is busy, -EREMOTEIO if it refuses the query, and -ENETDOWN if the port is not active. With no agent, the library
+ * opens the umad device and asks the SA itself. -EACCES means that the user may not open it, and that there is no agent
+ * or the call needs more than `path_readers` allows.
  */
 enum sacache_result {
     SACACHE_FETCHED, /* By way of the agent or the wire. */
@@ -98,7 +104,9 @@ enum sacache_result {
 /* Waits for the path. */
 int sacache_resolve(struct sacache_port* port, const struct sacache_query* query, struct ibv_path_record* path);
 
-/* Waits for all, whose misses overlap. results[i] is what sacache_resolve() would return. Returns how many succeeded.
+/*
+ * Waits for all the paths, with up to 128 misses under way. Timeouts count from the start of the batch. results[i] is
+ * what sacache_resolve() would return. Returns how many succeeded.
  */
 int sacache_resolve_batch(struct sacache_port* port, const struct sacache_query* queries, size_t count,
                           struct ibv_path_record* paths, int* results);
@@ -112,7 +120,8 @@ int sacache_submit(struct sacache_port* port, const struct sacache_query* query,
 
 /*
  * Drops all that the host has cached for the path's DGID, as after a connection over it has failed. Nothing older is
- * served once this returns 0. Users other than root and the agent's owner get -EAGAIN beyond 64 at once or 16 a second.
+ * served once this returns 0. It costs every program on the host a query, so users other than root and the agent's
+ * owner get -EAGAIN beyond 64 calls at once or 16 a second. SACACHE_REFRESH has no such limit.
  */
 int sacache_invalidate(struct sacache_port* port, const struct ibv_path_record* path);
 
@@ -157,8 +166,8 @@ struct sacache_membership {
 };
 
 /*
- * The port stays a member until every process that has joined has left or ended; closing leaves nothing.
- * `granted` may be null. They fail as a query does.
+ * The port stays a member until every process that has joined has left or ended; sacache_close() leaves no group.
+ * Both calls wait, and fail as a query does. `granted` may be null.
  */
 int sacache_join(struct sacache_port* port, const struct sacache_membership* membership,
                  struct umad_sa_mcmember_record* granted);

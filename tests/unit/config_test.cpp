@@ -2,7 +2,9 @@
 #include "base/text/text.hpp"
 #include "support/files.hpp"
 
+#include <algorithm>
 #include <doctest/doctest.h>
+#include <sstream>
 #include <sys/stat.h>
 
 namespace sacache::test {
@@ -53,15 +55,25 @@ TEST_CASE("an empty file and the shipped example both mean the defaults")
     }
 }
 
-TEST_CASE("the example is valid with every setting uncommented, and states the true defaults")
+TEST_CASE("the example is valid with every setting uncommented")
 {
     std::string text = read_file(source_path("docs/examples/sacache.toml"));
     for (std::size_t at = 0; (at = text.find("\n#", at)) != std::string::npos; ++at)
         if (text[at + 2] != ' ' && text[at + 2] != '\n')
             text.erase(at + 1, 1);
-    const Config config = parsed(text);
+    CHECK(parsed(text).rules.size() > 6);
+}
+
+TEST_CASE("the manual states the true defaults")
+{
+    std::istringstream manual(read_file(source_path("docs/configuration.md")));
+    std::string settings;
+    for (std::string line; std::getline(manual, line) && line != "## Rules";)
+        if (line.starts_with("- `"))
+            settings += line.substr(3, line.find('`', 3) - 3) + "\n";
+    REQUIRE(std::ranges::count(settings, '\n') > 20);
+    const Config config = parsed(settings);
     const Config defaults;
-    CHECK(config.rules.size() > 6);
     CHECK(config.max_age == defaults.max_age);
     CHECK(config.capacity == defaults.capacity);
     CHECK(config.audit_interval == defaults.audit_interval);
@@ -70,6 +82,7 @@ TEST_CASE("the example is valid with every setting uncommented, and states the t
     CHECK(config.warm_after == defaults.warm_after);
     CHECK(config.replicas == defaults.replicas);
     CHECK(config.max_queries == defaults.max_queries);
+    CHECK(config.max_holds == defaults.max_holds);
 }
 
 TEST_CASE("every top-level key reaches its setting")

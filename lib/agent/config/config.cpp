@@ -11,7 +11,7 @@ namespace {
 constexpr const char* default_config_file = "/etc/sacache/sacache.toml";
 constexpr std::size_t max_config_file = 1 << 20;
 
-// A new setting is a member of Config, a line here, and a row in docs/configuration.md and docs/man/sacache.toml.5.
+// A new setting is a member of Config, a line here, and an entry in docs/configuration.md.
 void read_settings(Section& file, Config& config)
 {
     file.duration("max_age", config.max_age, 1, max_duration);

@@ -7,5 +7,5 @@ test_programs += {'command': {
     'usage_test.cpp',
   ),
   'dependencies': [fake_fabric, agent, json],
-  'runs': [fake_programs, get_variable('command_page', [])],
+  'runs': [fake_programs, man_pages],
 }}

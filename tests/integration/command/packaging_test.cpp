@@ -73,37 +73,32 @@ TEST_CASE("bash completes commands, options and their values")
 
 TEST_CASE("the man pages format without a warning, and the command's has every subcommand")
 {
-    if (!is_installed("groff"))
-        return skip("groff is not installed");
+    if (!is_installed("groff") || !is_installed("go-md2man"))
+        return skip("groff or go-md2man is not installed");
     const auto formatted = [](const std::string& page) {
         Outcome outcome = run({{"groff", "-man", "-ww", "-Tascii", "-P-cbou", page}});
         CHECK(outcome.err == "");
         return outcome;
     };
-    check_prints(formatted(source_path("docs/man/sacache.toml.5")), "max_age = \"15m\"");
-    check_prints(formatted(source_path("docs/man/sacache.3")), "sacache_resolve");
-    check_prints(formatted(source_path("docs/man/sacache-plugin.3")), "SACACHE_TAKEN");
+    check_prints(formatted(build_path("packaging/sacache.toml.5")), "max_age = \"15m\"");
+    check_prints(formatted(build_path("packaging/sacache.3")), "sacache_resolve");
+    check_prints(formatted(build_path("packaging/sacache-plugin.3")), "SACACHE_TAKEN");
     const Outcome page = formatted(build_path("packaging/sacache.1"));
     for (const std::string& name : subcommand_names(CommandFixture()))
         check_prints(page, "sacache " + name + " [OPTIONS]");
     check_prints(page, "-o, --output FILE");
 }
 
-TEST_CASE("every key of the config file is in the manual, the man page and the example")
+TEST_CASE("every key of the config file is in the manual")
 {
     const auto settings = keys_known_after("");
     const auto rule_keys = keys_known_after("[[rule]]");
     REQUIRE(settings.size() > 10);
     REQUIRE(rule_keys.size() > 10);
-    const auto check_documents = [](const std::string& file, const std::vector<std::string>& keys) {
+    const std::string manual = read_file(source_path("docs/configuration.md"));
+    for (const auto& keys : {settings, rule_keys})
         for (const std::string& key : keys)
-            CHECK_MESSAGE(contains(read_file(source_path(file)), key), file, " lacks ", key);
-    };
-    check_documents("docs/examples/sacache.toml", settings);
-    for (const char* file : {"docs/configuration.md", "docs/man/sacache.toml.5"}) {
-        check_documents(file, settings);
-        check_documents(file, rule_keys);
-    }
+            CHECK_MESSAGE(contains(manual, key), "the manual lacks ", key);
 }
 
 } // namespace sacache::test
