@@ -8,7 +8,7 @@ umad_tests = executable('umad-tests', 'cm_test.cpp', 'umad_test.cpp', '../switch
 test('ib_umad', executable('with-opensm', 'with_opensm.cpp', dependencies: fake_fabric, override_options: quick_build),
   suite: 'kernel', depends: [fake_programs, umad_tests, cm_rank], kwargs: guest_test + {'args': [umad_tests, '--tap']})
 
-port_tests = files('port_events_test.cpp', 'sm_restart_test.cpp')
+port_tests = files('hosts_test.cpp', 'port_events_test.cpp', 'sm_restart_test.cpp')
 if is_variable('ibacm_rig')
   port_tests += files('ibacm_test.cpp', 'neighbours_test.cpp')
 endif

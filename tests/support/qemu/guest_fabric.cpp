@@ -18,7 +18,8 @@ const std::string sm_changed = rig + "sm-changed";
 std::string description_of(const GuestOptions& options)
 {
     return (options.hosts == GuestOptions{}.hosts ? "" : std::to_string(options.hosts) + " hosts\n") +
-           (options.requires_grh ? "requires a GRH\n" : "") + options.partitions;
+           (options.requires_grh ? "requires a GRH\n" : "") + (options.has_ipoib ? "" : "no IPoIB\n") +
+           options.partitions;
 }
 
 std::string cable_is_out(int host)
@@ -247,7 +248,8 @@ void GuestFabric::remove_devices()
 
 void GuestFabric::restore_devices()
 {
-    change({"up", std::to_string(options_.hosts), "requires_grh=" + std::to_string(options_.requires_grh)});
+    change({options_.has_ipoib ? "up" : "subnet", std::to_string(options_.hosts),
+            "requires_grh=" + std::to_string(options_.requires_grh)});
 }
 
 void GuestFabric::mark_changed()

@@ -13,6 +13,7 @@ struct GuestOptions {
     std::string qos_policy = {}; // OpenSM's qos-policy.conf. By default QoS is off.
     std::string sm_options = {}; // More lines for opensm.conf.
     bool requires_grh = false;   // Of host 0.
+    bool has_ipoib = true;       // It needs an `ipoib` partition at index 0.
 };
 
 // The SA requests that one host has put on the wire, resends included.

@@ -244,7 +244,8 @@ static void send_pending_trap(void)
     sw.trap_pending = false;
 }
 
-/* An SMP leaves a host. The kernel does the hosts' part of directed routing, and this is the switch's. */
+/* An SMP leaves a host, whose kernel has done its part of directed routing. The adapter at the far end answers without
+   its kernel, as firmware does: a kernel cannot answer on a port that requires a GRH. */
 void subnet_send_smp(struct host* from, u16 dlid, struct ib_smp* smp)
 {
     u8 entry = from->index + 1;
@@ -254,10 +255,12 @@ void subnet_send_smp(struct host* from, u16 dlid, struct ib_smp* smp)
     if (!linked(entry))
         return;
     if (smp->mgmt_class == IB_MGMT_CLASS_SUBN_LID_ROUTED) {
-        bool for_switch = has_lid(&sw.ports[0], dlid);
+        bool for_switch = has_lid(&sw.ports[0], dlid), answered;
 
-        slid = for_switch ? dlid : lid_of(&from->port);
-        to = !for_switch ? forward(dlid) : answer(NULL, entry, smp) ? from : NULL;
+        to = for_switch ? NULL : forward(dlid);
+        answered = (for_switch || to) && answer(to, to ? 1 : entry, smp);
+        slid = answered ? dlid : lid_of(&from->port);
+        to = answered ? from : to;
     } else if (ib_get_smp_direction(smp)) {
         smp->hop_ptr = 1;
         to = linked(smp->return_path[1]);
@@ -266,8 +269,11 @@ void subnet_send_smp(struct host* from, u16 dlid, struct ib_smp* smp)
         to = answer(NULL, entry, smp) ? from : NULL;
     } else if (smp->hop_cnt == 2) {
         smp->return_path[1] = entry;
-        smp->hop_ptr = 2;
         to = linked(smp->initial_path[2]);
+        if (to && answer(to, 1, smp))
+            to = from;
+        else
+            smp->hop_ptr = 2;
     }
     if (to)
         deliver_smp(to, slid, smp);
