@@ -55,6 +55,12 @@ public:
     // Both replace an earlier start.
     void start_at(Millis when);
     void start_in(Millis span) { start_at(loop_.now() + span); }
+    // Keeps an earlier start if that is due sooner.
+    void start_by(Millis when)
+    {
+        if (!place_ || when < (*place_)->first)
+            start_at(when);
+    }
     void cancel();
     bool is_running() const { return place_.has_value(); }
 

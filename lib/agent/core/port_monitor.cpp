@@ -6,7 +6,6 @@
 namespace sacache {
 namespace {
 
-constexpr Millis polling_interval = 1'000;
 // With events, looking is only a safeguard.
 constexpr Millis safeguard_interval = 10'000;
 // One change raises several events, and sysfs follows them a little later.
@@ -19,7 +18,12 @@ PortMonitor::PortMonitor(EventLoop& loop, Device& device, const PortState& state
       timer_(loop, [this] { look(); })
 {
     open_verbs();
-    timer_.start_in(polling_interval);
+}
+
+void PortMonitor::tick()
+{
+    if (loop_.now() >= next_look_ && !timer_.is_running())
+        look();
 }
 
 void PortMonitor::open_verbs()
@@ -59,13 +63,13 @@ void PortMonitor::read_events()
 
 void PortMonitor::look()
 {
-    timer_.start_in(has_events() ? safeguard_interval : polling_interval);
+    next_look_ = has_events() ? loop_.now() + safeguard_interval : 0;
     auto seen = device_.state(state_, had_event_ ? PKeys::all : has_events() ? PKeys::none : PKeys::in_use);
     had_event_ = had_event_ && !seen;
     if (!seen) {
         // Failing to read the state, for lack of descriptors say, is no news of the port. Device finds a removal.
         seen = state_;
-        timer_.start_in(polling_interval);
+        next_look_ = 0;
     } else if (seen->guid != state_.guid) {
         seen = state_;
         seen->active = 0;

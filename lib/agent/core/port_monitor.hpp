@@ -16,6 +16,8 @@ public:
 
     // Only then is an SM's restart at the same LID announced.
     bool has_events() const { return events_.has_value(); }
+    // Once a second. Regular looks ride on it, so that they wake the agent no more often.
+    void tick();
 
 private:
     void open_verbs();
@@ -32,6 +34,7 @@ private:
     bool reregister_asked_ = false;
     std::unique_ptr<ibv_context, int (*)(ibv_context*)> verbs_;
     std::optional<Watch> events_;
+    Millis next_look_ = 0;
     Timer timer_;
 };
 

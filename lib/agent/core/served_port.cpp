@@ -135,6 +135,7 @@ void ServedPort::reconfigure()
 void ServedPort::tick()
 {
     store_.maintain(follow_devices());
+    monitor_.tick();
     tell_services(&Service::tick);
 }
 

@@ -10,8 +10,10 @@ namespace sacache {
 namespace {
 
 constexpr Millis holder_check_interval = 250;
-// A process's socket and its lock are released at about the same moment, in either order.
-constexpr Millis check_after_disconnect = 5;
+// The kernel announces that a file is closed just before it releases the file's lock.
+constexpr Millis check_after_close = 5;
+// That can be much later on a busy host, so the checks go on for this long.
+constexpr Millis polling_after_close = 2'000;
 constexpr Millis membership_check_interval = 10'000;
 constexpr Millis membership_check_budget = 3'000;
 constexpr Millis max_request_budget = forever / 2;
@@ -41,7 +43,8 @@ Groups::Groups(ServedPort& port) : Groups(port, recover_journal(port)) {}
 
 Groups::Groups(ServedPort& port, const JournalContents& recorded)
     : port_(port), journal_(port.file_access(), port.state().guid, recorded.state), ledger_(*this, recorded.state),
-      holders_(port.file_access(), port.config(), port.state().guid, journal_, ledger_, recorded.has_gaps),
+      holders_(port.loop(), port.file_access(), port.config(), port.state().guid, journal_, ledger_, recorded.has_gaps,
+               [this](bool was_closed) { schedule_check(was_closed); }),
       ledger_timer_(port.loop(),
                     [this] {
                         holders_.read_notes();
@@ -106,8 +109,7 @@ std::optional<MessageType> Groups::submit(Connection& connection, std::uint64_t 
                     .deadline = now() + std::clamp<Millis>(submission.budget, 0, max_request_budget) + 1,
                     .refresh = mode == Mode::refresh || (submission.flags & Submission::refresh),
                     .was_held = (submission.flags & MembershipTicket::was_held) != 0});
-    if (!holders_timer_.is_running())
-        holders_timer_.start_in(holder_check_interval);
+    schedule_check(false);
     return {};
 }
 
@@ -178,8 +180,16 @@ void Groups::check_holders()
     holders_.read_notes();
     holders_.reap_exited();
     run_ledger();
-    if (!holders_.is_empty() && !stopping_)
-        holders_timer_.start_in(holder_check_interval);
+    if (holders_.needs_polling() || (!holders_.is_empty() && now() < polls_until_))
+        schedule_check(false);
+}
+
+void Groups::schedule_check(bool after_close)
+{
+    if (after_close)
+        polls_until_ = now() + polling_after_close;
+    if (!stopping_)
+        holders_timer_.start_by(now() + (after_close ? check_after_close : holder_check_interval));
 }
 
 void Groups::run_ledger()
@@ -194,8 +204,8 @@ void Groups::run_ledger()
 
 void Groups::disconnected(Connection& /*connection*/)
 {
-    if (!holders_.is_empty())
-        holders_timer_.start_in(check_after_disconnect);
+    if (holders_.needs_polling())
+        schedule_check(true);
 }
 
 void Groups::noticed(const Notice& notice)
@@ -223,8 +233,8 @@ void Groups::reconfigured()
 void Groups::tick()
 {
     journal_.maintain();
-    holders_.maintain();
-    check_holders();
+    if (holders_.maintain())
+        check_holders();
     if (!port_.has_port_events())
         check_membership();
 }

@@ -48,6 +48,7 @@ private:
     void on_response(const GroupTransaction& transaction, const SaReply& reply);
     Route usable(Route route) const;
     void check_holders();
+    void schedule_check(bool after_close);
     void run_ledger();
     Millis check_pause();
     void check_membership();
@@ -64,6 +65,7 @@ private:
     Timer ledger_timer_;
     Timer holders_timer_;
     Timer unlock_timer_;
+    Millis polls_until_ = 0;
     // While the SA is being asked, it is forever.
     Millis check_due_ = 0;
     bool stopping_ = false;

@@ -4,6 +4,7 @@
 #include "agent/core/log.hpp"
 
 #include <csignal>
+#include <sys/epoll.h>
 #include <sys/file.h>
 #include <sys/inotify.h>
 
@@ -15,6 +16,8 @@ constexpr std::size_t max_files_of_holder = 4;
 constexpr std::size_t max_unconnected_holders = 4'096;
 // A file is locked a moment after it is made.
 constexpr time_t seconds_to_lock = 10;
+// For a file system whose events are incomplete.
+constexpr Millis read_all_interval = 60'000;
 
 time_t time_of_boot()
 {
@@ -23,9 +26,10 @@ time_t time_of_boot()
 
 } // namespace
 
-Holders::Holders(const FileAccess& file_access, const Config& config, Guid port, Journal& journal, Ledger& ledger,
-                 bool journal_has_gaps)
-    : file_access_(file_access), config_(config), port_(port), journal_(journal), ledger_(ledger)
+Holders::Holders(EventLoop& loop, const FileAccess& file_access, const Config& config, Guid port, Journal& journal,
+                 Ledger& ledger, bool journal_has_gaps, Changed changed)
+    : loop_(loop), file_access_(file_access), config_(config), port_(port), journal_(journal), ledger_(ledger),
+      changed_(std::move(changed))
 {
     open_directory();
     for (const auto& [key, hold] : journal_.state().holds)
@@ -45,6 +49,13 @@ Holders::Holders(const FileAccess& file_access, const Config& config, Guid port,
         ledger_.share_all();
     }
     reap_exited();
+}
+
+bool Holders::needs_polling() const
+{
+    return std::ranges::any_of(watched_, [&](const auto& entry) {
+        return !inotify_ || !entry.second.is_listed || entry.second.files.size() != 1;
+    });
 }
 
 const HolderState* Holders::identify(HolderId id, const Peer& peer, const char* program, bool may_add)
@@ -76,25 +87,34 @@ bool Holders::is_superseded(HolderId id, const Gid& mgid, Serial serial) const
     return superseded;
 }
 
-void Holders::read_notes()
+void Holders::read_events()
 {
-    std::set<HolderId> written;
+    std::uint32_t seen = 0;
     alignas(inotify_event) char events[4096];
     for (ssize_t size = 0; inotify_ && (size = read(inotify_.get(), events, sizeof events)) > 0;)
         for (const char* next = events; next < events + size;) {
             const auto* event = reinterpret_cast<const inotify_event*>(next);
-            must_read_all_ = must_read_all_ || (event->mask & IN_Q_OVERFLOW);
+            seen |= event->mask;
             if (const auto id = event->len > 0 ? holder_named(event->name) : std::nullopt)
-                written.insert(*id);
+                to_read_.insert(*id);
             next += sizeof *event + event->len;
         }
+    must_read_all_ = must_read_all_ || (seen & IN_Q_OVERFLOW);
+    if (seen)
+        changed_((seen & (IN_CLOSE_WRITE | IN_Q_OVERFLOW)) != 0);
+}
+
+void Holders::read_notes()
+{
+    read_events();
     if (directory_ && (std::exchange(must_read_all_, false) || !inotify_)) {
+        read_all_at_ = loop_.now();
         HolderListing listing(directory_.get());
         has_missed_file_ = !listing;
         while (const auto id = listing.next())
-            written.insert(*id);
+            to_read_.insert(*id);
     }
-    for (const HolderId id : written)
+    for (const HolderId id : std::exchange(to_read_, {}))
         if (Watched* holder = watch(id))
             import_new_notes(*holder);
 }
@@ -123,10 +143,12 @@ void Holders::reap_exited()
     }
 }
 
-void Holders::maintain()
+bool Holders::maintain()
 {
     open_directory();
-    must_read_all_ = true;
+    must_read_all_ = must_read_all_ || !inotify_ || has_missed_file_ || !unreadable_.empty() ||
+                     loop_.now() - read_all_at_ >= read_all_interval;
+    return must_read_all_;
 }
 
 bool Holders::lock_for_leave(const Gid& mgid)
@@ -159,12 +181,18 @@ void Holders::open_directory()
         directory_ = open_holds_directory(file_access_.directory, port_);
         has_missed_file_ = !directory_ && errno != ENOENT;
         must_read_all_ = true;
+        for (auto& [id, holder] : watched_)
+            holder.is_listed = false;
         if (!directory_ || fstat(directory_.get(), &named) != 0)
             return;
+        events_.reset();
         inotify_.reset(inotify_init1(IN_CLOEXEC | IN_NONBLOCK));
         const std::string path = fmt::format("/proc/self/fd/{}", directory_.get());
-        if (inotify_add_watch(inotify_.get(), path.c_str(), IN_MODIFY | IN_ATTRIB) < 0)
+        if (inotify_add_watch(inotify_.get(), path.c_str(),
+                              IN_MODIFY | IN_ATTRIB | IN_CLOSE_WRITE | IN_DELETE | IN_MOVE) < 0)
             inotify_.reset();
+        else
+            events_.emplace(loop_, inotify_.get(), EPOLLIN, [this](std::uint32_t) { read_events(); });
     }
     const bool given = named.st_gid == file_access_.group || fchown(directory_.get(), -1, file_access_.group) == 0;
     const mode_t mode = S_ISVTX | S_IRWXU | (given && (file_access_.mode & S_IRGRP) ? S_IRWXG : 0) |
@@ -178,9 +206,12 @@ Holders::Watched* Holders::watch(HolderId id)
 {
     const auto found = watched_.find(id);
     Watched* holder = found == watched_.end() ? nullptr : &found->second;
-    if (holder && !holder->files.empty() &&
-        FileId::of(holder->files.back().get()) == FileId::of(directory_.get(), hold_file_name(id).text))
-        return holder;
+    if (holder && !holder->files.empty()) {
+        holder->is_listed =
+            FileId::of(holder->files.back().get()) == FileId::of(directory_.get(), hold_file_name(id).text);
+        if (holder->is_listed)
+            return holder;
+    }
 
     Fd file = open_hold_file(directory_.get(), id, O_RDONLY);
     has_missed_file_ = has_missed_file_ || (!file && (errno == EMFILE || errno == ENFILE || errno == ENOMEM));
@@ -204,6 +235,7 @@ Holders::Watched* Holders::watch(HolderId id)
     if (holder->files.size() == max_files_of_holder)
         holder->files.pop_back();
     holder->files.push_back(std::move(file));
+    holder->is_listed = true;
     return holder;
 }
 
