@@ -22,8 +22,6 @@ namespace {
 
 constexpr std::string_view snapshot_magic = "SACSNAP\n";
 constexpr std::uint32_t snapshot_version = 1;
-// So that sums of times cannot overflow.
-constexpr Millis max_time = Millis{1} << 48;
 
 std::uint32_t crc_of(std::string_view bytes)
 {
@@ -31,91 +29,6 @@ std::uint32_t crc_of(std::string_view bytes)
     crc.process_bytes(bytes.data(), bytes.size());
     return crc.checksum();
 }
-
-// The two classes have the same calls, so that one description of the layout serves both.
-class Encoder {
-public:
-    template <class T>
-    void number(const T& value)
-    {
-        for (std::size_t shift = 8 * sizeof value; shift > 0;)
-            bytes += static_cast<char>(static_cast<std::uint64_t>(value) >> (shift -= 8));
-    }
-    template <class T>
-    void verbatim(const T& value)
-    {
-        bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
-    }
-    void time(Millis value) { number(std::clamp<Millis>(value, 0, max_time)); }
-    void age(Millis asked_at) { time(-asked_at); }
-    template <class T, class Each>
-    void list(const std::vector<T>& items, Each each)
-    {
-        number(static_cast<std::uint32_t>(items.size()));
-        // NOLINTNEXTLINE(performance-for-range-copy): `each` also decodes, so it takes what it may change.
-        for (T item : items)
-            each(*this, item);
-    }
-
-    std::string bytes;
-};
-
-class Decoder {
-public:
-    explicit Decoder(std::string_view bytes) : rest_(bytes) {}
-
-    std::string_view take(std::size_t size)
-    {
-        if (size > rest_.size())
-            throw BadSnapshot("ends too early");
-        return std::exchange(rest_, rest_.substr(size)).substr(0, size);
-    }
-    template <class T>
-    void number(T& value)
-    {
-        std::uint64_t sum = 0;
-        for (const char byte : take(sizeof value))
-            sum = sum << 8 | static_cast<std::uint8_t>(byte);
-        value = static_cast<T>(sum);
-    }
-    template <class T>
-    T next()
-    {
-        T value{};
-        number(value);
-        return value;
-    }
-    template <class T>
-    void verbatim(T& value)
-    {
-        value = load<T>(take(sizeof value).data());
-    }
-    void time(Millis& value)
-    {
-        number(value);
-        if (value < 0 || value > max_time)
-            throw BadSnapshot("has an invalid timestamp");
-    }
-    void age(Millis& asked_at)
-    {
-        time(asked_at);
-        asked_at = -asked_at;
-    }
-    template <class T, class Each>
-    void list(std::vector<T>& items, Each each)
-    {
-        for (auto left = next<std::uint32_t>(); left > 0; --left)
-            each(*this, items.emplace_back());
-    }
-    void expect_end() const
-    {
-        if (!rest_.empty())
-            throw BadSnapshot("has bytes after its end");
-    }
-
-private:
-    std::string_view rest_;
-};
 
 template <class Coder>
 void code_query(Coder& coder, QueryKey& key)

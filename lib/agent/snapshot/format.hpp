@@ -3,10 +3,10 @@
 #pragma once
 
 #include "agent/snapshot/boot_timestamp.hpp"
+#include "base/text/coder.hpp"
 #include "table/writer/replica_writer.hpp"
 
 #include <map>
-#include <stdexcept>
 
 namespace sacache {
 
@@ -26,10 +26,7 @@ struct PortSnapshot {
     std::vector<SavedAnswer> answers;
 };
 
-// Its text ends the sentence "The file ...".
-struct BadSnapshot : std::runtime_error {
-    using std::runtime_error::runtime_error;
-};
+using BadSnapshot = BadFormat;
 
 // A file has a section for each port.
 using SnapshotSections = std::map<Guid, std::string>;
