@@ -25,6 +25,7 @@ plugin_dir = get_option('libdir') / 'sacache'
 project_includes = include_directories('include', 'lib')
 project_headers = declare_dependency(include_directories: project_includes)
 boost = dependency('boost', version: '>=1.66')
+curl = dependency('libcurl', required: get_option('published'))
 dl = cpp.find_library('dl')
 fmt = dependency('fmt')
 ibumad = dependency('libibumad')

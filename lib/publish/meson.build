@@ -1,0 +1,9 @@
+publish_format_dependencies = [mad, text, table_writer, sodium]
+publish_format_library = static_library('publish-format',
+  'format.cpp',
+  'generation.cpp',
+  'host_tables.cpp',
+  'keys.cpp',
+  'output.cpp',
+  dependencies: publish_format_dependencies)
+publish_format = declare_dependency(link_with: publish_format_library, dependencies: publish_format_dependencies)
