@@ -45,6 +45,7 @@ Client::Client(const PortState& port, Origin origin, Mode mode) : mode_(mode), p
 {
     copy_text(caller_.program, program_invocation_short_name);
     caller_.origin = origin;
+    caller_.is_this_process = true;
 }
 
 void Client::resync(Millis now)

@@ -5,6 +5,7 @@
 #include "mad/port_state.hpp"
 #include "mad/text.hpp"
 
+#include <fnmatch.h>
 #include <variant>
 
 namespace sacache {
@@ -45,7 +46,7 @@ inline Gid gid_of(const Address& address, std::uint64_t prefix)
     return guid ? Gid::of(prefix, *guid) : std::holds_alternative<Gid>(address) ? std::get<Gid>(address) : Gid{};
 }
 
-// A local port: a GUID, a device, or a device and a number.
+// A local port: a GUID, a device, or a device and a number. The device may be a shell pattern.
 struct PortName {
     std::optional<Guid> guid;
     std::string device;
@@ -62,8 +63,9 @@ struct PortName {
         const std::size_t slash = name.find_first_of("/:");
         const PortName port{
             {}, name.substr(0, slash), slash == name.npos ? std::nullopt : parse_number(name.substr(slash + 1))};
-        const bool is_device = std::isalpha(name[0] & 0xff) && port.device.size() < sizeof PortState::device &&
-                               port.device.find_first_of(" \t,*") == name.npos;
+        const bool is_device = (std::isalpha(name[0] & 0xff) || name.find_first_of("*?[") == 0) &&
+                               port.device.size() < sizeof PortState::device &&
+                               port.device.find_first_of(" \t,") == name.npos;
         return is_device && (slash == name.npos || port.number.value_or(255) < 255) ? std::optional(port)
                                                                                     : std::nullopt;
     }
@@ -71,7 +73,7 @@ struct PortName {
 
 inline Syntax port_syntax(std::string& name)
 {
-    return {R"(a local port: a GUID, a device, or a device and a number as in "mlx5_0/1")",
+    return {R"(a local port: a GUID, a device, a device and a number as in "mlx5_0/1", or a pattern as in "mlx5_*")",
             [&name](const std::string& text) { return PortName::parse(name = text).has_value(); }};
 }
 
@@ -81,7 +83,8 @@ inline bool names_port(std::string_view name, const PortState& port)
     const auto parsed = PortName::parse(name);
     if (!parsed || parsed->guid)
         return parsed ? parsed->guid == port.guid : name.empty();
-    return parsed->device == lower_case({port.device, strnlen(port.device, sizeof port.device)}) &&
+    const std::string device = lower_case({port.device, strnlen(port.device, sizeof port.device)});
+    return fnmatch(parsed->device.c_str(), device.c_str(), 0) == 0 &&
            parsed->number.value_or(port.number) == port.number;
 }
 

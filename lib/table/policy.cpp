@@ -1,7 +1,9 @@
 #include "table/policy.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <fnmatch.h>
+#include <unistd.h>
 
 namespace sacache {
 
@@ -16,10 +18,16 @@ bool is_ephemeral_port(std::uint64_t service_id)
 
 } // namespace
 
+bool Caller::is_in_group(gid_t group) const
+{
+    return is_this_process ? group == getegid() || group_member(group) : std::ranges::count(groups, group) > 0;
+}
+
 bool Rule::applies_to(const Caller& caller) const
 {
     return (!(conditions & on_program) || fnmatch(program, caller.program, 0) == 0) &&
-           (!(conditions & on_user) || user == caller.user) && (!(conditions & on_origin) || origin == caller.origin);
+           (!(conditions & on_user) || user == caller.user) && (!(conditions & on_origin) || origin == caller.origin) &&
+           (!(conditions & on_group) || caller.is_in_group(group));
 }
 
 bool Rule::applies_to(const QueryKey& key) const

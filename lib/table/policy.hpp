@@ -4,6 +4,7 @@
 #include "base/clock.hpp"
 #include "mad/equivalence.hpp"
 
+#include <span>
 #include <sys/types.h>
 
 namespace sacache {
@@ -20,6 +21,12 @@ struct Caller {
     char program[64] = {};
     uid_t user = 0;
     Origin origin = Origin::umad;
+    // Its groups are then those of this process, which are read only if a rule names a group.
+    bool is_this_process = false;
+    // Otherwise these, the primary one included. They must outlive each decision.
+    std::span<const gid_t> groups{};
+
+    bool is_in_group(gid_t group) const;
 };
 
 struct Decision {
@@ -45,6 +52,7 @@ struct Rule {
         on_qos_class = 1 << 5,
         // Only for a built-in rule: the query is not RDMA CM's to a port from 32768 up, where a job's ranks listen.
         unless_ephemeral_port = 1 << 6,
+        on_group = 1 << 7,
     };
 
     // For people: `sacache explain` shows it.
@@ -63,7 +71,7 @@ struct Rule {
     Origin origin = Origin::umad;
     Mode mode = Mode::cached;
     std::uint8_t shared = 1;
-    std::uint32_t unused = 0;
+    gid_t group = 0;
 
     bool applies_to(const Caller& caller) const;
     bool applies_to(const QueryKey& key) const;

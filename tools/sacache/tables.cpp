@@ -106,7 +106,7 @@ std::vector<CacheEntry> path_entries(const Cache& cache)
 
 void port_option(CommandLine& line, std::string& port)
 {
-    line.option("-P,--port", "PORT", port_syntax(port), "Only this local port: mlx5_0, mlx5_0/1 or a GUID");
+    line.option("-P,--port", "PORT", port_syntax(port), "Only this local port: mlx5_0, mlx5_0/1, mlx5_* or a GUID");
 }
 
 } // namespace sacache

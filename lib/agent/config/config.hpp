@@ -9,11 +9,14 @@ namespace sacache {
 
 inline constexpr std::array mode_names{"cached", "refresh", "off"};
 
-// A rule as written: clients are given only those of their port.
+// A rule with one value for each condition: one that is written with lists becomes one for each combination.
+// Clients are given only those of their port.
 struct PortRule {
-    // A GUID, a device, or a device and a number as in "mlx5_0/1". Empty for every port.
+    // As names_port() takes it. Empty for every port.
     std::string port;
     Rule rule;
+    // Where its [[rule]] starts in the file. Zero for a built-in one.
+    std::size_t line = 0;
 };
 
 struct Config {
@@ -76,5 +79,7 @@ Config parse_config(std::string_view text, const std::string& file_name);
 
 // A user's name or number.
 Syntax user_syntax(uid_t& user);
+// Those that a login would give. Empty for an unknown user.
+std::vector<gid_t> groups_of_user(uid_t user);
 
 } // namespace sacache

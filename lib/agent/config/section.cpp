@@ -68,9 +68,8 @@ void Section::fail(std::string_view key, std::string_view problem) const
                                  name_.empty() || key.empty() ? "" : ".", printable(key), problem));
 }
 
-void Section::expected(const char* key, const Syntax& syntax) const
+void Section::expected(const char* key, const toml::node& node, const Syntax& syntax) const
 {
-    const toml::node& node = *table_.get(key);
     fail(key, syntax.error(scalar_text(node).value_or(""), value_for_message(node)));
 }
 
@@ -80,13 +79,31 @@ const toml::node* Section::find(const char* key)
     return table_.get(key);
 }
 
+void Section::accept(const char* key, const toml::node& node, const Syntax& syntax) const
+{
+    const auto written = scalar_text(node);
+    if (!written || written->find('\0') != std::string::npos || !syntax.accept(*written))
+        expected(key, node, syntax);
+}
+
 bool Section::value(const char* key, const Syntax& syntax)
 {
     const toml::node* node = find(key);
-    const auto written = node ? scalar_text(*node) : std::nullopt;
-    if (node && (!written || written->find('\0') != std::string::npos || !syntax.accept(*written)))
-        expected(key, syntax);
+    if (node)
+        accept(key, *node, syntax);
     return node != nullptr;
+}
+
+bool Section::values(const char* key, const Syntax& syntax)
+{
+    if (!table_[key].is_array())
+        return value(key, syntax);
+    const toml::array& list = *find(key)->as_array();
+    if (list.empty())
+        fail(key, fmt::format("expected {}, found an empty list", syntax.expected));
+    for (const toml::node& item : list)
+        accept(key, item, syntax);
+    return true;
 }
 
 bool Section::flag(const char* key, bool& on)
@@ -130,7 +147,7 @@ bool Section::table(const char* key, const Reader& read)
     if (!node)
         return false;
     if (!node->is_table())
-        expected(key, {fmt::format("a table that starts with [{}]", key)});
+        expected(key, *node, {fmt::format("a table that starts with [{}]", key)});
     read_table(key, *node, read);
     return true;
 }
@@ -142,7 +159,7 @@ void Section::tables(const char* key, const Reader& read)
         return;
     const toml::array* list = node->as_array();
     if (!list || !(list->empty() || list->is_array_of_tables()))
-        expected(key, {fmt::format("tables that each start with [[{}]], in double brackets", key)});
+        expected(key, *node, {fmt::format("tables that each start with [[{}]], in double brackets", key)});
     for (const toml::node& item : *list)
         read_table(key, item, read);
 }

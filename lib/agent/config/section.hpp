@@ -19,6 +19,8 @@ public:
 
     // A value of any syntax, which gets a string, or a number or a truth value as text.
     bool value(const char* key, const Syntax& syntax);
+    // One such value, or a list of at least one. The syntax gets each in turn.
+    bool values(const char* key, const Syntax& syntax);
     bool flag(const char* key, bool& on);
     bool text(const char* key, std::string& written, std::size_t max_size);
     bool absolute_path(const char* key, std::string& path);
@@ -55,7 +57,8 @@ private:
     Section(const toml::table& table, const std::string& file_name, std::string name, const Section* parent);
 
     const toml::node* find(const char* key);
-    [[noreturn]] void expected(const char* key, const Syntax& syntax) const;
+    void accept(const char* key, const toml::node& node, const Syntax& syntax) const;
+    [[noreturn]] void expected(const char* key, const toml::node& node, const Syntax& syntax) const;
     void read_table(const char* key, const toml::node& table, const Reader& read) const;
 
     const toml::table& table_;

@@ -51,6 +51,7 @@ void Connection::introduce(ServedPort& port, Rights rights, const Hello& hello, 
     rights_ = rights;
     copy_text(caller_.program, hello.program);
     caller_.user = peer_.user;
+    caller_.groups = peer_.groups;
     caller_.origin = hello.origin;
 
     // Unless it is sealed, the client could cut the file under our mapping.

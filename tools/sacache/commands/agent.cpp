@@ -17,6 +17,8 @@ nlohmann::json rule_conditions(const PortRule& entry)
         conditions["program"] = std::string(rule.program);
     if (rule.conditions & Rule::on_user)
         conditions["user"] = rule.user;
+    if (rule.conditions & Rule::on_group)
+        conditions["group"] = rule.group;
     if (rule.conditions & Rule::on_origin)
         conditions["origin"] = origin_names.at(raw(rule.origin));
     if (rule.conditions & Rule::on_pkey)

@@ -152,6 +152,9 @@ int explain_command(CommandLine& line)
     if (query.destination.size() != 1)
         throw UsageError("name one destination: a GID, a GUID, a LID or a node name");
     copy_text(caller.program, program.substr(program.rfind('/') + 1).c_str());
+    const std::vector<gid_t> groups = groups_of_user(caller.user);
+    caller.groups = groups;
+    caller.is_this_process = caller.user == geteuid();
     caller.origin = Origin(origin.value_or(0));
     const Mode asker_mode = mode ? Mode(*mode) : mode_from_environment();
 

@@ -134,7 +134,7 @@ int warm_command(CommandLine& line)
                   "A GID, a port GUID, a LID, a node name or a Slurm hostlist; by default the whole fabric");
     line.option("-f,--hostfile", "FILE", {"FILE", [&](auto& path) { return !hostfiles.emplace_back(path).empty(); }},
                 "Warm the hosts of an Open MPI or MPICH hostfile; - is standard input");
-    line.text("--port", "PORT", port,
+    line.text("-P,--port", "PORT", port,
               "The local port: a GUID, a device, mlx5_0/1, or all active ones with \"all\"; by default the one that "
               "programs get");
     line.number("--pkey", "PKEY", pkey, 1, 0xffff, "Warm the queries that name this P_Key");
