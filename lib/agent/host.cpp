@@ -101,7 +101,7 @@ void Host::open_new_ports()
             port_failures_.erase(state.guid);
         } catch (const std::runtime_error& error) {
             if (std::exchange(port_failures_[state.guid], error.what()) != error.what())
-                log("{}", error.what());
+                log_error("{}", error.what());
         }
     }
 }
@@ -145,7 +145,7 @@ void Host::tick()
             port.tick();
             lookups += port.lookups();
         } catch (const std::runtime_error& error) {
-            log("{}: {}; closing the port", port.name(), error.what());
+            log_error("{}: {}; closing the port", port.name(), error.what());
             if (!port.transport().traits().can_reopen)
                 stop("the port cannot be opened again");
             close_port(port.state().guid);
@@ -172,7 +172,7 @@ void Host::check_run_directory()
         server_.stop_listening();
         run_dir_lock_.restore();
         server_.listen(run_dir_lock_.listening_socket());
-        log("{} was removed or damaged, and has been made again", run_dir_lock_.path());
+        log_warning("{} was removed or damaged, and has been made again", run_dir_lock_.path());
     } catch (const std::runtime_error& error) {
         stop(error.what());
     }
@@ -193,7 +193,7 @@ void Host::read_signal()
     try {
         reload();
     } catch (const std::runtime_error& error) {
-        log("{}; the old configuration stays in force", error.what());
+        log_error("{}; the old configuration stays in force", error.what());
     }
 }
 

@@ -87,7 +87,7 @@ int run_agent(const AgentOptions& options)
             enter_run_directory(run_dir_lock);
         Host(resolved, run_dir_lock).run();
     } catch (const std::exception& error) {
-        log("{}", error.what());
+        log_error("{}", error.what());
         status = EXIT_FAILURE;
     }
     // A preloaded library's exit handler must not keep a stopped agent alive.

@@ -72,7 +72,7 @@ CmResult CmDispatcher::claim(Connection& connection)
         agent_ =
             port_.device().register_agent(UMAD_CLASS_CM, cm_class_version, false, std::uint64_t{1} << UMAD_METHOD_SEND);
         if (!std::exchange(was_taken_, agent_ < 0) && was_taken_)
-            log("{}: cannot take the CM class: the kernel's ib_cm or another program owns it", port_.name());
+            log_warning("{}: cannot take the CM class: the kernel's ib_cm or another program owns it", port_.name());
     }
     if (agent_ < 0)
         return -EBUSY;

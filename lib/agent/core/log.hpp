@@ -1,16 +1,34 @@
+// Each call writes one line on the agent's standard error, which for a self-started one is agent.log in the run
+// directory. In systemd's journal the line gets its priority.
 #pragma once
 
 #include <fmt/core.h>
 
 namespace sacache {
 
-void write_log(fmt::string_view format, fmt::format_args arguments) noexcept;
+// The values are syslog's.
+enum class LogPriority { error = 3, warning = 4, info = 6 };
 
-// One line on the agent's standard error, which for a self-started one is agent.log in the run directory.
+void write_log(LogPriority priority, fmt::string_view format, fmt::format_args arguments) noexcept;
+
 template <class... Arguments>
 void log(fmt::format_string<Arguments...> format, Arguments&&... arguments)
 {
-    write_log(format, fmt::make_format_args(arguments...));
+    write_log(LogPriority::info, format, fmt::make_format_args(arguments...));
+}
+
+// The agent goes on, but does less than it should.
+template <class... Arguments>
+void log_warning(fmt::format_string<Arguments...> format, Arguments&&... arguments)
+{
+    write_log(LogPriority::warning, format, fmt::make_format_args(arguments...));
+}
+
+// Somebody has to act.
+template <class... Arguments>
+void log_error(fmt::format_string<Arguments...> format, Arguments&&... arguments)
+{
+    write_log(LogPriority::error, format, fmt::make_format_args(arguments...));
 }
 
 } // namespace sacache

@@ -87,7 +87,7 @@ void Store::maintain(const FileAccess& file_access)
 {
     const bool intact = table_->is_intact();
     if (!intact)
-        log("{} was removed or damaged; making a new one", table_file.name(table_->settings().port.guid).text);
+        log_warning("{} was removed or damaged; making a new one", table_file.name(table_->settings().port.guid).text);
     if (std::exchange(file_access_, file_access) != file_access || !intact)
         replace_table(table_->capacity(), table_->settings());
     remove_replicas_if([](const ReplicaWriter& replica) { return !replica.is_intact(); });

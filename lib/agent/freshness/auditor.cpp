@@ -189,7 +189,7 @@ void Auditor::send_probe(SlProbe probe)
 void Auditor::flush(const QueryKey& asked, const QueryKey& key)
 {
     ++mismatches_;
-    log("{}: the SA has changed an answer without notice; flushing", port_.name());
+    log_warning("{}: the SA has changed an answer without notice; flushing", port_.name());
     port_.tell_services(&Service::audit_failed, asked, key);
     port_.store().flush();
 }

@@ -232,8 +232,8 @@ void Subscriptions::abort(Subscription& subscription)
 void Subscriptions::fail(Subscription& subscription, const std::string& cause)
 {
     if (std::exchange(failure_, cause) != cause)
-        log("{}: no notices, since {}; answers are kept for {} s at most", port_.name(), cause,
-            age_limit_without_notices / 1000);
+        log_warning("{}: no notices, since {}; answers are kept for {} s at most", port_.name(), cause,
+                    age_limit_without_notices / 1000);
     subscription.state = State::failed;
     subscription.has_gap = true;
     subscription.retry_at = port_.loop().now() + port_.loop().jitter(subscription_retry, 2 * subscription_retry);

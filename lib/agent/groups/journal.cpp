@@ -85,7 +85,8 @@ void Journal::fail(int cause)
     file_.reset();
     unlinkat(file_access_.directory, name_.c_str(), 0);
     if (!std::exchange(has_logged_, true))
-        log("cannot write {}: {}; groups are still counted, and it will be tried again", name_, std::strerror(cause));
+        log_warning("cannot write {}: {}; groups are still counted, and it will be tried again", name_,
+                    std::strerror(cause));
 }
 
 } // namespace sacache

@@ -27,7 +27,7 @@ void NeighbourWatch::reconfigured()
         });
     } catch (const std::system_error& error) {
         table_.reset();
-        log("{}: watch_neighbours has no effect: {}", port_.name(), error.what());
+        log_warning("{}: watch_neighbours has no effect: {}", port_.name(), error.what());
     }
 }
 

@@ -35,7 +35,7 @@ void KernelListener::reconfigure(const Config& config, bool is_self_started)
     } catch (const std::runtime_error& error) {
         socket_.reset();
         error_ = error.what();
-        log("netlink = true has no effect: {}", error_);
+        log_warning("netlink = true has no effect: {}", error_);
     }
 }
 

@@ -17,7 +17,7 @@ void PluginList::reconfigured()
 {
     for (const std::string& plugin : port_.config().plugins)
         if (plugin.starts_with('/') && access(plugin.c_str(), R_OK) != 0)
-            log("plug-in {}: {}; programs will skip it", printable(plugin), std::strerror(errno));
+            log_warning("plug-in {}: {}; programs will skip it", printable(plugin), std::strerror(errno));
     publish();
 }
 
@@ -45,7 +45,7 @@ void PluginList::publish()
             return file_->publish();
         }
     } catch (const std::system_error& error) {
-        log("{}", error.what());
+        log_warning("{}", error.what());
         file_.reset();
     }
     unlinkat(file_access_.directory, name.text, 0);

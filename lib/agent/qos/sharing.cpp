@@ -300,7 +300,7 @@ void Sharing::ask_suspects_again()
         recheck_.start(single_try(other.request(), other.route()),
                        [this, paths = paths_in(first)](const SaReply& second) {
                            if (paths.empty() || paths != paths_in(second))
-                               return log("{}: {}", port_.name(), warning());
+                               return log_warning("{}: {}", port_.name(), warning());
                            mismatch_.clear();
                            update();
                        });
@@ -323,7 +323,7 @@ void Sharing::read_policy()
     forget_mismatch();
     update();
     if (!policy_.error().empty() && policy_.error() != old_error)
-        log("{}: {}", port_.name(), warning());
+        log_warning("{}: {}", port_.name(), warning());
 }
 
 void Sharing::port_was_reset()

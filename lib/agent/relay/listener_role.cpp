@@ -57,14 +57,14 @@ private:
 
     void flush() override
     {
-        log("{}: notices of the relays may have been missed; flushing", port_.name());
+        log_warning("{}: notices of the relays may have been missed; flushing", port_.name());
         port_.store().flush();
     }
 
     void set_relayed(bool relayed) override
     {
         if (!relayed)
-            log("{}: no relay is heard; subscribing at the SA", port_.name());
+            log_warning("{}: no relay is heard; subscribing at the SA", port_.name());
         subscriptions_.set_relayed(relayed);
     }
 

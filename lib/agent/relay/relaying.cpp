@@ -60,7 +60,7 @@ void Relaying::take_role()
 void Relaying::note_problem(const std::string& problem)
 {
     if (std::exchange(problem_, problem) != problem && !problem.empty())
-        log("{}: no relaying: {}", port_.name(), problem);
+        log_warning("{}: no relaying: {}", port_.name(), problem);
 }
 
 void Relaying::noticed(const Notice& notice)

@@ -21,7 +21,7 @@ void set_aside(const std::string& path, const char* fault)
         aside = fmt::format("{}.damaged-{}", path, number);
     if (std::rename(path.c_str(), aside.c_str()) != 0)
         throw std::system_error(errno, std::generic_category(), "cannot set aside the unusable " + path);
-    log("the snapshot {} {}; it is set aside as {}", printable(path), fault, printable(aside));
+    log_warning("the snapshot {} {}; it is set aside as {}", printable(path), fault, printable(aside));
 }
 
 // Empty if the file is missing, or has been set aside.
@@ -55,7 +55,7 @@ try {
     }
     return {};
 } catch (const std::exception& error) {
-    log("the snapshot is not loaded: {}", error.what());
+    log_warning("the snapshot is not loaded: {}", error.what());
     return {};
 }
 
@@ -65,9 +65,9 @@ try {
     SnapshotSections sections = read_sections(path);
     sections[snapshot.port.guid] = encode_section(snapshot);
     if (!replace_file_durably(path.c_str(), encode_snapshot(sections), S_IRUSR))
-        log("the snapshot is not saved: cannot write {}: {}", path, std::strerror(errno));
+        log_warning("the snapshot is not saved: cannot write {}: {}", path, std::strerror(errno));
 } catch (const std::exception& error) {
-    log("the snapshot is not saved: {}", error.what());
+    log_warning("the snapshot is not saved: {}", error.what());
 }
 
 } // namespace sacache

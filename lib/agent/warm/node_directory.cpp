@@ -161,7 +161,7 @@ NodeNameMap NodeDirectory::read_map() const
         return path.empty() ? NodeNameMap()
                             : parse_node_name_map(read_whole_file(path, max_node_name_map, FileCheck::no_wait), path);
     } catch (const std::runtime_error& error) {
-        log("{}; nodes keep their own descriptions", error.what());
+        log_warning("{}; nodes keep their own descriptions", error.what());
         return {};
     }
 }

@@ -34,7 +34,7 @@ void SaTrust::reconfigured()
         key = path.empty() ? 0 : read_sa_key(path);
     } catch (const InputError& error) {
         key_problem_ = error.what();
-        log("{}: no SA key is used: {}", port_.name(), key_problem_);
+        log_warning("{}: no SA key is used: {}", port_.name(), key_problem_);
     }
     has_key_ = key != 0;
     port_.set_sa_key(key);
