@@ -41,6 +41,8 @@ struct alignas(64) ReplicaHeader {
     Framing get_framing{};
     Framing table_framing{};
     Millis start = 0;
+    // Of the published tables that it came from. Zero if the SA gave it to this host.
+    std::uint64_t generation = 0;
     std::uint32_t homes = 0;
     // Zero if the port has alias GUIDs, since a query by SLID is then answered for each of them.
     std::uint32_t answers_slid = 0;

@@ -20,6 +20,7 @@ ReplicaHeader header_for(const ReplicaContents& contents)
                          .path_class = contents.path_class,
                          .get_framing = contents.get_framing,
                          .table_framing = contents.table_framing,
+                         .generation = contents.generation,
                          .homes = static_cast<std::uint32_t>(2 * contents.paths.size()),
                          .answers_slid = contents.answers_slid};
     if (!contents.paths.empty()) {
@@ -91,6 +92,7 @@ ReplicaWriter::~ReplicaWriter()
 ReplicaContents ReplicaWriter::contents() const
 {
     ReplicaContents contents{header_.path_class, header_.get_framing, header_.table_framing, header_.answers_slid != 0};
+    contents.generation = header_.generation;
     for_each([&](const Answer& answer) {
         Answer by_lid;
         const bool found = replica_.find(PathView(answer.record).dlid(), by_lid);

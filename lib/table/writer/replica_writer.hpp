@@ -25,6 +25,8 @@ struct ReplicaContents {
     bool answers_slid = false;
     // Where two name the same destination, the later one counts.
     std::vector<ReplicaPath> paths;
+    // Of the published tables that it came from. Zero if the SA gave it to this host.
+    std::uint64_t generation = 0;
 };
 
 // The agent's side of a replica. Its file lives as long as it does, unless it is kept.
