@@ -150,7 +150,7 @@ struct sacache_warm_request {
 /*
  * Fetches the paths to the destinations for every program on this host, and returns how many. Fails with -ENOENT if
  * some destination is unknown or has no path, or -ETIMEDOUT (the rest is warm either way); -ECANCELED; -EHOSTDOWN if
- * there is no agent and none can be started; -EOPNOTSUPP under SACACHE_MODE=off.
+ * there is no agent and none can be started; -EOPNOTSUPP under SACACHE_MODE=off or observe.
  */
 int sacache_warm(struct sacache_port* port, const struct sacache_warm_request* request);
 

@@ -16,7 +16,7 @@ bool has_live_cache(Session& session)
 {
     const LockGuard held(session.lock());
     Client& client = session.client();
-    if (!held || client.mode() == Mode::off)
+    if (!held || bypasses_cache(client.mode()))
         return false;
     client.retry_now();
     client.sync(coarse_now());
@@ -86,7 +86,7 @@ int sacache_warm(sacache_port* port, const sacache_warm_request* request)
     if (const int error = port ? check_input(request) : -EINVAL)
         return error;
     Session& session = Session::of(port);
-    if (session.client().mode() == Mode::off)
+    if (bypasses_cache(session.client().mode()))
         return -EOPNOTSUPP;
 
     // The agent speaks every second, however slow the SA is.

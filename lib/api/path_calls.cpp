@@ -44,6 +44,7 @@ int fetch_path(Session& session, const sacache_query& query, Way way, Millis due
         return -ENOMEM;
     request->submission = submission_for(key, query.mode, max_age_of(query));
     request->due = due;
+    request->is_turned_off = query.mode == SACACHE_OFF;
     request->recipient = recipient;
     const int error = session.start(*request, way);
     if (error)

@@ -88,8 +88,10 @@ inline Submission submission_for(const QueryKey& key, int mode, Millis max_age)
             return path_missed(session, query, Client::Lookup::wire, way);
 
     Answer answer;
+    if (query.mode == SACACHE_REFRESH) [[unlikely]]
+        return path_missed(session, query, last.plan.at_best, way);
     const Client::Lookup lookup = client.look_up(last.plan, last.shape.key(), now, max_age_of(query), answer);
-    if (lookup != Client::Lookup::hit || query.mode == SACACHE_REFRESH || answer.is_spilled()) [[unlikely]]
+    if (lookup != Client::Lookup::hit || answer.is_spilled()) [[unlikely]]
         return path_missed(session, query, lookup, way);
     copy_fixed<sizeof path, std::uint64_t>(&path, answer.record.data());
     session.count_hit();

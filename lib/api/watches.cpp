@@ -125,7 +125,7 @@ void Watches::pump()
 void Watches::tell_agent()
 {
     Client& client = session_.client();
-    if (client.mode() == Mode::off)
+    if (bypasses_cache(client.mode()))
         return;
     if (!client.link().is_connected()) {
         const Millis now = precise_now();

@@ -31,6 +31,16 @@ inline Millis precise_now()
     return read_clock(CLOCK_MONOTONIC);
 }
 
+using Nanos = std::int64_t;
+
+// Since 1970. For showing to people.
+inline Nanos time_of_day()
+{
+    timespec time;
+    clock_gettime(CLOCK_REALTIME, &time);
+    return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+}
+
 inline timespec to_timespec(Millis span)
 {
     return span > 0 ? timespec{span / 1000, span % 1000 * 1'000'000} : timespec{};

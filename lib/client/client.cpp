@@ -17,10 +17,10 @@ Fd make_counters_file()
 {
     // Growing past the limit would raise SIGXFSZ.
     rlimit limit{};
-    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < sizeof(Counters))
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < sizeof(ClientPage))
         return {};
     Fd file(memfd_create("sacache-counters", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-    if (!file || ftruncate(file.get(), sizeof(Counters)) != 0 ||
+    if (!file || ftruncate(file.get(), sizeof(ClientPage)) != 0 ||
         fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0)
         return {};
     return file;
@@ -37,7 +37,9 @@ Mode mode_from_environment()
         return Mode::off;
     if (strcasecmp(text, "refresh") == 0)
         return Mode::refresh;
-    trace("SACACHE_MODE=%s is not cached, refresh or off; using cached", text);
+    if (strcasecmp(text, "observe") == 0)
+        return Mode::observe;
+    trace("SACACHE_MODE=%s is not cached, refresh, off or observe; using cached", text);
     return Mode::cached;
 }
 
@@ -75,7 +77,9 @@ Client::Plan Client::plan(const QueryKey& key) const
 {
     const std::uint64_t service_id = key.path().service_id();
     Plan plan{.view = view_, .key = key, .service_ids = {service_id, service_id}};
-    if (!live_)
+    if (mode_ == Mode::observe)
+        plan.at_best = Lookup::wire;
+    if (!live_ || mode_ == Mode::observe)
         return plan;
     const Equivalence& equivalence = cache_.settings().equivalence;
     if (!equivalence.is_exact()) {
@@ -86,6 +90,11 @@ Client::Plan Client::plan(const QueryKey& key) const
     const Decision decision = decide(key);
     const bool may_hit = decision.mode == Mode::cached && mode_ == Mode::cached;
     plan.at_best = decision.uses_wire() ? Lookup::wire : may_hit ? Lookup::hit : Lookup::miss;
+    if (plan.at_best == Lookup::hit && cache_.settings().policy.traced.includes(caller_.user)) {
+        plan.at_best = Lookup::traced_hit;
+        plan.asked_qos = QosFields::of(key);
+        plan.service_ids = {service_id, service_id};
+    }
     plan.max_age = decision.max_age;
     plan.prepared = cache_.prepare(plan.key);
     return plan;
@@ -116,8 +125,10 @@ bool Client::say_hello()
     ++connection_number_;
     // A new page for each connection, so that no agent counts a hit twice.
     const Fd file = make_counters_file();
-    counters_page_ = file ? Mapping(file.get(), sizeof(Counters), PROT_READ | PROT_WRITE) : Mapping();
-    counters_ = counters_page_ ? counters_page_.at<Counters>() : &unshared_counters_;
+    counters_page_ = file ? Mapping(file.get(), sizeof(ClientPage), PROT_READ | PROT_WRITE) : Mapping();
+    counters_ = counters_page_ ? &counters_page_.at<ClientPage>()->counters : &unshared_counters_;
+    log_ = counters_page_ ? &counters_page_.at<ClientPage>()->log : nullptr;
+    entries_logged_ = reminded_at_ = 0;
     return link_.say_hello(port_.guid, caller_.origin, file.get());
 }
 
@@ -137,6 +148,7 @@ void Client::after_fork_in_child()
 {
     link_.close();
     counters_ = &unshared_counters_;
+    log_ = nullptr;
     counters_page_ = Mapping();
     cache_.close();
     live_ = false;

@@ -1,12 +1,23 @@
 #pragma once
 
 #include "client/agent_link.hpp"
+#include "proto/request_log.hpp"
 #include "table/cache.hpp"
+#include "umad/sa_engine.hpp"
 
 namespace sacache {
 
-// SACACHE_MODE. Anything but `refresh` and `off`, in either case, is `cached`.
+// SACACHE_MODE. Anything but `refresh`, `off` and `observe`, in either case, is `cached`.
 Mode mode_from_environment();
+
+// An SA request that a front end sends itself, or leaves to the kernel. The fields are those of a LogEntry.
+struct WireRequest {
+    MadView mad;
+    Route route;
+    std::uint64_t transaction = 0;
+    unsigned flags = 0;
+    Millis max_age = forever;
+};
 
 // One user of one port's cache: its view of the table, its connection to the agent, and its counters.
 // Its owner serialises the calls. It is large, and refers to itself, so it stays where it was made.
@@ -18,6 +29,8 @@ public:
         miss,
         // The policy keeps this query out of the cache.
         wire,
+        // Only in a plan: as `hit`, and each hit is logged.
+        traced_hit,
     };
 
     // `port` serves until the agent publishes a newer state. `mode` can only tighten the policy.
@@ -49,6 +62,8 @@ public:
         // What to look up in place of the key as asked, and the ServiceIDs for which all of this is the same.
         QueryKey key;
         ValueRange service_ids;
+        // What `key` has lost. Only with `traced_hit`.
+        QosFields asked_qos;
     };
     // `key` is cacheable on port().
     Plan plan(const QueryKey& key) const;
@@ -65,12 +80,16 @@ public:
     [[gnu::always_inline]] Lookup look_up(const Plan& plan, const QueryKey& key, Millis now, Millis max_age,
                                           Answer& answer) const
     {
-        if (plan.at_best != Lookup::hit) [[unlikely]]
-            return plan.at_best;
-        return cache_.find(plan.prepared, key, now - std::min(max_age, plan.max_age), answer) &&
-                       !cache_.is_audit_due(plan.prepared, answer, now)
-                   ? Lookup::hit
-                   : Lookup::miss;
+        if (plan.at_best != Lookup::hit) [[unlikely]] {
+            if (plan.at_best != Lookup::traced_hit)
+                return plan.at_best;
+            // A copy, so that the caller's answer can stay in registers.
+            Answer traced{};
+            const Lookup lookup = look_up_traced(plan, key, now, max_age, traced);
+            answer = traced;
+            return lookup;
+        }
+        return find(plan, key, now, max_age, answer) ? Lookup::hit : Lookup::miss;
     }
 
     // The same, for a caller that keeps no plan.
@@ -81,7 +100,9 @@ public:
     }
 
     [[gnu::always_inline]] void count_hit() { store_relaxed(counters_->hits, counters_->hits + 1); }
-    void count_passed() { store_relaxed(counters_->passed, counters_->passed + 1); }
+    // Counts a request as passed, and tells the agent of it and of its end.
+    void log_sent(const WireRequest& request);
+    void log_ended(std::uint64_t transaction, const SaReply& reply);
 
     // Connects and says hello, unless that is done already or has failed a moment ago.
     AgentLink::Reach reach_agent(bool may_start);
@@ -101,6 +122,16 @@ public:
 private:
     [[gnu::cold]] void resync(Millis now);
     bool say_hello();
+    [[gnu::always_inline]] bool find(const Plan& plan, const QueryKey& key, Millis now, Millis max_age,
+                                     Answer& answer) const
+    {
+        return cache_.find(plan.prepared, key, now - std::min(max_age, plan.max_age), answer) &&
+               !cache_.is_audit_due(plan.prepared, answer, now);
+    }
+    [[gnu::cold]] Lookup look_up_traced(const Plan& plan, const QueryKey& key, Millis now, Millis max_age,
+                                        Answer& answer) const;
+    void append(const LogEntry& entry) const;
+    void remind_agent();
 
     bool live_ = false;
     Mode mode_;
@@ -117,6 +148,10 @@ private:
     Caller caller_;
     Counters unshared_counters_{};
     Mapping counters_page_;
+    // In that page, if there is one.
+    RequestLog* log_ = nullptr;
+    mutable std::uint64_t entries_logged_ = 0;
+    std::uint64_t reminded_at_ = 0;
     AgentLink link_;
     RunDirectory directory_;
 };

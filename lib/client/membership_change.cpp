@@ -151,7 +151,9 @@ struct OtherHolds {
 
 bool is_turned_off(Client& client, const MemberRequest& request)
 {
-    return client.cache() && client.decide(policy_key_of(request, client.port().default_route())).mode == Mode::off;
+    return client.mode() == Mode::observe ||
+           (client.cache() &&
+            bypasses_cache(client.decide(policy_key_of(request, client.port().default_route())).mode));
 }
 
 } // namespace

@@ -19,17 +19,21 @@ public:
     bool send_only_once = false;
     // Whoever transmits it also repeats it, so the engine sends it again only after BUSY or a failed send.
     bool wire_retries = false;
+    // The caller has asked for the wire.
+    bool is_turned_off = false;
 
 protected:
     ~OwnRequest() = default;
 
 private:
     void use_wire() final;
-    void on_reply(SaReply reply) final { finish(reply); }
+    void on_reply(SaReply reply) final;
+    std::uint64_t transaction() const { return reinterpret_cast<std::uintptr_t>(this); }
     void set_timeouts(Millis now);
 
     Resolver* resolver_ = nullptr;
     SaEngine* wire_ = nullptr;
+    bool is_for_agent_ = false;
 };
 
 } // namespace sacache

@@ -1,6 +1,13 @@
 #include "client/resolver.hpp"
 
+#include "base/thread_guards.hpp"
+
 namespace sacache {
+namespace {
+
+constexpr Millis call_interval = 1'000;
+
+} // namespace
 
 void Request::finish(const SaReply& reply)
 {
@@ -41,15 +48,37 @@ Resolver::Way Resolver::bypass_agent(Request& request, bool agent_may_act)
     return Way::ended;
 }
 
-void Resolver::count_passed()
+void Resolver::count_passed(const WireRequest& request)
 {
     ++counts_.passed;
-    client_.count_passed();
+    if (client_.mode() != Mode::off && !(request.flags & LogEntry::given_back))
+        keep_in_touch();
+    client_.log_sent(request);
+}
+
+// A client that forwards nothing would not notice that its agent has been replaced, nor start one.
+void Resolver::keep_in_touch()
+{
+    const ErrnoCancelGuard errno_guard;
+    client_.sync(coarse_now());
+    const bool may_start = client_.mode() == Mode::observe && client_.port().active;
+    if (!forwarder_.is_idle() || !(client_.cache() || may_start))
+        return;
+    // A hang-up is reported whatever events are asked for.
+    pollfd link{client_.link().fd(), 0, 0};
+    const Millis now = coarse_now();
+    if (now < next_call_ || (link.fd >= 0 && poll(&link, 1, 0) <= 0))
+        return;
+    client_.link().close();
+    // An agent that refuses us must not be called for every request.
+    if (client_.reach_agent(may_start) != AgentLink::Reach::soon)
+        next_call_ = now + call_interval;
 }
 
 void Resolver::reset_after_fork()
 {
     counts_ = {};
+    next_call_ = 0;
     forwarder_.after_fork_in_child();
     client_.after_fork_in_child();
 }

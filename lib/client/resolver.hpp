@@ -59,12 +59,14 @@ public:
     Way submit(Request& request);
     // For a request that the agent has not answered. If `agent_may_act`, it may have acted on it, or may yet.
     Way bypass_agent(Request& request, bool agent_may_act);
-    void count_passed();
+    // Call before a request goes to the wire.
+    void count_passed(const WireRequest& request);
 
     // Needs the requests cancelled.
     void reset_after_fork();
 
 private:
+    void keep_in_touch();
     void answered(Forwarded& forwarded, const Message& reply) override;
     void abandoned(Forwarded& forwarded, bool sent) override;
     void timed_out(Forwarded& forwarded) override;
@@ -72,6 +74,7 @@ private:
     Client client_;
     Forwarder forwarder_{client_, *this};
     Counts counts_;
+    Millis next_call_ = 0;
     bool pads_responses_;
 };
 

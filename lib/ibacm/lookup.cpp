@@ -130,7 +130,7 @@ void Lookup::ask(Millis now)
 std::optional<QueryKey> Lookup::key_for_agent(bool& refreshes)
 {
     Client& client = resolver_->client();
-    if (client.mode() == Mode::off)
+    if (bypasses_cache(client.mode()))
         return {};
     client.sync(coarse_now());
     const QueryKey key = asks_exactly_ ? question_->exact() : question_->preferred();

@@ -11,7 +11,7 @@ inline constexpr std::uint32_t protocol_version = 1;
 
 // A reply has the id of its request. Numbers are never reused.
 enum class MessageType : std::uint16_t {
-    // Hello, with the client's Counters as a sealed memfd. It ties the connection to a port; only refusal is answered.
+    // Hello, with a ClientPage as a sealed memfd. It ties the connection to a port; only refusal is answered.
     hello = 1,
     // Text that says why the agent is hanging up.
     refused = 2,
@@ -21,6 +21,10 @@ enum class MessageType : std::uint16_t {
     control = 4,
     // Empty. Answered by itself, once the agent has given up the port's Report registration.
     yield_reports = 5,
+    // Empty, and not answered. The client's RequestLog is filling up.
+    read_log = 6,
+    // proto/trace_messages.hpp has its body. The agent sends these after the command "trace".
+    traced = 7,
 
     // A Submission. One of the next three answers it.
     query = 10,

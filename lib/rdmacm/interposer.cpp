@@ -125,7 +125,7 @@ Interposer::Next Interposer::begin_route(rdma_cm_id& id, int timeout_ms, RouteRe
     if (miss && id.event && !has_nonblocking_channel(id) && port->submit(*miss, timeout_ms, queue))
         return Next::wait;
     if (!hit)
-        port->count_passed();
+        port->count_passed(*query, miss.has_value());
     result.path = hit;
     return Next::deliver;
 }

@@ -18,7 +18,8 @@ Miss::~Miss()
 
 void Miss::use_wire()
 {
-    queue_.resolver_.count_passed();
+    queue_.resolver_.count_passed(
+        {MadView(submission.mad), queue_.resolver_.client().port().default_route(), 0, LogEntry::given_back});
     queue_.end(*this);
 }
 

@@ -110,6 +110,14 @@ bool RoutePort::submit(const QueryKey& key, IdState& state, HelperThread::Body s
     return true;
 }
 
+void RoutePort::count_passed(const PathQuery& query, bool has_missed)
+{
+    const SaPacket mad = query.request(UMAD_METHOD_GET);
+    resolver_.count_passed({.mad = MadView(mad),
+                            .route = resolver_.client().port().default_route(),
+                            .flags = has_missed ? unsigned{LogEntry::given_back} : 0});
+}
+
 void RoutePort::after_fork_in_child()
 {
     for (MissQueue& queue : caller_queues_)

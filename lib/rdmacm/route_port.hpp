@@ -23,7 +23,8 @@ public:
     bool submit(const QueryKey& key, int timeout_ms, std::optional<MissQueue>& queue);
     // For an asynchronous id. A helper thread calls `step` with its MissQueue until that is empty.
     bool submit(const QueryKey& key, IdState& state, HelperThread::Body step);
-    void count_passed() { resolver_.count_passed(); }
+    // The kernel is to be asked.
+    void count_passed(const PathQuery& query, bool has_missed);
 
     void after_fork_in_child();
 

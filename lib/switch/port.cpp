@@ -100,10 +100,8 @@ void Port::cancel_pending(std::optional<std::uint32_t> agent)
         if (plugin.claims(outgoing.mad) && plugin.offer(*this, outgoing) == Plugin::Verdict::taken)
             return Offer::taken;
 
-    if (outgoing.mad.management_class() == UMAD_CLASS_SUBN_ADM && !outgoing.mad.is_response()) {
-        client().sync(coarse_now());
-        client().count_passed();
-    }
+    if (outgoing.mad.management_class() == UMAD_CLASS_SUBN_ADM && !outgoing.mad.is_response())
+        count_passed(outgoing, false);
     return Offer::pass;
 }
 

@@ -128,6 +128,8 @@ private:
     {
         return std::uint64_t{request.header.agent_id} << 32 | request.mad.tid();
     }
+    // The same for the request log, where it must not be zero.
+    static std::uint64_t logged_transaction_of(const Outgoing& request) { return ~transaction_of(request); }
     bool is_claimed(std::uint8_t management_class) const
     {
         return claimed_classes_[management_class].load(std::memory_order_relaxed);
@@ -135,6 +137,7 @@ private:
     std::optional<int> offer_registration(const Registration& registration);
     int registered(int agent, bool by_plugin, const Registration& registration);
     Offer offer(const Outgoing& outgoing);
+    void count_passed(const Outgoing& request, bool was_given_back);
     void cancel_pending(std::optional<std::uint32_t> agent = {});
     void after_fork_in_child() override;
 

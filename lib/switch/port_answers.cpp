@@ -105,6 +105,20 @@ void Port::time_out(const Outgoing& request)
     deliver(*buffer);
 }
 
+void Port::count_passed(const Outgoing& request, bool was_given_back)
+{
+    client().sync(coarse_now());
+    const std::uint32_t agent = request.header.agent_id;
+    const bool is_answerable = request.mad.bytes().size() == mad_size && is_sa_agent(agent) &&
+                               expects_response(request) &&
+                               (request.mad.method() != UMAD_SA_METHOD_GET_TABLE || gets_whole_tables(agent));
+    resolver_->count_passed({.mad = request.mad,
+                             .route = client().port().route_to_sa(request.header.addr).value_or(Route{}),
+                             .transaction = expects_response(request) ? logged_transaction_of(request) : 0,
+                             .flags = (was_given_back ? unsigned{LogEntry::given_back} : 0) |
+                                      (is_answerable ? 0 : unsigned{LogEntry::unanswerable})});
+}
+
 void Port::resend(const Outgoing& request)
 {
     const ErrnoCancelGuard errno_guard;
@@ -114,7 +128,7 @@ void Port::resend(const Outgoing& request)
     store(buffer, header);
     std::memcpy(buffer + sizeof header, request.mad.bytes().data(), length);
 
-    client().count_passed();
+    count_passed(request, true);
     // The program was told that its send succeeded, so it must get something back.
     if (transport().send(id(), static_cast<int>(header.agent_id), buffer, static_cast<int>(length),
                          static_cast<int>(header.timeout_ms), static_cast<int>(header.retries)) != 0)

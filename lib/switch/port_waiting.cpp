@@ -152,9 +152,13 @@ void Port::observe(const ib_user_mad_t& header, MadView mad)
         return;
     if (header.agent_id < agents_.size() && (mad.is_response() || header.status != 0)) {
         agents_[header.agent_id].kernel_tid = mad.kernel_tid();
+        SaReply reply =
+            header.status == 0 && mad.bytes().size() >= sa_header_size ? SaReply{0, mad} : SaReply{-ETIMEDOUT};
+        reply.times_sent = 1;
+        if (mad.management_class() == UMAD_CLASS_SUBN_ADM)
+            client().log_ended(logged_transaction_of({header, mad}), reply);
         if (const auto found = followed_.find(transaction_of({header, mad})); found != followed_.end())
-            found->finish(header.status == 0 && mad.bytes().size() >= sa_header_size ? SaReply{0, mad}
-                                                                                     : SaReply{-ETIMEDOUT});
+            found->finish(reply);
     }
     for (Plugin& plugin : plugins_)
         if (plugin.claims(mad))

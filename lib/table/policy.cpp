@@ -42,6 +42,14 @@ bool Rule::applies_to(const QueryKey& key) const
            (!(conditions & on_qos_class) || (names(path_mask::qos_class) && qos_class == key.path().qos_class()));
 }
 
+bool TracedUsers::includes(uid_t user) const
+{
+    for (std::size_t i = 0; i < count && i < users.size(); ++i)
+        if (users[i] == user || users[i] == everybody)
+            return true;
+    return false;
+}
+
 Millis Policy::max_served_age() const
 {
     Millis longest = max_age;
@@ -82,6 +90,15 @@ Decision CallerPolicy::decide(const QueryKey& key) const
     }
     decision.max_age = std::min(decision.max_age, policy_->age_limit);
     return decision;
+}
+
+CallerPolicy CallerPolicy::without_observing() const
+{
+    CallerPolicy rest = *this;
+    for (std::size_t i = 0; i < policy_->rule_count; ++i)
+        if (policy_->rules[i].mode == Mode::observe)
+            rest.rules_for_caller_ &= ~(std::uint64_t{1} << i);
+    return rest;
 }
 
 ValueRange CallerPolicy::decided_alike(std::uint64_t service_id, ValueRange range) const

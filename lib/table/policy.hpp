@@ -9,8 +9,13 @@
 
 namespace sacache {
 
-// Ordered from the most use of the cache to the least.
-enum class Mode : std::uint8_t { cached, refresh, off };
+// `observe` is `off`, but the agent counts what `cached` would have saved.
+enum class Mode : std::uint8_t { cached, refresh, off, observe };
+
+constexpr bool bypasses_cache(Mode mode)
+{
+    return mode >= Mode::off;
+}
 
 // The way by which a request reaches sacache.
 enum class Origin : std::uint8_t { umad, api, ibacm, kernel, rdmacm };
@@ -38,7 +43,7 @@ struct Decision {
     std::int16_t rule = no_rule;
     Millis max_age = 0;
 
-    bool uses_wire() const { return mode == Mode::off || !shared; }
+    bool uses_wire() const { return bypasses_cache(mode) || !shared; }
 };
 
 // It applies if all of its conditions hold.
@@ -77,6 +82,17 @@ struct Rule {
     bool applies_to(const QueryKey& key) const;
 };
 
+// The users whose hits somebody follows with `sacache trace`.
+struct TracedUsers {
+    static constexpr uid_t everybody = -1;
+
+    std::uint32_t count = 0;
+    std::array<uid_t, 15> users{};
+
+    bool includes(uid_t user) const;
+    bool operator==(const TracedUsers&) const = default;
+};
+
 // The policy of one port. The first rule that applies decides.
 struct Policy {
     static constexpr std::size_t max_rules = 64;
@@ -88,6 +104,7 @@ struct Policy {
     Millis audit_age = forever;
     std::uint64_t rule_count = 0;
     std::array<Rule, max_rules> rules{};
+    TracedUsers traced;
 
     // No caller is served an entry older than this.
     Millis max_served_age() const;
@@ -103,6 +120,8 @@ public:
     CallerPolicy(const Policy& policy, const Caller& caller);
 
     Decision decide(const QueryKey& key) const;
+    // What would hold if there were no `observe` rules.
+    CallerPolicy without_observing() const;
     // The part of `range` around `service_id` in which no rule starts or ends.
     ValueRange decided_alike(std::uint64_t service_id, ValueRange range) const;
 

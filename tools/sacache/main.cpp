@@ -39,7 +39,7 @@ void print_overview(std::FILE* stream)
                        "  --version  Print the version\n"
                        "  --json     Print JSON\n"
                        "\nEnvironment:\n"
-                       "  SACACHE_MODE    cached (the default), refresh or off\n"
+                       "  SACACHE_MODE    cached (the default), refresh, off or observe\n"
                        "  SACACHE_DIR     The run directory, which holds the cache and the agent's socket\n"
                        "  SACACHE_CONFIG  The agent's config file, instead of /etc/sacache/sacache.toml\n"
                        "  SACACHE_LOG     1 to log to standard error, or the path of a log file\n");

@@ -7,7 +7,7 @@
 
 namespace sacache {
 
-inline constexpr std::array mode_names{"cached", "refresh", "off"};
+inline constexpr std::array mode_names{"cached", "refresh", "off", "observe"};
 
 // A rule with one value for each condition: one that is written with lists becomes one for each combination.
 // Clients are given only those of their port.

@@ -57,17 +57,30 @@ void Connection::introduce(ServedPort& port, Rights rights, const Hello& hello, 
     // Unless it is sealed, the client could cut the file under our mapping.
     const int seals = counters ? fcntl(counters.get(), F_GET_SEALS) : -1;
     struct stat file;
-    if (seals > 0 && (seals & F_SEAL_SHRINK) && fstat(counters.get(), &file) == 0 && file.st_size == sizeof(Counters))
-        counters_ = MappedFile(counters.get(), sizeof(Counters), PROT_READ);
+    if (seals > 0 && (seals & F_SEAL_SHRINK) && fstat(counters.get(), &file) == 0 &&
+        (file.st_size == sizeof(ClientPage) || file.st_size == sizeof(Counters)))
+        counters_ = MappedFile(counters.get(), static_cast<std::size_t>(file.st_size), PROT_READ);
+}
+
+const RequestLog* Connection::log() const
+{
+    return counters_ && counters_.bytes().size() == sizeof(ClientPage) ? &counters_.at<ClientPage>()->log : nullptr;
+}
+
+Counters Connection::own_counters() const
+{
+    if (!counters_)
+        return {};
+    // Pairs with the release in Client::log_sent().
+    const Counters& shared = *counters_.at<Counters>();
+    return {load_relaxed(shared.hits), load_relaxed(shared.passed, __ATOMIC_ACQUIRE)};
 }
 
 Stats Connection::total() const
 {
+    const Counters own = own_counters();
     Stats total = stats_;
-    if (counters_)
-        total += {.hits = load_relaxed(counters_.at<Counters>()->hits),
-                  .passed = load_relaxed(counters_.at<Counters>()->passed)};
-    return total;
+    return total += {.hits = own.hits, .passed = own.passed};
 }
 
 void Connection::send(MessageType type, std::uint64_t id, Bytes body)

@@ -4,6 +4,7 @@
 #include "agent/core/peer.hpp"
 #include "proto/api_messages.hpp"
 #include "proto/channel.hpp"
+#include "proto/request_log.hpp"
 #include "table/writer/mapped_file.hpp"
 
 #include <deque>
@@ -56,6 +57,11 @@ public:
     // What the agent counted for this connection, and that plus the client's own counters.
     Stats& stats() { return stats_; }
     Stats total() const;
+    Counters own_counters() const;
+    // Null if the client keeps none.
+    const RequestLog* log() const;
+    // What waits here because the socket is full.
+    std::size_t unsent_bytes() const { return unsent_bytes_; }
 
     void send(MessageType type, std::uint64_t id, Bytes body = {});
     void send_json(std::uint64_t id, const nlohmann::json& reply);

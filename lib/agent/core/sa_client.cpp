@@ -3,6 +3,7 @@
 #include "agent/core/send_deadline.hpp"
 #include "mad/text.hpp"
 
+#include <nlohmann/json.hpp>
 #include <stdexcept>
 
 namespace sacache {
@@ -24,7 +25,13 @@ SaClient::SaClient(EventLoop& loop, Device& device, const PortState& port, std::
                                  std::strerror(-error));
     device.on_response(UMAD_CLASS_SUBN_ADM, [this](const ib_user_mad_t& header, MadView mad) {
         sender_.received(header);
-        if (header.status != 0 || Lid{be16toh(header.addr.lid)} == port_.sm_lid)
+        const bool is_from_sa = header.status == 0 && Lid{be16toh(header.addr.lid)} == port_.sm_lid;
+        if (is_from_sa) {
+            ++outcomes_.responses;
+            outcomes_.answered_at = loop_.now();
+            outcomes_.timeouts_in_a_row = 0;
+        }
+        if (header.status != 0 || is_from_sa)
             engine_.received(header, mad, loop_.now());
         schedule();
     });
@@ -48,6 +55,38 @@ int SaClient::transmit(const SaRequest& request, Millis timeout)
     const int error = sender_.send(port_, request, timeout);
     mads_sent_ += error == 0;
     return error;
+}
+
+void SaClient::count(const SaReply& reply)
+{
+    if (reply.error == -ETIMEDOUT && reply.times_sent > 0) {
+        ++outcomes_.timeouts;
+        outcomes_.last_timeout_at = loop_.now();
+        if (outcomes_.timeouts_in_a_row++ == 0)
+            outcomes_.first_timeout_at = loop_.now();
+    }
+    // The engine itself ends a request with these two.
+    const bool is_unsendable = reply.is_unsendable() && reply.error != -EAGAIN && reply.error != -ECANCELED;
+    const std::uint16_t status = reply.is_answered() ? reply.mad.status() : 0;
+    outcomes_.errors += is_unsendable || (status != 0 && status != sa_status(UMAD_SA_STATUS_NO_RECORDS));
+}
+
+void SaClient::describe(nlohmann::json& port) const
+{
+    const auto seconds_since = [this](std::optional<Millis> then) {
+        return then ? nlohmann::json(static_cast<double>(loop_.now() - *then) / 1000) : nullptr;
+    };
+    const auto while_silent = [&](Millis then) { return outcomes_.timeouts_in_a_row ? seconds_since(then) : nullptr; };
+    port.update({
+        {"sa_queries", mads_sent_},
+        {"sa_timeouts", outcomes_.timeouts},
+        {"sa_errors", outcomes_.errors},
+        {"sa_timeouts_in_a_row", outcomes_.timeouts_in_a_row},
+        {"sa_first_timeout_age_s", while_silent(outcomes_.first_timeout_at)},
+        {"sa_last_timeout_age_s", while_silent(outcomes_.last_timeout_at)},
+        {"sa_last_answer_age_s", seconds_since(outcomes_.answered_at)},
+        {"latency", {{"bounds_s", latency_.bounds_s}, {"counts", latency_.counts}, {"sum_s", latency_.sum_s}}},
+    });
 }
 
 void SaCall::start(const SaRequest& request, Done done, SendBy send_by)
@@ -90,6 +129,7 @@ void SaCall::on_reply(SaReply reply)
 {
     if (reply.is_answered())
         client_.latency_.add(std::chrono::duration<double>(std::chrono::steady_clock::now() - sent_at_).count());
+    client_.count(reply);
     reply.asked_at = asked_at_;
     std::exchange(done_, nullptr)(reply);
 }

@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <list>
+#include <nlohmann/json_fwd.hpp>
 
 namespace sacache {
 
@@ -16,6 +17,23 @@ struct LatencyHistogram {
     double sum_s = 0;
 
     void add(double seconds);
+};
+
+// How the SA has treated the agent's requests.
+struct SaOutcomes {
+    // Of any status, BUSY too.
+    std::uint64_t responses = 0;
+    // Requests that were sent, and ended with no response.
+    std::uint64_t timeouts = 0;
+    // Answered with another status than success or "no such record", or impossible to send.
+    std::uint64_t errors = 0;
+    // Timeouts since the last response.
+    std::uint64_t timeouts_in_a_row = 0;
+    // On the event loop's clock. Empty before the first response.
+    std::optional<Millis> answered_at;
+    // Of the first and the last of those timeouts.
+    Millis first_timeout_at = 0;
+    Millis last_timeout_at = 0;
 };
 
 // Ties one port's SaEngine to its device and to the event loop. Requests are made through SaCall and SaCalls.
@@ -30,11 +48,15 @@ public:
     bool is_idle() const { return engine_.is_idle(); }
     std::uint64_t mads_sent() const { return mads_sent_; }
     const LatencyHistogram& latency() const { return latency_; }
+    const SaOutcomes& outcomes() const { return outcomes_; }
+    // Adds fields to the port's object in `sacache status`.
+    void describe(nlohmann::json& port) const;
 
 private:
     friend class SaCall;
 
     int transmit(const SaRequest& request, Millis timeout);
+    void count(const SaReply& reply);
     void schedule() { timer_.start_at(engine_.next_due()); }
 
     EventLoop& loop_;
@@ -45,6 +67,7 @@ private:
     Timer timer_;
     std::uint64_t mads_sent_ = 0;
     LatencyHistogram latency_;
+    SaOutcomes outcomes_;
 };
 
 // Owns one request to the SA, as a Timer owns its start: destroying it cancels the request.

@@ -158,7 +158,6 @@ nlohmann::json ServedPort::describe(const Peer& peer) const
                                {"origin", origin_names[raw(caller.origin)]}});
     }
 
-    const LatencyHistogram& latency = sa_.latency();
     nlohmann::json port = stats_json(total());
     port.update({
         {"guid", to_string(state_.guid)},
@@ -173,12 +172,11 @@ nlohmann::json ServedPort::describe(const Peer& peer) const
         {"replicas", store_.replicas().size()},
         {"max_age_s", static_cast<double>(std::min(store_.policy().max_age, age_limit_)) / 1000},
         {"resets", resets_},
-        {"sa_queries", sa_.mads_sent()},
-        {"latency", {{"bounds_s", latency.bounds_s}, {"counts", latency.counts}, {"sum_s", latency.sum_s}}},
         {"signals", {{"port_events", has_port_events() ? "verbs" : "polling"}}},
         {"origins", origins},
         {"clients", clients},
     });
+    sa_.describe(port);
     tell_services(&Service::describe, port);
     return port;
 }

@@ -85,7 +85,7 @@ std::optional<MessageType> Groups::submit(Connection& connection, std::uint64_t 
     if (!asked || !route || !mad.is_plain_sa_request() || connection.account()->queries >= port_.config().max_queries)
         return MessageType::declined;
     const Mode mode = port_.decide(connection.caller(), policy_key_of(*asked, *route)).mode;
-    if (mode == Mode::off && (asked->is_join() || submission.token == 0))
+    if (bypasses_cache(mode) && (asked->is_join() || submission.token == 0))
         return MessageType::uncounted;
 
     const HolderState* holder =

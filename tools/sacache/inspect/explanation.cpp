@@ -44,6 +44,8 @@ Explanation explain(const Cache& cache, const QueryKey& asked, const Caller& cal
 
     if (mode == Mode::off)
         return verdict(passed, "SACACHE_MODE is off");
+    if (mode == Mode::observe)
+        return verdict(passed, "SACACHE_MODE is observe, so it is only counted");
     if (!settings.port.active)
         return verdict(passed, "the port is not active");
     if (!key.is_cacheable(settings.port))
@@ -60,6 +62,8 @@ Explanation explain(const Cache& cache, const QueryKey& asked, const Caller& cal
         return verdict(miss, "no agent keeps the cache alive, so the query starts one, or else goes to the wire");
     if (decision.mode == Mode::off)
         return verdict(passed, "the rule turns the cache off");
+    if (decision.mode == Mode::observe)
+        return verdict(passed, "the rule has it only counted");
     if (!decision.shared)
         return verdict(passed, "the rule gives each asker an answer of its own");
     if (decision.mode == Mode::refresh || mode == Mode::refresh)
