@@ -1,7 +1,8 @@
 #pragma once
 
+#include "base/single_threaded.hpp"
+
 #include <atomic>
-#include <sys/single_threaded.h>
 
 namespace sacache {
 
@@ -14,7 +15,7 @@ public:
     {
         const void* self = __builtin_thread_pointer();
         const void* owner = nullptr;
-        if (__libc_single_threaded && !owner_.load(std::memory_order_relaxed)) {
+        if (is_single_threaded() && !owner_.load(std::memory_order_relaxed)) {
             owner_.store(self, std::memory_order_relaxed);
             std::atomic_signal_fence(std::memory_order_seq_cst);
             return true;
