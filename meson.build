@@ -1,6 +1,6 @@
 project('sacache', 'c', 'cpp',
   version: '0.2.0',
-  meson_version: '>=0.61',
+  meson_version: '>=0.58',
   default_options: [
     'buildtype=debugoptimized',
     'c_std=c99',
@@ -12,6 +12,8 @@ project('sacache', 'c', 'cpp',
   ])
 
 cpp = meson.get_compiler('cpp')
+assert(cpp.get_id() != 'gcc' or cpp.version().version_compare('>=11'),
+  'sacache needs GCC 11 or later: on EL8 enable a gcc-toolset, and on SLES 15 set CC=gcc-11 CXX=g++-11')
 add_project_arguments('-D_GNU_SOURCE', language: ['c', 'cpp'])
 add_project_arguments('-Wshadow', '-Wno-missing-field-initializers', language: 'cpp')
 sanitized = get_option('b_sanitize') != 'none'
@@ -21,21 +23,36 @@ bindir = get_option('prefix') / get_option('bindir')
 libdir = get_option('prefix') / get_option('libdir')
 # A plug-in that is named without a path is NAME.so in here.
 plugin_dir = get_option('libdir') / 'sacache'
+# Symbolic links, and what they point to.
+installed_links = {}
 
 project_includes = include_directories('include', 'lib')
 project_headers = declare_dependency(include_directories: project_includes)
+# The least versions are the oldest that scripts/build-oldest can try, or else those of EL8 with EPEL.
 boost = dependency('boost', version: '>=1.66')
-curl = dependency('libcurl', required: get_option('published'))
+cli11 = dependency('CLI11', version: '>=2.1')
 dl = cpp.find_library('dl')
-fmt = dependency('fmt')
-ibumad = dependency('libibumad')
-ibverbs = dependency('libibverbs')
-rdmacm = dependency('librdmacm')
-json = dependency('nlohmann_json')
-mnl = dependency('libmnl')
-sodium = dependency('libsodium')
+fmt = dependency('fmt', version: '>=6.2')
+json = dependency('nlohmann_json', version: '>=3.6.1')
 threads = dependency('threads')
-toml = dependency('tomlplusplus')
+toml = dependency('tomlplusplus', version: '>=3.3')
+# Those of rdma-core 28.
+ibumad = dependency('libibumad', version: '>=3.1.28')
+ibverbs = dependency('libibverbs', version: '>=1.8.28')
+rdmacm = dependency('librdmacm', version: '>=1.2.28')
+
+# What can be left out. lib/agent/features.hpp.in tells the code.
+curl = dependency('libcurl', version: '>=7.61', required: get_option('published'))
+mnl = dependency('libmnl', version: '>=1.0.4', required: get_option('netlink'))
+sodium = dependency('libsodium', version: '>=1.0.18')
+has_netlink = mnl.found()
+has_published = curl.found()
+has_relay = sodium.found() and not get_option('relay').disabled()
+has_ibacm_provider = has_netlink and cpp.has_header('infiniband/acm_prov.h', required: get_option('ibacm'))
+assert(has_ibacm_provider or not get_option('ibacm').enabled(),
+  'the ibacm provider reads the neighbour table, so -Dibacm=enabled needs the feature netlink')
+summary({'ibacm': has_ibacm_provider, 'netlink': has_netlink, 'published': has_published, 'relay': has_relay},
+  section: 'Features', bool_yn: true)
 
 install_subdir('include/sacache', install_dir: get_option('includedir'))
 subdir('lib')
@@ -45,6 +62,17 @@ subdir('stage')
 subdir('examples')
 subdir('packaging')
 
-if get_option('tests').allowed() and cpp.has_header('doctest/doctest.h', required: get_option('tests'))
+fs = import('fs')
+foreach link, target : installed_links
+  if meson.version().version_compare('>=0.61')
+    install_symlink(fs.name(link), pointing_to: target, install_dir: fs.parent(link))
+  else
+    meson.add_install_script('sh', '-c', 'ln -sfn "$1" "$DESTDIR$2"', 'sh', target, get_option('prefix') / link)
+  endif
+endforeach
+
+can_test = has_netlink and has_published and has_relay
+assert(can_test or not get_option('tests').enabled(), 'the tests need the features netlink, published and relay')
+if can_test and cpp.has_header('doctest/doctest.h', required: get_option('tests'))
   subdir('tests')
 endif

@@ -9,7 +9,7 @@ sacache_library = shared_library('sacache', 'rdmacm_exports.cpp', 'umad_exports.
   link_depends: version_script,
   version: meson.project_version(),
   install: true)
-install_symlink('libsacache-preload.so', pointing_to: 'libsacache.so.0', install_dir: get_option('libdir'))
+installed_links += {get_option('libdir') / 'libsacache-preload.so': 'libsacache.so.0'}
 
 import('pkgconfig').generate(
   name: 'sacache',

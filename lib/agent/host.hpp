@@ -2,6 +2,7 @@
 
 #include "agent/agent.hpp"
 #include "agent/core/served_port.hpp"
+#include "agent/features.hpp"
 #include "agent/netlink/kernel_listener.hpp"
 #include "agent/run_dir_lock.hpp"
 #include "agent/server.hpp"
@@ -50,7 +51,7 @@ private:
     Watch signal_watch_;
     Server server_;
     std::map<Guid, std::unique_ptr<ServedPort>> ports_;
-    KernelListener kernel_listener_{loop_, ports_};
+    std::conditional_t<has_netlink, KernelListener, NoKernelListener> kernel_listener_{loop_, ports_};
     // So that each is reported once.
     std::map<Guid, std::string> port_failures_;
     Timer tick_;

@@ -2,6 +2,7 @@
 
 #include "agent/api/api_service.hpp"
 #include "agent/cm/dispatcher.hpp"
+#include "agent/features.hpp"
 #include "agent/groups/groups.hpp"
 #include "agent/neighbours/neighbour_watch.hpp"
 #include "agent/netlink/kernel_queries.hpp"
@@ -15,11 +16,14 @@ namespace sacache {
 void add_services(ServedPort& port)
 {
     auto& subscriptions = port.add<Subscriptions>();
-    port.add<Relaying>(subscriptions);
+    if constexpr (has_relay)
+        port.add<Relaying>(subscriptions);
     auto& auditor = port.add<Auditor>();
     auto& replicator = port.add<Replicator>(subscriptions);
     auto& sharing = port.add<Sharing>(auditor);
-    port.add<KernelQueries>(port.add<Queries>(subscriptions, auditor, replicator, sharing));
+    auto& queries = port.add<Queries>(subscriptions, auditor, replicator, sharing);
+    if constexpr (has_netlink)
+        port.add<KernelQueries>(queries);
     port.add<PluginList>();
     port.add<ApiService>(subscriptions);
     auto& trust = port.add<SaTrust>();
@@ -29,7 +33,8 @@ void add_services(ServedPort& port)
     port.add<Groups>();
     port.add<Snapshots>(replicator, trust, sharing);
     port.add<CmDispatcher>();
-    port.add<NeighbourWatch>();
+    if constexpr (has_netlink)
+        port.add<NeighbourWatch>();
 }
 
 } // namespace sacache

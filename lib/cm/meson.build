@@ -7,7 +7,7 @@ cm_library = shared_library('sacache-cm', 'plugin.cpp', 'session.cpp', client_ru
   link_depends: cm_exports,
   version: meson.project_version(),
   install: true)
-install_symlink('cm.so', pointing_to: '../libsacache-cm.so.0', install_dir: plugin_dir)
+installed_links += {plugin_dir / 'cm.so': '../libsacache-cm.so.0'}
 
 import('pkgconfig').generate(
   name: 'sacache-cm',

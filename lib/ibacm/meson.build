@@ -1,4 +1,3 @@
-has_ibacm_provider = cpp.has_header('infiniband/acm_prov.h', required: get_option('ibacm'))
 if not has_ibacm_provider
   subdir_done()
 endif

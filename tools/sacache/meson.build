@@ -29,7 +29,7 @@ sacache_program = executable('sacache',
   'inspect/screen.cpp',
   'parser/command_line.cpp',
   include_directories: command_includes,
-  dependencies: [agent, dependency('CLI11')],
+  dependencies: [agent, cli11],
   cpp_args: version_arg,
   # The last file, which alone includes CLI11, is a translation unit of its own.
   override_options: 'unity_size=26',

@@ -1,6 +1,7 @@
 #include "agent/config/config.hpp"
 
 #include "agent/config/section.hpp"
+#include "agent/features.hpp"
 #include "base/text/text_file.hpp"
 
 #include <unistd.h>
@@ -10,6 +11,14 @@ namespace {
 
 constexpr const char* default_config_file = "/etc/sacache/sacache.toml";
 constexpr std::size_t max_config_file = 1 << 20;
+
+void refuse_left_out_features(const Section& file, const Config& config)
+{
+    if (!has_netlink && (config.netlink || config.watch_neighbours))
+        file.fail(config.netlink ? "netlink" : "watch_neighbours", left_out("netlink"));
+    if (!has_relay && !config.relays.empty())
+        file.fail("relay", left_out("relay"));
+}
 
 // A new setting is a member of Config, a line here, and an entry in docs/configuration.md.
 void read_settings(Section& file, Config& config)
@@ -51,6 +60,7 @@ void read_settings(Section& file, Config& config)
     // Tables come last, so that a top-level key written inside one is recognised as misplaced.
     read_rules(file, config);
     read_relay_settings(file, config);
+    refuse_left_out_features(file, config);
 }
 
 } // namespace

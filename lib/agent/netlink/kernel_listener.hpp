@@ -36,4 +36,12 @@ private:
     std::uint64_t declined_ = 0;
 };
 
+// Takes its place in a build without netlink, whose config cannot turn it on.
+struct NoKernelListener {
+    NoKernelListener(EventLoop&, const KernelListener::Ports&) {}
+    void reconfigure(const Config&, bool) {}
+    void tick() {}
+    std::map<std::string, std::string> describe() const { return {{"state", "off"}}; }
+};
+
 } // namespace sacache
