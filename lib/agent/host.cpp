@@ -5,6 +5,7 @@
 #include "mad/text.hpp"
 
 #include <csignal>
+#include <fmt/format.h>
 #include <sys/epoll.h>
 #include <sys/signalfd.h>
 
@@ -12,7 +13,6 @@ namespace sacache {
 namespace {
 
 constexpr Millis tick_interval = 1'000;
-constexpr Millis scan_interval = 30'000;
 constexpr Millis max_shutdown_time = 1'000;
 
 // Before any thread starts, so that all of them have these blocked.
@@ -39,18 +39,18 @@ void deny(Connection& connection, const Message& message)
 
 } // namespace
 
-Host::Host(const AgentOptions& options, RunDirLock& run_dir_lock)
-    : options_(options), run_dir_lock_(run_dir_lock), config_(load_config(options.config_path)),
+Host::Host(const AgentOptions& options, RunDirLock& run_dir_lock, ServiceManager& manager)
+    : options_(options), run_dir_lock_(run_dir_lock), manager_(manager), config_(load_config(options.config_path)),
       signals_(block_signals()),
       signal_watch_(loop_, signals_.get(), EPOLLIN, [this](std::uint32_t) { read_signal(); }),
       server_(loop_, config_, *this), tick_(loop_, [this] { tick(); }), started_at_(loop_.now()),
       last_used_(loop_.now())
 {
     open_new_ports();
+    if (ports_.empty() && !manager_.is_present())
+        throw std::runtime_error(why_no_port());
     if (ports_.empty())
-        throw std::runtime_error(port_failures_.empty()
-                                     ? "this host has no InfiniBand port (is the ib_umad module loaded?)"
-                                     : "none of this host's ports can be served");
+        log_warning("{}; waiting for a port", why_no_port());
 }
 
 Host::~Host()
@@ -66,9 +66,13 @@ void Host::run()
     server_.listen(run_dir_lock_.listening_socket());
     kernel_listener_.reconfigure(config_, options_.self_started);
     run_dir_lock_.announce_ready();
+    publish_status();
+    // Even with no port, so that a late adapter does not hold up the boot.
+    manager_.announce_ready();
     tick_.start_in(tick_interval);
     loop_.run_until([this] { return stopping_; });
 
+    manager_.announce_stopping();
     tick_.cancel();
     server_.stop_listening();
     run_dir_lock_.stop_listening();
@@ -98,12 +102,36 @@ void Host::open_new_ports()
             add_services(*port);
             log("serving {} ({}) in {}", port->name(), to_string(state.gid()), run_dir_lock_.path());
             ports_.emplace(state.guid, std::move(port));
-            port_failures_.erase(state.guid);
+            unserved_ports_.erase(state.guid);
         } catch (const std::runtime_error& error) {
-            if (std::exchange(port_failures_[state.guid], error.what()) != error.what())
+            if (std::exchange(unserved_ports_[state.guid], {name_of(state), error.what()}).cause != error.what())
                 log_error("{}", error.what());
         }
     }
+}
+
+// Looking for a port is cheap, but each try to open one reads all of its state.
+Millis Host::scan_interval() const
+{
+    const auto failed_to_open = [](const auto& entry) { return !entry.second.was_removed; };
+    return !ports_.empty() ? 30'000 : std::ranges::any_of(unserved_ports_, failed_to_open) ? 5'000 : 0;
+}
+
+std::string Host::why_no_port() const
+{
+    return unserved_ports_.empty()
+               ? no_port_message
+               : "none of this host's ports can be served: " + unserved_ports_.begin()->second.cause;
+}
+
+void Host::publish_status()
+{
+    std::set<std::string> names;
+    for (const auto& [guid, port] : ports_)
+        names.insert(port->name());
+    manager_.set_status(
+        (names.empty() ? "Waiting for a port: " + why_no_port() : fmt::format("Serving {}", fmt::join(names, ", "))) +
+        (config_error_.empty() ? "" : "; the last reload failed: " + config_error_));
 }
 
 ServedPort* Host::find_port(Guid guid)
@@ -126,9 +154,27 @@ void Host::close_port(Guid guid)
     ports_.erase(guid);
 }
 
+void Host::give_up_port(ServedPort& port, const std::string& cause)
+{
+    log_error("{}: {}; closing the port", port.name(), cause);
+    PortState state = port.state();
+    const bool was_removed = port.device().has_failed();
+    unserved_ports_[state.guid] = {port.name(), cause, was_removed};
+    if (was_removed) {
+        // The table stays in the run directory, where the inspector reads it.
+        state.active = 0;
+        port.store().flush();
+        port.store().publish(state, port.store().policy());
+    }
+    if (!port.transport().traits().can_reopen)
+        stop("the port cannot be opened again");
+    close_port(state.guid);
+}
+
 void Host::tick()
 {
     tick_.start_in(tick_interval);
+    manager_.feed_watchdog(loop_.now());
     kernel_listener_.tick();
     check_run_directory();
     if (stopping_)
@@ -138,21 +184,17 @@ void Host::tick()
     for (auto next = ports_.begin(); next != ports_.end();) {
         ServedPort& port = *next++->second;
         try {
-            if (port.device().has_failed()) {
-                port.store().flush();
+            if (port.device().has_failed())
                 throw std::runtime_error("the device has failed or is gone");
-            }
             port.tick();
             lookups += port.lookups();
         } catch (const std::runtime_error& error) {
-            log_error("{}: {}; closing the port", port.name(), error.what());
-            if (!port.transport().traits().can_reopen)
-                stop("the port cannot be opened again");
-            close_port(port.state().guid);
+            give_up_port(port, error.what());
         }
     }
-    if (!stopping_ && loop_.now() - scanned_at_ >= scan_interval)
+    if (!stopping_ && loop_.now() - scanned_at_ >= scan_interval())
         open_new_ports();
+    publish_status();
 
     if (std::exchange(lookups_, lookups) != lookups || has_duties())
         last_used_ = loop_.now();
@@ -192,20 +234,32 @@ void Host::read_signal()
         return stop(strsignal(static_cast<int>(signal.ssi_signo)));
     try {
         reload();
-    } catch (const std::runtime_error& error) {
-        log_error("{}; the old configuration stays in force", error.what());
+    } catch (const std::runtime_error&) {
+        // It has been logged, and a signal has nobody to answer to.
     }
 }
 
 void Host::reload()
 {
-    Config config = load_config(options_.config_path);
-    for (const auto& [guid, port] : ports_)
-        port->store().resize(config.capacity);
+    Config config;
+    try {
+        config = load_config(options_.config_path);
+        for (const auto& [guid, port] : ports_)
+            port->store().resize(config.capacity);
+    } catch (const std::runtime_error& error) {
+        config_error_ = error.what();
+        log_error("{}; the old configuration stays in force", error.what());
+        throw;
+    }
+    config_error_.clear();
     config_ = std::move(config);
     for (const auto& [guid, port] : ports_)
         port->reconfigure();
     kernel_listener_.reconfigure(config_, options_.self_started);
+    // This is how an administrator accepts that a device has gone for good.
+    unserved_ports_.clear();
+    if (!stopping_)
+        open_new_ports();
     log("the configuration has been reloaded");
 }
 

@@ -1,7 +1,7 @@
 configure_file(input: 'features.hpp.in', output: 'features.hpp', configuration: {
   'netlink': has_netlink.to_string(), 'published': has_published.to_string(), 'relay': has_relay.to_string()})
 
-agent_dependencies = [client, table_writer, netlink, qos, text, json, toml, sodium, ibumad, ibverbs]
+agent_dependencies = [client, table_writer, netlink, qos, text, json, toml, sodium, ibumad, ibverbs, dependency('libsystemd')]
 agent_library = static_library('agent',
   'api/api_service.cpp',
   'cm/dispatcher.cpp',
@@ -11,6 +11,7 @@ agent_library = static_library('agent',
   'config/rules.cpp',
   'config/section.cpp',
   'config/toml_text.cpp',
+  'config/rule_warnings.cpp',
   'core/access.cpp',
   'core/connection.cpp',
   'core/device.cpp',
@@ -32,6 +33,7 @@ agent_library = static_library('agent',
   'groups/ledger_transactions.cpp',
   'groups/ledger_requests.cpp',
   'groups/listing.cpp',
+  'health/port_health.cpp',
   'host.cpp',
   'host_control.cpp',
   has_netlink ? [
@@ -58,6 +60,7 @@ agent_library = static_library('agent',
   ] : [],
   'run_dir_lock.cpp',
   'server.cpp',
+  'service_manager.cpp',
   'services.cpp',
   'snapshot/file.cpp',
   'snapshot/format.cpp',

@@ -3,6 +3,7 @@
 
 #include "agent/core/log.hpp"
 #include "agent/host.hpp"
+#include "base/poll.hpp"
 #include "client/agent_launcher.hpp"
 
 #include <csignal>
@@ -10,6 +11,8 @@
 #include <malloc.h>
 #include <sched.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sysexits.h>
 
 namespace sacache {
 namespace {
@@ -58,6 +61,44 @@ void enter_run_directory(const RunDirLock& run_dir_lock)
         dup2(log.get(), STDERR_FILENO);
 }
 
+// Tells each client that waits why no agent is coming. It also empties the queue of a systemd socket, which would
+// otherwise start the service again and again.
+void refuse_waiting_clients(int listening_socket, const std::string& cause)
+{
+    const Millis deadline = precise_now() + 1'000;
+    while (const Fd client{accept4(listening_socket, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)}) {
+        // The cause may quote a config file that not everybody can read.
+        const auto peer = Peer::of(client.get());
+        const bool may_know = cause == no_port_message || (peer && peer->is_privileged());
+        const std::string text = std::string(start_failure_prefix) + (may_know ? cause : "its log says why");
+        Message refusal{MessageType::refused, 0, {reinterpret_cast<const std::uint8_t*>(text.data()), text.size()}};
+
+        // The client would miss the refusal if its request could not be sent, or were left unread.
+        poll_until({{client.get(), POLLIN, 0}, deadline});
+        send_message(client.get(), refusal);
+        shutdown(client.get(), SHUT_RD);
+        for (char unwanted = 0; recv(client.get(), &unwanted, 1, 0) > 0;) {
+        }
+        if (precise_now() >= deadline)
+            return;
+    }
+}
+
+void serve(const AgentOptions& options, ServiceManager& manager)
+{
+    RunDirLock run_dir_lock(options.self_started);
+    if (options.self_started)
+        enter_run_directory(run_dir_lock);
+    std::optional<Host> host;
+    try {
+        host.emplace(options, run_dir_lock, manager);
+    } catch (const std::exception& error) {
+        refuse_waiting_clients(run_dir_lock.listening_socket(), error.what());
+        throw;
+    }
+    host->run();
+}
+
 } // namespace
 
 int run_agent(const AgentOptions& options)
@@ -72,6 +113,7 @@ int run_agent(const AgentOptions& options)
     raise_limit(RLIMIT_NOFILE);
     raise_limit(RLIMIT_FSIZE);
 
+    ServiceManager manager(options.self_started);
     int status = EXIT_SUCCESS;
     try {
         if (options.self_started) {
@@ -81,14 +123,12 @@ int run_agent(const AgentOptions& options)
         AgentOptions resolved = options;
         if (const std::string file = config_file_name(options.config_path); !file.starts_with('/'))
             resolved.config_path = std::filesystem::absolute(file);
-
-        RunDirLock run_dir_lock(options.self_started);
-        if (options.self_started)
-            enter_run_directory(run_dir_lock);
-        Host(resolved, run_dir_lock).run();
+        serve(resolved, manager);
     } catch (const std::exception& error) {
         log_error("{}", error.what());
-        status = EXIT_FAILURE;
+        manager.set_status(error.what());
+        // The unit does not restart on EX_CONFIG, since the same file would fail again.
+        status = manager.is_present() && dynamic_cast<const InputError*>(&error) ? EX_CONFIG : EXIT_FAILURE;
     }
     // A preloaded library's exit handler must not keep a stopped agent alive.
     constexpr unsigned seconds_to_exit = 5;

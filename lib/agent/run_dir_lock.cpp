@@ -2,21 +2,14 @@
 
 #include "client/agent_launcher.hpp"
 
-#include <cstdlib>
 #include <cstring>
 #include <fmt/core.h>
 #include <stdexcept>
 #include <sys/socket.h>
+#include <systemd/sd-daemon.h>
 
 namespace sacache {
 namespace {
-
-bool was_activated_by_systemd()
-{
-    const char* pid = std::getenv("LISTEN_PID");
-    const char* count = std::getenv("LISTEN_FDS");
-    return pid && count && std::strtol(pid, nullptr, 10) == getpid() && std::strtol(count, nullptr, 10) >= 1;
-}
 
 Fd adopt_socket()
 {
@@ -32,7 +25,7 @@ Fd adopt_socket()
 
 } // namespace
 
-RunDirLock::RunDirLock(bool self_started) : activated_(!self_started && was_activated_by_systemd())
+RunDirLock::RunDirLock(bool self_started) : activated_(!self_started && sd_listen_fds(0) > 0)
 {
     if (self_started || activated_)
         socket_ = adopt_socket();

@@ -4,6 +4,7 @@
 #include "agent/cm/dispatcher.hpp"
 #include "agent/features.hpp"
 #include "agent/groups/groups.hpp"
+#include "agent/health/port_health.hpp"
 #include "agent/neighbours/neighbour_watch.hpp"
 #include "agent/netlink/kernel_queries.hpp"
 #include "agent/plugins/plugin_list.hpp"
@@ -35,6 +36,7 @@ void add_services(ServedPort& port)
     port.add<CmDispatcher>();
     if constexpr (has_netlink)
         port.add<NeighbourWatch>();
+    port.add<PortHealth>();
 }
 
 } // namespace sacache

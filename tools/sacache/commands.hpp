@@ -14,6 +14,7 @@ int run_command(CommandLine& line);
 int agent_command(CommandLine& line);
 int stop_command(CommandLine& line);
 int status_command(CommandLine& line);
+int health_command(CommandLine& line);
 int paths_command(CommandLine& line);
 int groups_command(CommandLine& line);
 int top_command(CommandLine& line);

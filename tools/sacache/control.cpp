@@ -1,5 +1,8 @@
 #include "control.hpp"
 
+#include "agent/agent.hpp"
+#include "agent/core/device.hpp"
+
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
@@ -17,6 +20,8 @@ std::string run_directory_problem(const RunDirectory& directory, int cause)
         return fmt::format("cannot trust {}: it and its agent must belong to you or to root, and nobody else may write "
                            "to it (fix that, or set SACACHE_DIR to another directory)",
                            directory.path());
+    if (cause == ECANCELED && find_local_ports().empty())
+        return std::string(start_failure_prefix) + no_port_message;
     if (cause == ECANCELED || cause == ECHILD)
         return fmt::format("the agent in {} failed to start (run `sacache agent` to see why)", directory.path());
     if (cause == EWOULDBLOCK)
@@ -25,9 +30,9 @@ std::string run_directory_problem(const RunDirectory& directory, int cause)
                        directory.path(), std::strerror(cause));
 }
 
-Control::Control(IfAbsent if_absent)
+Control::Control(IfAbsent if_absent, Millis timeout)
 {
-    if (!link_.connect(directory_, if_absent == IfAbsent::start, precise_now() + default_timeout))
+    if (!link_.connect(directory_, if_absent == IfAbsent::start, precise_now() + timeout))
         throw NoAgent(run_directory_problem(directory_, errno));
 }
 
@@ -60,13 +65,19 @@ nlohmann::json Control::receive(Millis timeout)
             throw NoAgent(fmt::format("the agent in {} hung up (it has ended, or is of another version of sacache and "
                                       "needs a restart)",
                                       directory_.path()));
-        if (message.type == MessageType::refused)
-            throw std::runtime_error("the agent refuses: " + std::string(message.body.begin(), message.body.end()));
+        if (message.type == MessageType::refused) {
+            const std::string reason(message.body.begin(), message.body.end());
+            if (reason.starts_with(start_failure_prefix))
+                throw NoAgent(reason);
+            throw std::runtime_error("the agent refuses: " + reason);
+        }
     } while (message.type != MessageType::control);
 
     nlohmann::json reply = nlohmann::json::parse(message.body.begin(), message.body.end(), nullptr, false);
     if (!reply.is_object())
         throw std::runtime_error(fmt::format("the agent in {} sent an invalid reply (restart it)", directory_.path()));
+    if (reply.contains("no_such_port"))
+        throw NoSuchPort(reply.at("error").get<std::string>());
     if (reply.contains("error"))
         throw std::runtime_error(reply["error"].get<std::string>());
     return reply;

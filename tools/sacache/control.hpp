@@ -8,8 +8,13 @@
 
 namespace sacache {
 
-// No agent answers: there is none, it cannot be reached, or it is stopped or stuck.
+// No agent answers: there is none, it cannot start or be reached, or it is stopped or stuck.
 struct NoAgent : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+// The request names a port that the agent does not serve.
+struct NoSuchPort : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
@@ -20,7 +25,7 @@ public:
 
     // Throws NoAgent.
     Control() : Control(IfAbsent::fail) {}
-    explicit Control(IfAbsent if_absent);
+    explicit Control(IfAbsent if_absent, Millis timeout = default_timeout);
     // False if nothing listens in the run directory, as opposed to its being out of our reach.
     static bool may_be_running();
 

@@ -16,6 +16,7 @@ constexpr Subcommand subcommands[] = {
     {"agent", "Run the agent in the foreground", agent_command},
     {"stop", "Stop the agent", stop_command},
     {"status", "Show the agent, and the hits, misses and entries of each port", status_command},
+    {"health", "Say in one line whether this host is sound, with a Nagios status", health_command},
     {"paths", "List the cached paths", paths_command},
     {"groups", "List the multicast groups and the processes that hold them", groups_command},
     {"top", "Watch the hit rate, the SA's load and the busiest processes", top_command},
@@ -24,7 +25,7 @@ constexpr Subcommand subcommands[] = {
     {"listeners", "List the processes that share a Service ID through the CM plug-in", listeners_command},
     {"metrics", "Print the counters for Prometheus", metrics_command},
     {"warm", "Fetch paths before a job asks for them", warm_command},
-    {"flush", "Empty the cache", flush_command},
+    {"flush", "Empty the cache, or drop the paths to some destinations", flush_command},
     {"reload", "Have the agent read its config file again", reload_command},
 };
 

@@ -1,8 +1,15 @@
 #include "agent/agent.hpp"
 #include "agent/config/config.hpp"
+#include "agent/config/rule_warnings.hpp"
+#include "agent/core/device.hpp"
 #include "agent/qos/policy_watch.hpp"
+#include "agent/warm/host_files.hpp"
 #include "agent/warm/sa_trust.hpp"
+#include "base/text/text_file.hpp"
+#include "client/preloading.hpp"
 #include "commands.hpp"
+
+#include <filesystem>
 
 namespace sacache {
 namespace {
@@ -34,14 +41,49 @@ nlohmann::json rule_conditions(const PortRule& entry)
     return conditions;
 }
 
+// Where programs look for it: an installed one lies under the library's directory.
+std::filesystem::path plugin_path(const std::string& plugin)
+{
+    Preloading installation;
+    if (plugin.starts_with('/') || installation.find() != 0)
+        return plugin;
+    return std::filesystem::path(installation.library()).parent_path() / "sacache" / (plugin + ".so");
+}
+
+// Of the files that the config names. The agent would start without them.
+std::vector<std::string> file_warnings(const Config& config)
+{
+    std::vector<std::string> warnings;
+    const auto need = [&](const char* effect, const std::string& path) {
+        if (access(path.c_str(), F_OK) != 0)
+            warnings.push_back(fmt::format("{}: {}: {}", effect, path, std::strerror(errno)));
+    };
+    for (const std::string& plugin : config.plugins)
+        need("programs will skip a plug-in", plugin_path(plugin));
+    if (!config.snapshot.empty())
+        need("no snapshot will be saved", std::filesystem::path(config.snapshot).parent_path() / "");
+    for (const RelaySettings& relay : config.relays)
+        need("no notices will be relayed", relay.key_file);
+    try {
+        if (const std::string& map = config.node_name_map; !map.empty())
+            parse_node_name_map(read_whole_file(map, max_node_name_map, FileCheck::no_wait), map);
+    } catch (const InputError& error) {
+        warnings.push_back(fmt::format("node_name_map will not be used: {}", error.what()));
+    }
+    if (PolicyWatch policy; policy.refresh(config.qos_policy) && !policy.error().empty())
+        warnings.push_back("keys will stay exact, since qos_policy cannot be used: " + policy.error());
+    return warnings;
+}
+
 void check_config(const std::string& path, bool json)
 {
     const Config config = load_config(path);
     if (!config.sa_key_file.empty())
         read_sa_key(config.sa_key_file);
-    if (PolicyWatch policy; policy.refresh(config.qos_policy) && !policy.error().empty())
-        fmt::print(stderr, "sacache: warning: keys will stay exact, since qos_policy cannot be used: {}\n",
-                   policy.error());
+    std::vector<std::string> warnings = file_warnings(config);
+    std::ranges::move(rule_warnings(config, find_local_ports()), std::back_inserter(warnings));
+    for (const std::string& warning : warnings)
+        print_notice("warning: " + warning);
     const std::string file = config_file_name(path);
     const bool exists = access(file.c_str(), F_OK) == 0;
 
@@ -68,7 +110,8 @@ void check_config(const std::string& path, bool json)
         print_json({{"config", file},
                     {"exists", exists},
                     {"max_age_s", static_cast<double>(config.max_age) / 1000},
-                    {"rules", rules}});
+                    {"rules", rules},
+                    {"warnings", warnings}});
     else
         fmt::print("{} {}\n\n{}", printable(file), exists ? "is valid." : "does not exist, so the defaults apply.",
                    table.text());
@@ -82,7 +125,7 @@ int agent_command(CommandLine& line)
     bool check = false;
     bool json = false;
     line.text("-c,--config", "FILE", options.config_path, "Instead of $SACACHE_CONFIG or /etc/sacache/sacache.toml");
-    line.flag("--check", check, "Only validate the config file, and list its rules");
+    line.flag("--check", check, "Only validate the config file, warn of likely mistakes, and list its rules");
     line.flag("--json", json, "With --check: print JSON");
     line.flag("--self-started", options.self_started, nullptr);
     line.footer("SIGHUP has it read the config file again. SIGTERM and SIGINT stop it.");

@@ -1,95 +1,25 @@
 #include "base/atomic_file.hpp"
 #include "base/random.hpp"
 #include "commands.hpp"
-#include "inspect/latency.hpp"
+#include "inspect/diagnosis.hpp"
+#include "metrics/metric_set.hpp"
 #include "tables.hpp"
 
+#include <ctime>
 #include <filesystem>
 
 namespace sacache {
 namespace {
 
-using Labels = std::vector<std::pair<std::string, std::string>>;
-
-Labels with_label(Labels labels, const char* name, const std::string& value)
+// A table outlives its device, so a running agent has the last word.
+bool is_port_active(const PortState& port, const nlohmann::json& status)
 {
-    labels.emplace_back(name, value);
-    return labels;
+    const nlohmann::json& served = field(status, "ports");
+    const auto is_this = [&](const nlohmann::json& each) { return field(each, "guid") == to_string(port.guid); };
+    return port.active && (status.is_null() || std::any_of(served.begin(), served.end(), is_this));
 }
 
-std::string label_text(const Labels& labels)
-{
-    std::string text;
-    for (const auto& [name, value] : labels) {
-        text += (text.empty() ? '{' : ',') + name + "=\"";
-        for (const char letter : printable(value))
-            text += letter == '"' || letter == '\\' ? std::string{'\\', letter} : std::string{letter};
-        text += '"';
-    }
-    return text.empty() ? text : text + '}';
-}
-
-// Keeps the samples of each family together, as the text format demands.
-class Metrics {
-public:
-    void gauge(const char* name, const char* help, const Labels& labels, double value)
-    {
-        family(name, "gauge", help).add("", labels, value);
-    }
-
-    void counter(const char* name, const char* help, const Labels& labels, double value)
-    {
-        family(name, "counter", help).add("", labels, value);
-    }
-
-    void histogram(const char* name, const char* help, const Labels& labels, const Latency& latency)
-    {
-        Family& samples = family(name, "histogram", help);
-        double total = 0;
-        for (std::size_t i = 0; i < latency.counts.size(); ++i) {
-            const std::string bound = i < latency.bounds.size() ? fmt::format("{}", latency.bounds[i]) : "+Inf";
-            samples.add("_bucket", with_label(labels, "le", bound), total += latency.counts[i]);
-        }
-        samples.add("_sum", labels, latency.sum);
-        samples.add("_count", labels, total);
-    }
-
-    std::string text(bool as_json) const
-    {
-        std::string lines;
-        auto samples = nlohmann::json::array();
-        for (const Family& family : families_) {
-            lines += family.lines;
-            samples.insert(samples.end(), family.samples.begin(), family.samples.end());
-        }
-        return as_json ? json_text({{"metrics", samples}}, 2) + '\n' : lines;
-    }
-
-private:
-    struct Family {
-        std::string name;
-        std::string lines;
-        nlohmann::json samples = nlohmann::json::array();
-
-        void add(const char* suffix, const Labels& labels, double value)
-        {
-            lines += fmt::format("{}{}{} {}\n", name, suffix, label_text(labels), value);
-            samples.push_back(
-                {{"name", name + suffix}, {"labels", std::map(labels.begin(), labels.end())}, {"value", value}});
-        }
-    };
-
-    Family& family(const std::string& name, const char* type, const char* help)
-    {
-        if (const auto found = std::ranges::find(families_, name, &Family::name); found != families_.end())
-            return *found;
-        return families_.emplace_back(Family{name, fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, type)});
-    }
-
-    std::vector<Family> families_;
-};
-
-void add_table_metrics(Metrics& metrics, const Cache& cache)
+void add_table_metrics(Metrics& metrics, const Cache& cache, const nlohmann::json& status)
 {
     const PortState& port = cache.settings().port;
     const Labels labels{{"port", name_of(port)}, {"guid", to_string(port.guid)}};
@@ -109,7 +39,7 @@ void add_table_metrics(Metrics& metrics, const Cache& cache)
     metrics.gauge("sacache_table_live", "Whether programs are served from the port's table.", labels,
                   cache.is_live(now));
     metrics.gauge("sacache_port_active", "Whether the port was active when the agent last looked.", labels,
-                  port.active);
+                  is_port_active(port, status));
     for (const auto& [kind, count] : {std::pair{"exact", exact}, std::pair{"replica", replicated}})
         metrics.gauge("sacache_entries", "Cached answers.", with_label(labels, "kind", kind), count);
     metrics.gauge("sacache_oldest_entry_age_seconds", "Age of the oldest cached answer.", labels,
@@ -160,6 +90,23 @@ void add_relay_metrics(Metrics& metrics, const Labels& port_labels, const nlohma
                         with_label(labels, "reason", reason.key()), figure(dropped, reason.key().c_str()));
 }
 
+void add_published_metrics(Metrics& metrics, const Labels& labels, const nlohmann::json& published)
+{
+    metrics.gauge("sacache_published_stale", "Whether the publisher is out of reach, or has nothing that can be used.",
+                  labels, field(published, "stale") == true);
+    metrics.gauge("sacache_published_paths", "Paths that come from the publisher.", labels, figure(published, "paths"));
+    if (published.contains("age_s"))
+        metrics.gauge("sacache_published_age_seconds", "Time since the publisher asked the SA for the paths in use.",
+                      labels, figure(published, "age_s"));
+    constexpr std::array<const char*, 3> counters[] = {
+        {"fetches", "sacache_published_fetches_total", "Fetches from the publisher."},
+        {"failures", "sacache_published_failures_total", "Fetches from the publisher that failed."},
+        {"downloaded_bytes", "sacache_published_downloaded_bytes_total", "Bytes fetched from the publisher."},
+    };
+    for (const auto& [key, name, help] : counters)
+        metrics.counter(name, help, labels, figure(published, key));
+}
+
 void add_port_metrics(Metrics& metrics, const nlohmann::json& port)
 {
     const Labels labels{{"port", port_label(port)}, {"guid", text_field(port, "guid")}};
@@ -169,6 +116,9 @@ void add_port_metrics(Metrics& metrics, const nlohmann::json& port)
         {"merged", "sacache_merged_total", "Requests that shared the SA query of another."},
         {"passed", "sacache_passed_total", "SA requests that went to the wire untouched."},
         {"sa_queries", "sacache_sa_queries_total", "Requests that the agent sent to the SA."},
+        {"sa_timeouts", "sacache_sa_timeouts_total", "Requests of the agent that the SA never answered."},
+        {"sa_errors", "sacache_sa_errors_total",
+         "Requests of the agent that the SA refused, or that could not be sent."},
         {"notices", "sacache_notices_total", "Notices received from the SM."},
         {"audits", "sacache_audits_total", "Lookups that went to the SA to be compared with the cache."},
         {"audit_mismatches", "sacache_audit_mismatches_total", "Audits that found the cache out of date."},
@@ -190,12 +140,14 @@ void add_port_metrics(Metrics& metrics, const nlohmann::json& port)
     metrics.gauge("sacache_clients", "Connections of programs to the agent.", labels,
                   static_cast<double>(field(port, "clients").size()));
     for (const auto& signal : field(port, "signals").items())
-        if (signal.key() != "warning" && signal.key() != "relay")
+        if (signal.key() != "warning" && signal.key() != "relay" && signal.key() != "published")
             metrics.gauge("sacache_signal_off", "Whether the agent has lost this way to learn of changes.",
                           with_label(labels, "signal", signal.key()), signal.value() == "off");
     add_multicast_metrics(metrics, labels, field(port, "multicast"));
     if (port.contains("relay"))
         add_relay_metrics(metrics, labels, field(port, "relay"));
+    if (port.contains("published"))
+        add_published_metrics(metrics, labels, field(port, "published"));
     if (const Latency latency = Latency::of(port); !latency.counts.empty())
         metrics.histogram("sacache_sa_latency_seconds", "Time that the SA took to answer the agent.", labels, latency);
 }
@@ -213,17 +165,32 @@ void add_netlink_metrics(Metrics& metrics, const nlohmann::json& netlink)
                         figure(netlink, result));
 }
 
+void add_health_metrics(Metrics& metrics, const std::vector<Problem>& problems)
+{
+    std::array<Severity, check_names.size()> worst{};
+    for (const Problem& problem : problems)
+        worst.at(raw(problem.check)) = std::max(worst.at(raw(problem.check)), problem.severity);
+    for (std::size_t check = 0; check < worst.size(); ++check)
+        metrics.gauge("sacache_health", "The result of each check of `sacache health`: 0 OK, 1 warning, 2 critical.",
+                      {{"check", check_names[check]}}, raw(worst[check]));
+}
+
 Metrics gather_metrics()
 {
     nlohmann::json status;
+    std::vector<Problem> problems;
     try {
         status = ask_status();
-    } catch (const NoAgent&) {
+        problems = diagnose(status, false);
+    } catch (const NoAgent& error) {
         // That is a result too: sacache_up is 0, and the tables can still be read.
-        status = nullptr;
+        problems = diagnose_missing_agent(error.what());
     }
     Metrics metrics;
     metrics.gauge("sacache_up", "Whether the agent answers.", {}, !status.is_null());
+    metrics.gauge("sacache_metrics_timestamp_seconds", "When these metrics were gathered.", {},
+                  static_cast<double>(std::time(nullptr)));
+    add_health_metrics(metrics, problems);
     if (const nlohmann::json& agent = field(status, "agent"); !agent.is_null()) {
         metrics.gauge("sacache_agent_info", "The agent's version.", {{"version", text_field(agent, "version")}}, 1);
         metrics.gauge("sacache_agent_uptime_seconds", "Time since the agent started.", {}, figure(agent, "uptime_s"));
@@ -231,7 +198,7 @@ Metrics gather_metrics()
     }
     const Tables tables("");
     for (const Cache& cache : tables.caches())
-        add_table_metrics(metrics, cache);
+        add_table_metrics(metrics, cache, status);
     for (const nlohmann::json& port : field(status, "ports"))
         add_port_metrics(metrics, port);
     return metrics;

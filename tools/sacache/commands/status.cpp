@@ -71,10 +71,15 @@ void print_status(const nlohmann::json& status)
     const nlohmann::json& agent = field(status, "agent");
     for (const char* name : {"directory", "config"})
         fmt::print("  {:<11}{}\n", name, printable(text_field(agent, name)));
+    if (const std::string error = text_field(agent, "config_error"); !error.empty())
+        fmt::print("  warning    the last reload failed: {}\n", printable(error));
+    for (const nlohmann::json& port : field(agent, "unserved_ports"))
+        fmt::print("  warning    {} is not served: {}\n", printable(text_field(port, "name")),
+                   printable(text_field(port, "cause")));
     fmt::print("{}", netlink_summary(field(agent, "netlink")));
 
     if (field(status, "ports").empty()) {
-        fmt::print("\nIt serves no port yet.\n");
+        fmt::print("\nIt is waiting for an InfiniBand port.\n");
         return;
     }
     TextTable table({"PORT", "GUID", ">LID", "STATE", ">ENTRIES", ">HITS", ">MISSES", ">MERGED", ">PASSED", ">HIT RATE",

@@ -124,6 +124,7 @@ public:
         }
     }
 
+    bool is_empty() const { return entries_ == 0; }
     bool passed() const { return differences_.empty() && unanswered_ == 0; }
 
     void print(bool json) const
@@ -189,13 +190,18 @@ int verify_command(CommandLine& line)
     line.option("--timeout", "TIME", duration_syntax(verification.timeout, 1, 3'600'000),
                 "How long to wait for each answer (2s)");
     line.json_flag(json);
-    line.footer("It changes nothing. Exits with 1 on any difference, and if the SA does not answer.");
+    line.footer("It changes nothing. Exits with 1 on any difference, if the SA does not answer, and if there is\n"
+                "neither an agent nor a cached entry.");
     line.parse();
 
     const Tables tables(port);
     tables.require_any();
     for (const Cache& cache : tables.caches())
         verification.check(tables, cache);
+    if (verification.is_empty() && !tables.is_any_live())
+        throw std::runtime_error(
+            fmt::format("nothing to verify: no agent serves a table in {}, and the tables left there are empty",
+                        tables.directory().path()));
     verification.print(json);
     return verification.passed() ? 0 : 1;
 }
