@@ -1,7 +1,7 @@
 configure_file(input: 'features.hpp.in', output: 'features.hpp', configuration: {
   'netlink': has_netlink.to_string(), 'published': has_published.to_string(), 'relay': has_relay.to_string()})
 
-agent_dependencies = [client, table_writer, netlink, qos, text, json, toml, sodium, ibumad, ibverbs, dependency('libsystemd')]
+agent_dependencies = [client, table_writer, netlink, qos, text, json, toml, sodium, ibumad, ibverbs, dependency('libsystemd', version: '>=239')]
 agent_library = static_library('agent',
   'api/api_service.cpp',
   'cm/dispatcher.cpp',
