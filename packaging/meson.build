@@ -5,7 +5,7 @@ service_unit = configure_file(input: 'systemd/sacache.service.in', output: 'saca
 configure_file(input: 'systemd/sacache-metrics.service.in', output: 'sacache-metrics.service',
   configuration: {'bindir': bindir}, install_dir: unit_dir)
 install_data('systemd/sacache.socket', 'systemd/sacache-metrics.timer', install_dir: unit_dir)
-install_data('monitoring/alerts.yml', 'monitoring/dashboard.json', install_dir: get_option('datadir') / 'sacache')
+install_data('monitoring/alerts.yml', install_dir: get_option('datadir') / 'sacache')
 install_data('systemd/netlink.conf', install_dir: get_option('datadir') / 'sacache')
 
 install_data('sacache.bash', rename: 'sacache', install_dir: get_option('datadir') / 'bash-completion/completions')
