@@ -27,7 +27,6 @@ plugin_dir = get_option('libdir') / 'sacache'
 installed_links = {}
 
 project_includes = include_directories('include', 'lib')
-project_headers = declare_dependency(include_directories: project_includes)
 # The least versions are the oldest that scripts/build-oldest can try, or else those of EL8 with EPEL.
 boost = dependency('boost', version: '>=1.66')
 cli11 = dependency('CLI11', version: '>=2.1')
@@ -40,6 +39,8 @@ toml = dependency('tomlplusplus', version: '>=3.3')
 ibumad = dependency('libibumad', version: '>=3.1.28')
 ibverbs = dependency('libibverbs', version: '>=1.8.28')
 rdmacm = dependency('librdmacm', version: '>=1.2.28')
+project_headers = declare_dependency(include_directories: project_includes,
+  dependencies: ibumad.partial_dependency(compile_args: true, includes: true))
 
 # What can be left out. lib/agent/features.hpp.in tells the code.
 curl = dependency('libcurl', version: '>=7.61', required: get_option('published'))
@@ -48,13 +49,17 @@ sodium = dependency('libsodium', version: '>=1.0.18')
 has_netlink = mnl.found()
 has_published = curl.found()
 has_relay = sodium.found() and not get_option('relay').disabled()
-has_ibacm_provider = has_netlink and cpp.has_header('infiniband/acm_prov.h', required: get_option('ibacm'))
+has_ibacm_provider = has_netlink and cpp.has_header('infiniband/acm_prov.h', dependencies: ibumad,
+  required: get_option('ibacm'))
 assert(has_ibacm_provider or not get_option('ibacm').enabled(),
   'the ibacm provider reads the neighbour table, so -Dibacm=enabled needs the feature netlink')
 summary({'ibacm': has_ibacm_provider, 'netlink': has_netlink, 'published': has_published, 'relay': has_relay},
   section: 'Features', bool_yn: true)
 
 install_subdir('include/sacache', install_dir: get_option('includedir'))
+if not cpp.has_header('nlohmann/json_fwd.hpp', dependencies: json)
+  subdir('lib/nlohmann')
+endif
 subdir('lib')
 subdir('preload')
 subdir('tools/sacache')

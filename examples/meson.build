@@ -1,4 +1,4 @@
-table_guard = shared_module('table_guard', 'table_guard.c', name_prefix: '', include_directories: project_includes,
+table_guard = shared_module('table_guard', 'table_guard.c', name_prefix: '', dependencies: project_headers,
   install: true, install_dir: plugin_dir)
 
 example_programs = [
