@@ -20,8 +20,10 @@ nlohmann::json ask_each_port(const char* command, const std::string& port, Milli
     auto all = nlohmann::json::array();
     for (const nlohmann::json& served : field(status, "ports")) {
         const nlohmann::json reply = control.ask({{"command", command}, {"port", field(served, "guid")}});
-        for (const nlohmann::json& item : field(reply, command))
-            all.emplace_back(item)["port"] = port_label(served);
+        for (nlohmann::json item : field(reply, command)) {
+            item["port"] = port_label(served);
+            all.push_back(std::move(item));
+        }
     }
     return all;
 }

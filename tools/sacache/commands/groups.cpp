@@ -79,8 +79,10 @@ nlohmann::json groups_from_journals(const std::string& wanted_port)
         if (!journal.damage.empty())
             print_notice(fmt::format("{} cannot be read whole: {}", journal_file.name(guid).text, journal.damage));
         drop_ended_holders(journal.state, directory.get(), guid);
-        for (const nlohmann::json& group : list_groups(journal.state, precise_now()))
-            all.emplace_back(group)["port"] = *state.device ? name_of(state) : to_string(guid);
+        for (nlohmann::json group : list_groups(journal.state, precise_now())) {
+            group["port"] = *state.device ? name_of(state) : to_string(guid);
+            all.push_back(std::move(group));
+        }
     }
     if (!found && !wanted_port.empty())
         throw std::runtime_error(fmt::format("no agent answers, and {} has no journal of a port \"{}\" (try its GUID)",

@@ -97,7 +97,8 @@ nlohmann::json activity_json(const std::vector<PortActivity>& ports)
 {
     nlohmann::json all = nlohmann::json::array();
     for (const PortActivity& port : ports) {
-        nlohmann::json& fields = all.emplace_back(rates_json(port.rates));
+        all.push_back(rates_json(port.rates));
+        nlohmann::json& fields = all.back();
         fields["port"] = port.port;
         fields["entries"] = static_cast<std::uint64_t>(port.entries);
         fields["sa_queries_per_s"] = port.sa_queries;
@@ -105,7 +106,8 @@ nlohmann::json activity_json(const std::vector<PortActivity>& ports)
         fields["sa_latency_p99_s"] = port.latency.quantile(0.99).value_or(no_value);
         fields["processes"] = nlohmann::json::array();
         for (const ProcessActivity& process : port.processes) {
-            nlohmann::json& entry = fields["processes"].emplace_back(rates_json(process.rates));
+            fields["processes"].push_back(rates_json(process.rates));
+            nlohmann::json& entry = fields["processes"].back();
             entry["pid"] = parse_number(process.pid).value_or(0);
             entry["user"] = process.user;
             entry["program"] = process.program;
