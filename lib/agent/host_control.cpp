@@ -30,8 +30,12 @@ nlohmann::json parse_request(Bytes text)
 std::size_t drop_destinations(Store& store, const nlohmann::json& gid_texts)
 {
     std::vector<Gid> gids;
-    for (const nlohmann::json& text : gid_texts)
-        gids.push_back(parse_as<Gid>(text.get<std::string>()).value());
+    for (const std::string& text : gid_texts.get<std::vector<std::string>>()) {
+        const auto gid = parse_as<Gid>(text);
+        if (!gid)
+            throw std::runtime_error(quotation(text) + " is not a GID");
+        gids.push_back(*gid);
+    }
     if (gids.empty())
         return 0;
     const std::size_t before = store.entries();

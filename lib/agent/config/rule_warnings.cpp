@@ -72,8 +72,9 @@ std::string why_it_never_matches(const PortRule& entry, std::span<const PortRule
     if (!local_ports.empty() &&
         std::ranges::none_of(local_ports, [&](const PortState& port) { return names_port(entry.port, port); }))
         return "this host has no port " + quotation(entry.port);
+    // The rules after one that observes still decide what it forecasts.
     for (const PortRule& other : earlier)
-        if (other.line != entry.line && covers(other, entry))
+        if (other.line != entry.line && other.rule.mode != Mode::observe && covers(other, entry))
             return label_of(other) + " comes first and takes all of its requests";
     return "";
 }

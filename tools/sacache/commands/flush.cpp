@@ -40,8 +40,9 @@ Destinations find_destinations(const Hostlist& written, const Cache& cache)
     // A LID stands for the ports that the cache believes to be there.
     if (!lids.empty())
         for (const CacheEntry& entry : path_entries(cache))
-            if (const PathView path(entry.records[0]); lids.contains(base_lid(path.dlid(), port.lmc)))
-                found.gids.insert(path.dgid());
+            for (const RecordWords& record : entry.records)
+                if (const PathView path(record); lids.contains(base_lid(path.dlid(), port.lmc)))
+                    found.gids.insert(path.dgid());
     return found;
 }
 
