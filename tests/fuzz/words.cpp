@@ -1,5 +1,5 @@
 // What people type and save.
-#include "agent/config/config.hpp"
+#include "agent/config/rule_warnings.hpp"
 #include "agent/warm/node_index.hpp"
 #include "fuzz/target.hpp"
 #include "mad/address.hpp"
@@ -64,7 +64,9 @@ std::vector<Input> hostfile_seeds()
 void read_config(Bytes input)
 {
     try {
-        expect(parse_config(text_of(input), "config").rules.size() <= Policy::max_rules, "the rules fit a table");
+        const Config config = parse_config(text_of(input), "config");
+        expect(config.rules.size() <= Policy::max_rules, "the rules fit a table");
+        expect(rule_warnings(config, {}).size() <= config.rules.size(), "a rule gets one warning at most");
     } catch (const InputError& error) {
         expect_printable(error.what());
     }

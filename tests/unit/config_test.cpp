@@ -1,4 +1,5 @@
 #include "agent/config/config.hpp"
+#include "agent/config/rule_warnings.hpp"
 #include "base/text/text.hpp"
 #include "support/files.hpp"
 
@@ -172,6 +173,59 @@ TEST_CASE("a file with a BOM, CRLF, stray spaces and capitals reads like a clean
     CHECK(config.rules[0].rule.mode == Mode::off);
 }
 
+TEST_CASE("a condition may be a list, a group or a pattern of ports")
+{
+    const Config config = parsed("[[rule]]\nprogram = ['longer_name', 'b*']\nservice_id = [1, '5-6']\nmode = 'off'\n"
+                                 "[[rule]]\ngroup = ['root', 77]\nport = ['hfi*', 'MLX5_[0-3]/1']\nmode = 'refresh'\n");
+    for (std::uint64_t id = 0; id < 8; ++id) {
+        const Mode listed = id == 1 || id == 5 || id == 6 ? Mode::off : Mode::cached;
+        CHECK(decision_for(config, any_path().service_id(id), {.program = "longer_name"}).mode == listed);
+        CHECK(decision_for(config, any_path().service_id(id), {.program = "bt"}).mode == listed);
+        CHECK(decision_for(config, any_path().service_id(id), {.program = "c"}).mode == Mode::cached);
+    }
+    CHECK(decision_for(config, any_path(), {.groups = std::vector<gid_t>{5, 77}}).mode == Mode::refresh);
+    CHECK(decision_for(config, any_path(), {.groups = std::vector<gid_t>{0}}).mode == Mode::refresh);
+    CHECK(decision_for(config, any_path(), {.groups = std::vector<gid_t>{5}}).mode == Mode::cached);
+
+    const std::size_t on_any_port = config.policy_for(local_port("mlx4_0")).rule_count;
+    CHECK(config.policy_for(local_port("mlx5_3")).rule_count == on_any_port + 2);
+    CHECK(config.policy_for(local_port("hfi1_0", 2)).rule_count == on_any_port + 2);
+    CHECK(config.policy_for(local_port("mlx5_4")).rule_count == on_any_port);
+    CHECK(config.policy_for(local_port("mlx5_0", 2)).rule_count == on_any_port);
+}
+
+TEST_CASE("a rule that can never match, or that hides a storage rule, gets a warning")
+{
+    const auto warnings_for = [](const std::string& rules) {
+        return fmt::format("{}", fmt::join(rule_warnings(parsed("[[rule]]\n" + rules), {local_port()}), "\n"));
+    };
+    const std::pair<const char*, const char*> suspect[] = {
+        {"mode = 'off'\n[[rule]]\nname = 'x'\nuser = 5",
+         R"(the rule "x" at line 3 can never match: the rule at line 1)"},
+        {"program = 'ib*'\n[[rule]]\nprogram = 'iba*'\npkey = 1", "the rule at line 3 can never match"},
+        {"service_id = '1-9'\n[[rule]]\nservice_id = [3, 12]", "a combination of the rule at line 3 can never"},
+        {"port = 'mlx*'\nuser = 5\n[[rule]]\nport = 'mlx5_0/1'\nuser = 5", "the rule at line 4 can never match"},
+        {"port = 'mlx5_1'", R"(this host has no port "mlx5_1")"},
+        {"origin = 'kernel'\nprogram = 'app'", "the kernel does not say for which program"},
+        {"max_age = '1h'",
+         R"(hides "built-in: SRP", "built-in: iSER", "built-in: NVMe over Fabrics", "built-in: NFS")"},
+        {"origin = 'kernel'", R"(hides "built-in: iSER")"},
+        {"user = 'root'\npkey = 2", R"(hides "built-in: SRP", "built-in: iSER")"},
+        {"program = 's*'", R"(hides "built-in: SRP", so)"},
+        {"service_id = '0x1061000-0x1061fff'", R"(hides "built-in: NVMe over Fabrics", so)"},
+    };
+    for (const auto& [rules, part] : suspect)
+        CHECK_MESSAGE(contains(warnings_for(rules), part), rules, " gave ", warnings_for(rules));
+
+    for (const char* sound :
+         {"mode = 'refresh'", "shared = false", "program = 'app'", "user = 5", "group = 5",
+          "service_id = '0x1068000-0x106ffff'", "mode = 'observe'\n[[rule]]\nuser = 5",
+          "program = 'iba*'\n[[rule]]\nprogram = 'ib*'", "service_id = '1-9'\n[[rule]]\nservice_id = '9-10'",
+          "user = 5\npkey = 1\n[[rule]]\nuser = 5",
+          "service_id = 0x1061144\nmode = 'refresh'\n[[rule]]\nservice_id = '0x1061000-0x1061fff'"})
+        CHECK_MESSAGE(warnings_for(sound) == "", sound);
+}
+
 TEST_CASE("an error names the file, the line, the key and what was expected")
 {
     const std::pair<const char*, const char*> cases[] = {
@@ -190,12 +244,19 @@ TEST_CASE("an error names the file, the line, the key and what was expected")
         {"max_age = 1\nmax_age = 2", "site.toml:2: max_age: Error while parsing key-value pair: cannot redefine"},
         {"notices = 'maybe'", "site.toml:1: notices: expected true or false, found \"maybe\""},
         {"snapshot = 'here'", "site.toml:1: snapshot: expected an absolute path"},
-        {"[[rule]]\nmode = 'refesh'", R"(site.toml:2: rule.mode: expected one of "cached", "refresh", "off", found )"
-                                      R"("refesh"; did you mean "refresh"?)"},
+        {"[[rule]]\nmode = 'refesh'",
+         R"(site.toml:2: rule.mode: expected one of "cached", "refresh", "off", "observe", found )"
+         R"("refesh"; did you mean "refresh"?)"},
         {"[[rule]]\npkey = 0x10000", "site.toml:2: rule.pkey: expected a P_Key"},
         {"[[rule]]\nport = 4420", "site.toml:2: rule.port: expected a local port"},
         {"[[rule]]\nservice_id = '9-3'", "site.toml:2: rule.service_id: expected a ServiceID"},
         {"[[rule]]\nuser = 'no such user'", "site.toml:2: rule.user: expected the name of a user"},
+        {"[[rule]]\ngroup = [0, 'no such group']", "site.toml:2: rule.group: expected the name of a group of this "
+                                                   R"(host, or a group id, found "no such group")"},
+        {"[[rule]]\nqos_class = []",
+         "site.toml:2: rule.qos_class: expected a whole number from 0 to 4095, found an empty list"},
+        {"[[rule]]\nuser = [1, 2, 3, 4, 5, 6, 7, 8]\npkey = [1, 2, 3, 4, 5, 6, 7, 8]",
+         "site.toml:3: rule.pkey: expected at most 58 rules, where each combination"},
         {"[[rule]]\nprogram = '/bin/x'", "site.toml:2: rule.program: expected a program's name"},
         {"\"\\u001b[2J\" = 1", "site.toml:1: \\x1b[2J: unknown key"},
         {"\xff\xfem", "site.toml:1: the file is in UTF-16"},

@@ -1,6 +1,7 @@
 // The command where ibsim cannot go: tables of many segments, several ports, and other users.
 #include "support/fake/fake_fabric.hpp"
 #include "support/fake/job.hpp"
+#include "support/fake/opensm_fabric.hpp"
 #include "support/skip.hpp"
 
 #include <doctest/doctest.h>
@@ -43,6 +44,65 @@ TEST_CASE("verify finds the one changed path in a replica and in a table of many
     check_says(rig.sacache({"verify", "--port", table_port}), 1, "record 48: sl");
     check_says(rig.sacache({"flush", "--port", table_port}), 0, "Dropped 1 entry");
     check_says(rig.sacache({"verify"}), 1, ": 1 differs");
+}
+
+TEST_CASE("flush drops only the destinations that it is given, by name, GID or LID")
+{
+    OpenSmFabric rig;
+    rig.configure("audit_interval = '1h'\nwarm_after = 'never'\n");
+    rig.start_agent();
+    Client client(rig.cached());
+    const auto misses = [&] {
+        std::vector<int> hosts;
+        for (int host = 1; host <= 6; ++host) {
+            rig.gate().take_traffic();
+            REQUIRE(client.ask(path_by_gid(rig_host(0).gid(), rig_host(host).gid())).has_record());
+            if (rig.gate().traffic().paths() > 0)
+                hosts.push_back(host);
+        }
+        return hosts;
+    };
+    REQUIRE(eventually([&] { return misses().empty(); }));
+
+    rig.gate().take_traffic();
+    check_says(rig.sacache({"flush", gid_text(rig_host(1).gid()), std::to_string(rig.fabric().lid(4))}), 0,
+               "Dropped 2 entries");
+    CHECK(rig.gate().traffic().requests() == 0);
+    CHECK(misses() == std::vector{1, 4});
+    check_says(rig.sacache({"flush", "H[2-3]"}), 0, "Dropped 2 entries");
+    CHECK(misses() == std::vector{2, 3});
+    check_says(rig.sacache({"flush", "h5,nobody"}), 1, "no node is named \"nobody\"");
+    CHECK(misses() == std::vector{5});
+    check_says(rig.sacache({"flush", ""}), 2, "the destination is empty");
+    check_says(rig.sacache({"flush", "h[1-"}), 2, "h[1-");
+    CHECK(misses().empty());
+}
+
+TEST_CASE("a wrong port is answered with the real ones")
+{
+    FakeFabric rig({.hosts = 8, .ports = 2});
+    rig.start_agent();
+    for (const char* name : {"warm", "flush", "paths", "groups", "verify"})
+        check_says(rig.sacache({name, "-P", "mlx5_0"}), 1, "fake0/1, fake1/1");
+}
+
+TEST_CASE("a rule for a group applies to its members, in the client and in the agent")
+{
+    FakeFabric rig({.hosts = 8});
+    if (geteuid() != 0)
+        return skip("only root can change its groups");
+    rig.configure("audit_interval = '1h'\n[[rule]]\ngroup = 4321\nmode = 'refresh'\n");
+    rig.start_agent();
+    const auto queries_with = [&](const Arguments& groups) {
+        Client client(rig.cached(groups));
+        rig.gate().take_traffic();
+        for (int round = 0; round < 3; ++round)
+            REQUIRE(client.ask(path_by_gid(rig_host(0).gid(), rig_host(5).gid())).has_record());
+        return rig.gate().traffic().paths();
+    };
+    CHECK(queries_with({"setpriv", "--groups=4322"}) == 1);
+    CHECK(queries_with({"setpriv", "--groups=7,4321"}) == 3);
+    CHECK(queries_with({"setpriv", "--clear-groups", "--regid=4321"}) == 3);
 }
 
 TEST_CASE("with the systemd service's one capability, the agent serves the umad device's group and nobody else")

@@ -40,17 +40,21 @@ TEST_CASE("systemd-analyze accepts the units without a remark, and finds the ser
     if (!is_installed("systemd-analyze"))
         return skip("systemd is not installed");
     const TempDir units;
-    std::string service = read_file(source_path("packaging/systemd/sacache.service.in"));
-    for (std::size_t at = 0; (at = service.find("@bindir@")) != std::string::npos;)
-        service.replace(at, std::strlen("@bindir@"), staged_bindir());
-    write_file(units / "sacache.service", service);
-    write_file(units / "sacache.socket", read_file(source_path("packaging/systemd/sacache.socket")));
+    for (const std::string name : {"sacache.service", "sacache-metrics.service"}) {
+        std::string service = read_file(source_path("packaging/systemd/" + name + ".in"));
+        for (std::size_t at = 0; (at = service.find("@bindir@")) != std::string::npos;)
+            service.replace(at, std::strlen("@bindir@"), staged_bindir());
+        write_file(units / name, service);
+    }
+    for (const std::string name : {"sacache.socket", "sacache-metrics.timer"})
+        write_file(units / name, read_file(source_path("packaging/systemd/" + name)));
 
     std::filesystem::create_directory(units / "sacache.service.d");
     std::filesystem::copy(source_path("packaging/systemd/netlink.conf"), units / "sacache.service.d");
 
     const Outcome verdict =
-        run({{"systemd-analyze", "verify", "--man=no", units / "sacache.service", units / "sacache.socket"}});
+        run({{"systemd-analyze", "verify", "--man=no", units / "sacache.service", units / "sacache.socket",
+              units / "sacache-metrics.service", units / "sacache-metrics.timer"}});
     CHECK(verdict.status == 0);
     CHECK_MESSAGE(!contains(verdict.out + verdict.err, "sacache"), verdict.out, verdict.err);
     const Outcome exposure =

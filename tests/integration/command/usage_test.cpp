@@ -11,6 +11,7 @@ TEST_CASE("every subcommand has help, and refuses an option that it does not kno
     CHECK(names.size() >= 10);
     for (const std::string& name : names) {
         check_prints(place.sacache({name, "--help"}), "Usage: sacache " + name);
+        CHECK_MESSAGE(!contains(place.sacache({name, "--help"}).out, "\n  --port "), name, " lacks -P");
         check_failure(place.sacache({name, "--hlep"}), 2, "did you mean \"--help\"?");
     }
     CHECK(place.sacache({"--version"}).out ==
@@ -80,6 +81,25 @@ TEST_CASE("agent --check lists the rules of a good file, and names the line of a
     check_failure(run(place.command({"agent", "--check"}).with("SACACHE_CONFIG", "bad.toml")), 1,
                   "bad.toml:2: capacty");
     check_failure(place.sacache({"agent", "--check", "-c", "none.toml"}), 1, "cannot read none.toml");
+}
+
+TEST_CASE("agent --check warns of each missing file and of a doubtful rule, and still succeeds")
+{
+    const CommandFixture place;
+    const std::string none = place.directory / "none";
+    write_file(place.directory / "a.toml", "plugins = ['absent', '" + none + ".so']\nnode_name_map = '" + none +
+                                               ".map'\nsnapshot = '" + none + "/snapshot'\n[[rule]]\nmax_age = 1");
+    const Outcome outcome = place.sacache({"agent", "--check", "-c", "a.toml"});
+    for (const std::string& part : {std::string("/sacache/absent.so: No such"), none + ".so: No such",
+                                    none + ".map: No such", none + "/: No such", std::string("line 4 hides")})
+        check_failure(outcome, 0, part);
+    CHECK(place.json({"agent", "--check", "-c", "a.toml"})["warnings"].size() == 5);
+
+    const std::string here = place.directory / "here";
+    write_file(here, "");
+    write_file(place.directory / "b.toml",
+               "plugins = ['" + here + "']\nnode_name_map = '" + here + "'\nsnapshot = '" + here + ".snapshot'");
+    CHECK(place.sacache({"agent", "--check", "-c", "b.toml"}).err == "");
 }
 
 } // namespace sacache::test
