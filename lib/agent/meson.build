@@ -1,12 +1,13 @@
 configure_file(input: 'features.hpp.in', output: 'features.hpp', configuration: {
   'netlink': has_netlink.to_string(), 'published': has_published.to_string(), 'relay': has_relay.to_string()})
 
-agent_dependencies = [client, table_writer, netlink, qos, text, json, toml, sodium, ibumad, ibverbs, dependency('libsystemd', version: '>=239')]
+agent_dependencies = [client, table_writer, publish_format, netlink, qos, text, json, toml, sodium, ibumad, ibverbs, dependency('libsystemd', version: '>=239')]
 agent_library = static_library('agent',
   'api/api_service.cpp',
   'cm/dispatcher.cpp',
   'cm/demux.cpp',
   'config/config.cpp',
+  'config/published_settings.cpp',
   'config/relay_settings.cpp',
   'config/rules.cpp',
   'config/section.cpp',
@@ -47,6 +48,14 @@ agent_library = static_library('agent',
   'paths/replicator.cpp',
   'plugins/plugin_list.cpp',
   'process.cpp',
+  'published/acceptance.cpp',
+  'published/loading.cpp',
+  'published/published_names.cpp',
+  'published/published_tables.cpp',
+  'published/remote_directory.cpp',
+  'published/source.cpp',
+  'published/worker.cpp',
+  has_published ? 'published/downloader.cpp' : 'published/no_downloader.cpp',
   'qos/policy_watch.cpp',
   'qos/sharing.cpp',
   has_relay ? [
@@ -79,7 +88,8 @@ agent_library = static_library('agent',
   'warm/sa_trust.cpp',
   'warm/targets.cpp',
   'warm/warmer.cpp',
-  dependencies: agent_dependencies,
+  # libcurl is loaded at run time, so only its headers are used.
+  dependencies: [agent_dependencies, dl, threads, curl.partial_dependency(compile_args: true, includes: true)],
   cpp_args: version_arg,
   override_options: 'unity_size=18')
 agent = declare_dependency(link_with: agent_library, dependencies: agent_dependencies)

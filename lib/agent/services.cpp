@@ -17,8 +17,9 @@ namespace sacache {
 void add_services(ServedPort& port)
 {
     auto& subscriptions = port.add<Subscriptions>();
+    auto& news = port.add<GenerationNews>();
     if constexpr (has_relay)
-        port.add<Relaying>(subscriptions);
+        port.add<Relaying>(subscriptions, news);
     auto& auditor = port.add<Auditor>();
     auto& replicator = port.add<Replicator>(subscriptions);
     auto& sharing = port.add<Sharing>(auditor);
@@ -27,10 +28,11 @@ void add_services(ServedPort& port)
         port.add<KernelQueries>(queries);
     port.add<PluginList>();
     port.add<ApiService>(subscriptions);
+    auto& published = port.add<PublishedTables>(subscriptions, news, sharing);
     auto& trust = port.add<SaTrust>();
-    auto& directory = port.add<NodeDirectory>(trust, false);
-    auto& directory_with_key = port.add<NodeDirectory>(trust, true);
-    port.add<Warmer>(replicator, sharing, trust, directory, directory_with_key);
+    auto& directory = port.add<NodeDirectory>(trust, published, false);
+    auto& directory_with_key = port.add<NodeDirectory>(trust, published, true);
+    port.add<Warmer>(replicator, sharing, trust, published, directory, directory_with_key);
     port.add<Groups>();
     port.add<Snapshots>(replicator, trust, sharing);
     port.add<CmDispatcher>();

@@ -69,6 +69,7 @@ ReplicaContents replica_for(const PortState& host, const Pass& pass, std::span<c
                              .get_framing = framing.for_one_record(UMAD_METHOD_GET, pads_plain_responses),
                              .table_framing = framing.for_one_record(UMAD_SA_METHOD_GET_TABLE, pads_plain_responses),
                              .answers_slid = has_one_gid(host.lid)};
+    contents.generation = pass.generation;
 
     const Lid donor_lid = lid_of(host_class.donor, ports);
     const Column& column = host_class.columns.at(table.column);

@@ -18,6 +18,8 @@ void refuse_left_out_features(const Section& file, const Config& config)
         file.fail(config.netlink ? "netlink" : "watch_neighbours", left_out("netlink"));
     if (!has_relay && !config.relays.empty())
         file.fail("relay", left_out("relay"));
+    if (!has_published && config.published)
+        file.fail("published", left_out("published"));
 }
 
 // A new setting is a member of Config, a line here, and an entry in docs/configuration.md.
@@ -60,6 +62,7 @@ void read_settings(Section& file, Config& config)
     // Tables come last, so that a top-level key written inside one is recognised as misplaced.
     read_rules(file, config);
     read_relay_settings(file, config);
+    read_published_settings(file, config);
     refuse_left_out_features(file, config);
 }
 

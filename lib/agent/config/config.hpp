@@ -1,6 +1,7 @@
 // The agent's settings. docs/configuration.md describes the file that they come from.
 #pragma once
 
+#include "agent/config/published_settings.hpp"
 #include "agent/config/relay_settings.hpp"
 #include "base/text/syntax.hpp"
 #include "table/policy.hpp"
@@ -66,6 +67,7 @@ struct Config {
     // The file's rules, followed by the built-in ones.
     std::vector<PortRule> rules;
     std::vector<RelaySettings> relays;
+    std::optional<PublishedSettings> published;
 
     Policy policy_for(const PortState& port) const;
 };

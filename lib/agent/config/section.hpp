@@ -72,5 +72,6 @@ struct Config;
 // The file's [[rule]] tables, followed by the built-in rules.
 void read_rules(Section& file, Config& config);
 void read_relay_settings(Section& file, Config& config);
+void read_published_settings(Section& file, Config& config);
 
 } // namespace sacache

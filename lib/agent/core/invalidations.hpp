@@ -1,8 +1,10 @@
 #pragma once
 
+#include "base/clock.hpp"
 #include "mad/types.hpp"
 
 #include <map>
+#include <vector>
 
 namespace sacache {
 
@@ -19,6 +21,7 @@ public:
     void invalidate_all()
     {
         everything_ = ++epoch_;
+        everything_at_ = precise_now();
         latest_.clear();
     }
 
@@ -31,6 +34,18 @@ public:
     }
 
     bool all_invalidated_since(Epoch then) const { return everything_ > then; }
+    Epoch all_invalidated_in() const { return everything_; }
+    Millis all_invalidated_at() const { return everything_at_; }
+
+    // The ports and groups that were invalidated after `then`, and after the last invalidate_all().
+    std::vector<Gid> since(Epoch then) const
+    {
+        std::vector<Gid> gids;
+        for (const auto& [gid, epoch] : latest_)
+            if (epoch > then)
+                gids.push_back(gid);
+        return gids;
+    }
 
     // A zero GID means the whole fabric.
     bool invalidated_since(Epoch then, const Gid& gid) const
@@ -46,6 +61,7 @@ private:
 
     Epoch epoch_ = 0;
     Epoch everything_ = 0;
+    Millis everything_at_ = -forever;
     std::map<Gid, Epoch> latest_;
 };
 

@@ -203,6 +203,10 @@ std::size_t Store::install(ReplicaContents contents, Epoch asked_in, bool merge,
     const ReplicaWriter* old = replica_of(contents.path_class);
     if (contents.paths.empty() || max_count == 0)
         return old ? old->size() : 0;
+    if (old && merge && is_published(old->header())) {
+        add_beside_published(contents);
+        return old->size() + contents.paths.size();
+    }
     if (old && merge) {
         const ReplicaContents before = old->contents();
         contents.paths.insert(contents.paths.begin(), before.paths.begin(), before.paths.end());
@@ -219,6 +223,79 @@ std::size_t Store::install(ReplicaContents contents, Epoch asked_in, bool merge,
         replicas_.pop_front();
     publish_replicas();
     return fresh.size();
+}
+
+// As exact answers, so that a replica has one origin.
+void Store::add_beside_published(const ReplicaContents& contents)
+{
+    std::unordered_set<Guid> destinations;
+    for (const ReplicaPath& each : contents.paths) {
+        const PathView path(each.record);
+        const auto put = [&](const PathQuery& query) {
+            const QueryKey get = key_of(query, UMAD_METHOD_GET, contents.path_class.route());
+            table_->put(shared_path_key(get), contents.table_framing, bytes_of(each.record), each.asked_at,
+                        {path.dgid(), path.dlid()});
+        };
+        put(contents.path_class.query().from(path.sgid()).to(path.dgid()));
+        if (contents.answers_slid && each.answers_dlid)
+            put(contents.path_class.query().from(path.slid()).to(path.dlid()));
+        destinations.insert(path.dgid().guid());
+    }
+    for (ReplicaWriter& replica : replicas_)
+        if (replica.header().path_class == contents.path_class)
+            replica.erase_if(
+                [&](const Answer& old) { return destinations.contains(PathView(old.record).dgid().guid()); });
+}
+
+std::list<ReplicaWriter> Store::replace_published(std::list<ReplicaWriter> fresh, Lid highest_lid, Epoch begun_in,
+                                                  std::size_t max_count)
+{
+    std::list<ReplicaWriter> unused;
+    const auto retire_if = [&](std::list<ReplicaWriter>& from, const auto& matches) {
+        for (auto next = from.begin(); next != from.end();)
+            if (const auto replica = next++; matches(*replica))
+                unused.splice(unused.end(), from, replica);
+    };
+    retire_if(replicas_, [](const ReplicaWriter& replica) { return is_published(replica.header()); });
+    // A whole table that this port has fetched since is better.
+    retire_if(fresh, [&](const ReplicaWriter& replica) {
+        const ReplicaWriter* own = replica_of(replica.header().path_class);
+        return own && own->oldest() >= replica.oldest() && own->size() >= replica.size();
+    });
+    for (const ReplicaWriter& replica : fresh) {
+        retire_if(replicas_, [&](const auto& own) { return own.header().path_class == replica.header().path_class; });
+        latest_asked_at_ = std::max(latest_asked_at_, replica.oldest());
+    }
+    replicas_.splice(replicas_.end(), fresh);
+    retire_if(replicas_, [&](const ReplicaWriter&) { return replicas_.size() > std::min(max_count, max_replicas); });
+    highest_lid_ = std::max(highest_lid_, highest_lid);
+
+    for (const Gid& gid : invalidations_.since(begun_in))
+        to_drop_.insert(gid);
+    apply_drops();
+    publish_replicas();
+    // Our own view lets go of the old files now, so that the caller's thread is the one that frees them.
+    cache();
+    return unused;
+}
+
+void Store::drop_own_paths(const std::unordered_set<Guid>& destinations)
+{
+    table_->erase_if([&](const QueryKey& key, const Subject& subject) {
+        return key.is_path() && (subject.gid.is_zero() || destinations.contains(subject.gid.guid()));
+    });
+    for (ReplicaWriter& replica : replicas_)
+        if (!is_published(replica.header()))
+            replica.erase_if(
+                [&](const Answer& path) { return destinations.contains(PathView(path.record).dgid().guid()); });
+}
+
+void Store::drop_own_answers_before(Millis oldest)
+{
+    table_->erase_older_than(oldest);
+    for (ReplicaWriter& replica : replicas_)
+        if (!is_published(replica.header()))
+            replica.erase_if([&](const Answer& path) { return path.asked_at <= oldest; });
 }
 
 const ReplicaWriter* Store::replica_of(const PathClass& path_class) const

@@ -8,8 +8,14 @@
 
 #include <list>
 #include <set>
+#include <unordered_set>
 
 namespace sacache {
+
+inline bool is_published(const ReplicaHeader& replica)
+{
+    return replica.generation != 0;
+}
 
 // What the agent has cached for one port: the table and the replicas, kept in agreement.
 class Store {
@@ -78,9 +84,14 @@ public:
     // gave after `oldest`. `pads_plain_responses` is the transport's trait.
     bool learn_from_shared(const QueryKey& key, Millis oldest, bool pads_plain_responses);
 
-    // Replaces the class's replica, or with `merge` adds to it. Beyond `max_count` replicas the oldest go.
-    // Returns how many paths the replica has. Throws std::system_error.
+    // Replaces the class's replica, or with `merge` adds to it, or beside a published one. Beyond `max_count` replicas
+    // the oldest go. Returns how many paths the replica has. Throws std::system_error.
     std::size_t install(ReplicaContents contents, Epoch asked_in, bool merge, std::size_t max_count);
+    // Swaps in the replicas of a generation, built with file_access() since `begun_in`, for those of the last.
+    // Returns all that are no longer used, so that the caller can free them on another thread.
+    std::list<ReplicaWriter> replace_published(std::list<ReplicaWriter> fresh, Lid highest_lid, Epoch begun_in,
+                                               std::size_t max_count);
+    const FileAccess& file_access() const { return file_access_; }
     // Oldest first.
     const std::list<ReplicaWriter>& replicas() const { return replicas_; }
     const ReplicaWriter* replica_of(const PathClass& path_class) const;
@@ -94,6 +105,9 @@ public:
     {
         table_->erase_if(matches);
     }
+    // Both leave the published replicas alone.
+    void drop_own_paths(const std::unordered_set<Guid>& destinations);
+    void drop_own_answers_before(Millis oldest);
     void flush();
     // For one listener, after each pass of drop() with its GIDs, and after a flush with none. Ports have no prefix.
     void on_dropped(std::function<void(const std::set<Gid>&)> listener) { on_dropped_ = std::move(listener); }
@@ -107,6 +121,7 @@ public:
 
 private:
     void replace_table(std::uint32_t capacity, Settings settings);
+    void add_beside_published(const ReplicaContents& contents);
     void apply_drops();
     void publish_replicas();
     void remove_replicas_if(const std::function<bool(const ReplicaWriter&)>& matches);

@@ -17,6 +17,7 @@ public:
 
     // While true, the notices come some other way, and the SA is not asked for them.
     void set_relayed(bool relayed);
+    bool is_relayed() const { return relayed_; }
     bool is_live(Topic topic) const { return of(topic).state == State::live; }
     // Grows whenever a subscription becomes live, so that a break cannot go unseen.
     std::uint64_t times_subscribed() const { return times_subscribed_; }

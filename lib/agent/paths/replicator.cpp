@@ -96,7 +96,8 @@ bool Replicator::may_fetch_unasked(const PathClass& path_class) const
 {
     const Millis now = port_.loop().now();
     const auto is_slow = [&](const auto& entry) { return now - entry.second.started_at >= max_hold; };
-    return threshold() > 0 && now >= paused_until_ && has_room_for(path_class) &&
+    // Else all hosts would fetch their own tables as soon as the publishers fail.
+    return !port_.config().published && threshold() > 0 && now >= paused_until_ && has_room_for(path_class) &&
            std::ranges::none_of(fetches_, is_slow) && port_.can_pay(table_cost(), credit_at_);
 }
 

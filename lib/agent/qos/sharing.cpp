@@ -65,7 +65,7 @@ Basis Sharing::basis() const
         return Basis::bad_policy;
     if (echoes_ == Known::yes)
         return Basis::echoed;
-    if (!policy_.is_configured() && has_qos_ == Known::yes)
+    if (!has_policy() && has_qos_ == Known::yes)
         return Basis::qos_without_policy;
     if (!mismatch_.empty())
         return Basis::mismatch;
@@ -75,13 +75,13 @@ Basis Sharing::basis() const
 const Equivalence& Sharing::candidate() const
 {
     static constexpr Equivalence without_qos = Equivalence::without_qos();
-    return policy_.is_configured() ? policy_.equivalence() : without_qos;
+    return policy_.is_configured() ? policy_.equivalence() : published_ ? *published_ : without_qos;
 }
 
 // A policy's classes hold whether QoS is on or off.
 bool Sharing::needs_class_port_info() const
 {
-    return !policy_.is_configured() && has_qos_ == Known::unknown;
+    return !has_policy() && has_qos_ == Known::unknown;
 }
 
 // Call after each change of what basis() or candidate() depend on.
@@ -326,6 +326,17 @@ void Sharing::read_policy()
         log_warning("{}: {}", port_.name(), warning());
 }
 
+void Sharing::use_published(const Equivalence& equivalence)
+{
+    const auto next = equivalence.basis == Basis::policy ? std::optional(equivalence) : std::nullopt;
+    if (std::exchange(published_, next) == next || policy_.is_configured())
+        return;
+    // The mismatch may have come from the ranges that these replace.
+    if (next)
+        forget_mismatch();
+    update();
+}
+
 void Sharing::port_was_reset()
 {
     class_port_info_.cancel();
@@ -363,7 +374,7 @@ std::string Sharing::warning() const
     if (basis() != Basis::mismatch)
         return "";
     return fmt::format("keys are exact until `sacache reload`, since the SA answers {} differently ({})", mismatch_,
-                       policy_.is_configured() ? "is qos_policy the SM's own file?" : "has QoS been turned on?");
+                       has_policy() ? "is qos_policy the SM's own file?" : "has QoS been turned on?");
 }
 
 void Sharing::describe(nlohmann::json& port) const

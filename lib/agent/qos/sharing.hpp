@@ -27,6 +27,9 @@ public:
     // called within two seconds, and never from within this call.
     void confirm(std::function<void()> done);
 
+    // The QoS ranges of the published tables, which stand in for a policy file. Any other basis ends that.
+    void use_published(const Equivalence& equivalence);
+
     void audit_failed(const QueryKey& asked, const QueryKey& key) override;
     void port_was_reset() override;
     void reconfigured() override;
@@ -49,6 +52,7 @@ private:
     Equivalence::Basis basis() const;
     // What holds if the SA confirms it.
     const Equivalence& candidate() const;
+    bool has_policy() const { return policy_.is_configured() || published_; }
     bool needs_class_port_info() const;
     void update();
     bool is_stored(const QueryKey& key, Millis oldest) const;
@@ -67,6 +71,7 @@ private:
     ServedPort& port_;
     Auditor& auditor_;
     PolicyWatch policy_;
+    std::optional<Equivalence> published_;
     Known has_qos_ = Known::unknown;
     Known echoes_ = Known::unknown;
 

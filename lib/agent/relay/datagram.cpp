@@ -10,6 +10,7 @@
 //   24      8        Stamp: microseconds since 1970, higher in each datagram of a sender
 //   32      8        The relay's epoch: random, or 0 while it is not subscribed
 //   40      8        Update: the number of its first notice, counted from 1 in each epoch. Request: the first wanted
+//                    Heartbeat: with the top bit set, the rest is a generation of published tables
 //   48      8        Update: the epoch's latest number. Request: the last wanted
 //   56      8        Update: when the relay last saw the SM restart, as a stamp, or 0. An increase announces a restart
 //   64      4        Update: the heartbeat in milliseconds, from 50 to 60,000
@@ -33,6 +34,8 @@ using boost::endian::big_uint16_t, boost::endian::big_uint32_t, boost::endian::b
 
 constexpr std::array<char, 4> wire_magic{'S', 'A', 'C', 'R'};
 constexpr std::uint8_t wire_version = 1;
+// A heartbeat has no use for `first`, and release 0.1.0 ignores it there. With this bit it holds a generation.
+constexpr std::uint64_t generation_flag = std::uint64_t{1} << 63;
 
 struct WireHeader {
     std::array<char, 4> magic;
@@ -95,10 +98,12 @@ std::vector<std::uint8_t> sign(std::vector<std::uint8_t> body, const Key& key)
 std::vector<std::uint8_t> encode(const Datagram& datagram, const Key& key)
 {
     std::vector<std::uint8_t> body(sizeof(WireHeader) + datagram.notices.size() * sizeof(WireNotice));
+    const bool has_generation = datagram.generation != 0 && datagram.notices.empty();
+    const std::uint64_t first = has_generation ? generation_flag | datagram.generation : datagram.first;
     store(body.data(),
           WireHeader{wire_magic, wire_version, datagram.kind, static_cast<std::uint16_t>(datagram.notices.size()),
-                     datagram.subnet, raw(datagram.sender), datagram.stamp, datagram.epoch, datagram.first,
-                     datagram.last, datagram.sm_restarted, datagram.heartbeat, datagram.quiet});
+                     datagram.subnet, raw(datagram.sender), datagram.stamp, datagram.epoch, first, datagram.last,
+                     datagram.sm_restarted, datagram.heartbeat, datagram.quiet});
     std::uint8_t* next = body.data() + sizeof(WireHeader);
     for (const Notice& notice : datagram.notices) {
         store(next, WireNotice{notice.trap, notice.gid});
@@ -127,6 +132,10 @@ std::optional<Datagram> parse(Bytes body)
                       .sm_restarted = header.sm_restarted,
                       .heartbeat = header.heartbeat,
                       .quiet = header.quiet};
+    if (datagram.kind == Datagram::Kind::update && count == 0 && datagram.first > generation_flag) {
+        datagram.generation = datagram.first - generation_flag;
+        datagram.first = datagram.last + 1;
+    }
     for (Bytes rest = body.subspan(sizeof header); !rest.empty(); rest = rest.subspan(sizeof(WireNotice))) {
         const auto notice = load<WireNotice>(rest.data());
         const std::uint16_t trap = notice.trap;

@@ -42,6 +42,8 @@ struct Datagram {
     std::uint32_t heartbeat = 0;
     // For how many milliseconds the epoch has had no notice.
     std::uint32_t quiet = 0;
+    // In a heartbeat: the newest generation of published tables that the relay has seen, or zero.
+    std::uint64_t generation = 0;
     std::vector<Notice> notices;
 };
 

@@ -43,6 +43,8 @@ std::optional<Guid> Listener::receive(Bytes bytes, Clocks now)
     stream.sm_restarted = update->sm_restarted;
     stream.heard_at = now.steady;
     stream.heartbeat = update->heartbeat;
+    // A batch of notices takes a heartbeat's place. While they keep coming there is no news, and the listener polls.
+    stream.generation = update->generation;
     if (std::exchange(stream.epoch, update->epoch) != update->epoch) {
         stream.latest = update->notices.empty() ? update->last : update->first - 1;
         stream.begin(now.steady - (update->notices.empty() ? update->quiet : 0));
@@ -175,6 +177,15 @@ void Listener::set_relayed(bool relayed)
 {
     if (std::exchange(relayed_, relayed) != relayed)
         effects_.set_relayed(relayed);
+}
+
+std::uint64_t Listener::generation() const
+{
+    std::uint64_t newest = 0;
+    for (const auto& [relay, stream] : streams_)
+        if (stream.epoch != 0)
+            newest = std::max(newest, stream.generation);
+    return newest;
 }
 
 std::vector<Guid> Listener::relays_heard() const

@@ -57,6 +57,8 @@ public:
     std::vector<Guid> relays_heard() const;
     // Of the subscribed relay that was heard last.
     Sequence sequence() const { return sequence_; }
+    // The newest generation of published tables that a subscribed relay announces. Zero if none does.
+    std::uint64_t generation() const;
     const Counts& counts() const { return counts_; }
 
 private:
@@ -70,6 +72,7 @@ private:
         Stamp sm_restarted = 0;
         Millis heard_at = 0;
         Millis heartbeat = 0;
+        std::uint64_t generation = 0;
         // Zero if the relay is silent or not subscribed. The rest is about this epoch.
         std::uint64_t epoch = 0;
         // Every notice from this time on has been applied, or is in the gap.

@@ -18,6 +18,7 @@ public:
     }
 
     Endpoint& endpoint() override { return listener_.endpoint(); }
+    void exchange(GenerationNews& news) override { news.announced = listener_.generation(); }
 
     void describe(nlohmann::json& port) const override
     {

@@ -26,6 +26,12 @@ void Publisher::announce_sm_restart(Clocks now)
     begin_epoch(0, now);
 }
 
+void Publisher::announce_generation(std::uint64_t generation, Clocks now)
+{
+    if (std::exchange(generation_, generation) != generation)
+        due_ = now.steady;
+}
+
 void Publisher::publish(const Notice& notice, Clocks now)
 {
     if (epoch_ == 0)
@@ -98,7 +104,8 @@ void Publisher::send_range(Sequence first, Sequence last, Clocks now)
                         .last = std::max(sent_, last),
                         .sm_restarted = sm_restarted_,
                         .heartbeat = static_cast<std::uint32_t>(heartbeat_),
-                        .quiet = static_cast<std::uint32_t>(quiet)};
+                        .quiet = static_cast<std::uint32_t>(quiet),
+                        .generation = generation_};
         while (first <= last && update.notices.size() < Datagram::max_notices)
             update.notices.push_back(sent_notice(first++).notice);
         send_(endpoint_.encode_next(std::move(update), now));

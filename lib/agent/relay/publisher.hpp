@@ -25,6 +25,8 @@ public:
     void begin_epoch(std::uint64_t epoch, Clocks now);
     void announce_sm_restart(Clocks now);
     void publish(const Notice& notice, Clocks now);
+    // Each heartbeat from now on names this generation of published tables. Zero for none.
+    void announce_generation(std::uint64_t generation, Clocks now);
     // A listener's request.
     void receive(Bytes bytes, Clocks now);
 
@@ -51,6 +53,7 @@ private:
     Send send_;
     std::uint64_t epoch_ = 0;
     Stamp sm_restarted_ = 0;
+    std::uint64_t generation_ = 0;
     // The history ends with `latest_`. What follows `sent_` is waiting to be sent in a batch.
     std::deque<HistoryEntry> history_;
     Sequence latest_ = 0;

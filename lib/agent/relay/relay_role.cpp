@@ -31,6 +31,12 @@ public:
     bool wants_notices(Topic /*topic*/) const override { return true; }
     void stopping() override { advance(); }
 
+    void exchange(GenerationNews& news) override
+    {
+        news.is_relay = true;
+        publisher_.announce_generation(news.offered, now());
+    }
+
     void noticed(const Notice& notice) override
     {
         follow_subscription();

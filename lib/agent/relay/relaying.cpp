@@ -20,7 +20,8 @@ relay::Key relay::read_key_file(const std::string& path)
     return {key.begin(), key.end()};
 }
 
-Relaying::Relaying(ServedPort& port, Subscriptions& subscriptions) : port_(port), subscriptions_(subscriptions)
+Relaying::Relaying(ServedPort& port, Subscriptions& subscriptions, GenerationNews& news)
+    : port_(port), subscriptions_(subscriptions), news_(news)
 {
     take_role();
 }
@@ -45,6 +46,8 @@ void Relaying::take_role()
         return;
 
     role_.reset();
+    news_.is_relay = false;
+    news_.announced = 0;
     subscriptions_.set_relayed(false);
     settings_ = settings;
     key_ = key;
@@ -82,6 +85,7 @@ void Relaying::tick()
     if (!role_ && settings_)
         take_role();
     if (role_) {
+        role_->exchange(news_);
         role_->tick();
         note_problem(role_->problem());
     }

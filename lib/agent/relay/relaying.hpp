@@ -8,7 +8,7 @@ namespace sacache {
 // own subscriptions, and is tried again every second.
 class Relaying final : public Service {
 public:
-    Relaying(ServedPort& port, Subscriptions& subscriptions);
+    Relaying(ServedPort& port, Subscriptions& subscriptions, GenerationNews& news);
 
     void noticed(const Notice& notice) override;
     void port_was_reset() override;
@@ -25,6 +25,7 @@ private:
 
     ServedPort& port_;
     Subscriptions& subscriptions_;
+    GenerationNews& news_;
     std::optional<RelaySettings> settings_;
     relay::Key key_;
     std::unique_ptr<relay::Role> role_;

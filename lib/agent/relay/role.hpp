@@ -2,6 +2,7 @@
 
 #include "agent/freshness/subscriptions.hpp"
 #include "agent/relay/datagram.hpp"
+#include "agent/relay/generation_news.hpp"
 #include "agent/relay/group_socket.hpp"
 
 namespace sacache::relay {
@@ -12,6 +13,7 @@ public:
     // Why it does not work. Empty if it does.
     virtual std::string problem() const { return socket_.problem(); }
     virtual Endpoint& endpoint() = 0;
+    virtual void exchange(GenerationNews& news) = 0;
 
     void tick() override
     {

@@ -17,7 +17,7 @@ PortSnapshot capture(ServedPort& port)
     PortSnapshot snapshot{BootTimestamp::now(), port.state()};
     const Millis now = precise_now() + 1;
     for (const ReplicaWriter& replica : store.replicas()) {
-        if (!replica.is_intact())
+        if (!replica.is_intact() || is_published(replica.header()))
             continue;
         for (ReplicaPath& path : snapshot.replicas.emplace_back(replica.contents()).paths)
             path.asked_at -= now;
@@ -44,7 +44,8 @@ Snapshots::Snapshots(ServedPort& port, Replicator& replicator, SaTrust& trust, S
     : port_(port), replicator_(replicator), trust_(trust), sharing_(sharing),
       start_timer_(port.loop(), [this] { restore(); }), saved_at_(port.loop().now()), saved_in_(port.store().epoch())
 {
-    if (!port.config().snapshot.empty())
+    // A restoration begins by fetching a table, which is what published tables are there to save.
+    if (!port.config().snapshot.empty() && !port.config().published)
         loaded_ = load_snapshot(port.config().snapshot, port.state().guid);
     schedule_restore(0);
 }

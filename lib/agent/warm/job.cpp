@@ -27,7 +27,10 @@ WarmJob::WarmJob(WarmServices& services, const WarmRequest& request, Hostlist de
       request_(request), destinations_(std::move(destinations)), lane_(waiter.id()),
       is_privileged_(waiter.peer().is_privileged()), done_(std::move(done)),
       stagger_(services.port.loop(), [this] { begin(); }), next_step_(services.port.loop(), [this] { find_targets(); }),
-      deadline_(services.port.loop(), [this] { end(ETIMEDOUT, "the time ran out before the nodes' names were known"); })
+      deadline_(services.port.loop(), [this] {
+          end(ETIMEDOUT, finder_ ? "the time ran out before the nodes' names were known"
+                                 : "the time ran out before the published tables had come");
+      })
 {
     stagger_.start_in(services.port.loop().jitter(0, request.stagger));
 }
@@ -38,6 +41,16 @@ void WarmJob::begin()
     if (!services_.port.state().active)
         return end(EIO, fmt::format("port {} is down", services_.port.name()));
     deadline_.start_in(request_.timeout);
+    if (!services_.published.is_configured() || is_forced())
+        return begin_finding();
+    services_.published.refresh([weak = weak_from_this()] {
+        if (const auto self = weak.lock())
+            self->begin_finding();
+    });
+}
+
+void WarmJob::begin_finding()
+{
     finder_.emplace(destinations_, services_.port.state(), nullptr);
     find_targets();
 }
@@ -56,7 +69,7 @@ void WarmJob::find_targets()
 void WarmJob::look_up_names()
 {
     const Millis max_age = name_lookups_++ == 0 ? NodeDirectory::lifetime : max_age_for_unknown_name;
-    directory_.get(max_age, [weak = weak_from_this()](const auto& nodes, const std::string& error) {
+    auto take = [weak = weak_from_this()](const auto& nodes, const std::string& error) {
         const auto self = weak.lock();
         if (!self)
             return;
@@ -65,7 +78,8 @@ void WarmJob::look_up_names()
         self->name_lookups_ += !error.empty();
         self->finder_.emplace(self->destinations_, self->services_.port.state(), self->nodes_, error.empty());
         self->find_targets();
-    });
+    };
+    directory_.get(max_age, std::move(take), is_forced());
 }
 
 void WarmJob::begin_fetching()
@@ -138,11 +152,33 @@ void WarmJob::fetch_next_class()
                          .deadline = begun_at_ + request_.timeout,
                          .lane = lane_,
                          .may_evict = is_privileged_,
-                         .fresh_for = request_.flags & WarmRequest::force ? 0 : max_age / 2,
+                         .fresh_for = is_forced() ? 0 : max_age / 2,
                          .whole_fabric_paths = whole == services_.whole_fabric_paths.end() ? 0 : whole->second};
+    if (services_.published.is_configured() && !is_forced())
+        spare_the_sa(plan, max_age);
     port_notices_at_fetch_ = services_.port_notices;
     fetch_ = std::make_shared<PathFetch>(port, services_.replicator, services_.trust, std::move(plan),
                                          [this](const PathFetch::Result& paths) { fetched(paths); });
+}
+
+// A prolog warms on every host, so with [published] it asks the SA for no table, nor for as much in single queries.
+void WarmJob::spare_the_sa(PathFetch::Plan& plan, Millis max_age) const
+{
+    const PublishedTables& published = services_.published;
+    const ReplicaWriter* replica = services_.port.store().replica_of(plan.path_class);
+    const std::string problem = published.problem();
+    plan.refusal_of_table =
+        fmt::format("{}; lookups will ask the SA one by one (`sacache warm --force` asks it for a table)",
+                    published.is_serving() || problem.empty() ? "the published tables lack these paths"
+                                                              : "no published tables: " + problem);
+    if (!replica || !is_published(replica->header()))
+        return;
+    plan.fresh_for = max_age;
+    plan.whole_fabric_paths = targets_.empty() ? replica->size() : 0;
+    // Most jobs never ask for these two, and each costs a lookup no more than it would here.
+    std::erase_if(plan.targets, [&](const Target& each) { return published.is_never_published(each.gid, each.lid); });
+    if (plan.targets.empty())
+        plan.targets = targets_;
 }
 
 void WarmJob::fetched(const PathFetch::Result& paths)

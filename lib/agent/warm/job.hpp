@@ -13,6 +13,7 @@ struct WarmServices {
     Replicator& replicator;
     Sharing& sharing;
     SaTrust& trust;
+    PublishedTables& published;
     // Without the SA's key, and with it.
     std::array<NodeDirectory*, 2> directories;
     // For each class whose replica was filled with the whole fabric, its paths. Emptied when a port comes or goes.
@@ -35,12 +36,15 @@ public:
 
 private:
     void begin();
+    void begin_finding();
     void find_targets();
     void look_up_names();
     void begin_fetching();
     std::vector<IpoibInterface> interfaces_to_cover();
     void choose_classes(const std::vector<IpoibInterface>& interfaces);
     void fetch_next_class();
+    void spare_the_sa(PathFetch::Plan& plan, Millis max_age) const;
+    bool is_forced() const { return request_.flags & WarmRequest::force; }
     void fetched(const PathFetch::Result& paths);
     void end(int error, const std::string& cause);
 

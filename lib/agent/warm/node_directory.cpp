@@ -13,18 +13,20 @@ constexpr Millis node_table_timeout = 4'000;
 
 } // namespace
 
-NodeDirectory::NodeDirectory(ServedPort& port, SaTrust& trust, bool with_key)
+NodeDirectory::NodeDirectory(ServedPort& port, SaTrust& trust, PublishedTables& published, bool with_key)
     : port_(port), trust_(trust), with_key_(with_key),
       start_timer_(port.loop(),
                    [this] { index_ ? notify_waiters(std::shared_ptr(index_), std::string(error_)) : fetch(); }),
-      queries_(port, 0), probe_(trust, with_key, [this] { use_map_alone(); })
+      published_(port, published), queries_(port, 0), probe_(trust, with_key, [this] { use_map_alone(); })
 {
 }
 
-void NodeDirectory::get(Millis max_age, Done done)
+void NodeDirectory::get(Millis max_age, Done done, bool may_ask_sa)
 {
-    if (port_.loop().now() - fetched_at_ > max_age)
+    if (port_.loop().now() - fetched_at_ > max_age ||
+        (published_.is_configured() && (published_.have_changed() || !error_.empty())))
         index_.reset();
+    may_ask_sa_ = may_ask_sa || (may_ask_sa_ && !waiting_.empty());
     if (waiting_.empty())
         start_timer_.start_in(0);
     waiting_.push_back(std::move(done));
@@ -94,9 +96,23 @@ void NodeDirectory::fetch()
 {
     is_outdated_ = false;
     collected_.clear();
+    published_.is_configured() ? fetch_published() : ask_sa();
+}
+
+void NodeDirectory::fetch_published()
+{
+    published_.fetch(read_map(), [this](const std::shared_ptr<const NodeIndex>& index, const std::string& error) {
+        if (index)
+            return take(index, "");
+        may_ask_sa_ ? ask_sa() : finish(error);
+    });
+}
+
+void NodeDirectory::ask_sa()
+{
     if (trust_.drops_queries(with_key_))
         return use_map_alone();
-    const auto take = [this](const SaReply& reply) {
+    const auto on_table = [this](const SaReply& reply) {
         probe_.cancel();
         if (!reply.succeeded())
             return notify_waiters(nullptr, failure_of(reply));
@@ -105,7 +121,7 @@ void NodeDirectory::fetch()
         collected_ = NodeRecord::in(reply.mad);
         finish();
     };
-    queries_.ask(request_for(make_nodes_query(), node_table_timeout), take);
+    queries_.ask(request_for(make_nodes_query(), node_table_timeout), on_table);
     probe_.start();
 }
 
@@ -138,7 +154,11 @@ void NodeDirectory::finish(const std::string& error)
     if (!error.empty())
         for (const auto& [guid, name] : map)
             collected_.push_back({.port = guid, .node = guid});
-    const auto index = std::make_shared<const NodeIndex>(std::exchange(collected_, {}), map);
+    take(std::make_shared<const NodeIndex>(std::exchange(collected_, {}), map), error);
+}
+
+void NodeDirectory::take(const std::shared_ptr<const NodeIndex>& index, const std::string& error)
+{
     error_ = error;
     fetched_at_ = port_.loop().now();
     // The waiters can use an outdated index, since a LID is checked when it is used.

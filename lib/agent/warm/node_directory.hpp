@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/published/published_names.hpp"
 #include "agent/warm/node_index.hpp"
 #include "agent/warm/paced_queries.hpp"
 #include "agent/warm/sa_trust.hpp"
@@ -15,12 +16,13 @@ public:
     // With an error the index is null, or has only the names of the node-name-map.
     using Done = std::function<void(const std::shared_ptr<const NodeIndex>& index, const std::string& error)>;
 
-    NodeDirectory(ServedPort& port, SaTrust& trust, bool with_key);
+    NodeDirectory(ServedPort& port, SaTrust& trust, PublishedTables& published, bool with_key);
 
     bool serves(const Peer& peer) const { return with_key_ == (trust_.has_key() && peer.is_privileged()); }
 
-    // An index of at most that age. `done` is never called from within this call.
-    void get(Millis max_age, Done done);
+    // An index of at most that age. `done` is never called from within this call. With [published] the names come from
+    // there, and the SA is asked only if `may_ask_sa`.
+    void get(Millis max_age, Done done, bool may_ask_sa = false);
 
     bool control(Connection& connection, std::uint64_t id, const nlohmann::json& request) override;
     void noticed(const Notice& notice) override;
@@ -32,8 +34,11 @@ public:
 private:
     SaRequest request_for(const SaPacket& query, Millis timeout) const;
     void fetch();
+    void fetch_published();
+    void ask_sa();
     void walk();
     void finish(const std::string& error = "");
+    void take(const std::shared_ptr<const NodeIndex>& index, const std::string& error);
     void use_map_alone();
     void notify_waiters(const std::shared_ptr<const NodeIndex>& index, const std::string& error);
     void invalidate();
@@ -57,6 +62,8 @@ private:
     // Of the fetch that is under way.
     std::vector<NodeRecord> collected_;
     bool is_outdated_ = false;
+    bool may_ask_sa_ = false;
+    PublishedNames published_;
     PacedQueries queries_;
     TrustProbe probe_;
 };

@@ -58,6 +58,8 @@ void PathFetch::attempt()
     result_ = {.queries = result_.queries};
     if (skip_fresh_paths())
         return end();
+    if (!plan_.refusal_of_table.empty() && is_table_cheaper())
+        return end(EIO, plan_.refusal_of_table);
     progress_ = {0, static_cast<std::uint32_t>(stale_.size())};
     epoch_ = replicator_.begin();
     if (!is_table_cheaper() || trust_.drops_queries(true))

@@ -23,6 +23,8 @@ public:
         Millis fresh_for = 0;
         // How many paths the whole fabric had, if the replica was filled with them and no port has come or gone since.
         std::uint32_t whole_fabric_paths = 0;
+        // If set, the fetch fails with this sentence where it would take a table, or as many single queries.
+        std::string refusal_of_table;
     };
     struct Result {
         // Zero, ETIMEDOUT, EBUSY or EIO, and a sentence.

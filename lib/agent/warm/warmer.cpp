@@ -18,9 +18,9 @@ bool is_valid(const WarmRequest& request)
 
 } // namespace
 
-Warmer::Warmer(ServedPort& port, Replicator& replicator, Sharing& sharing, SaTrust& trust, NodeDirectory& directory,
-               NodeDirectory& directory_with_key)
-    : services_{port, replicator, sharing, trust, {&directory, &directory_with_key}},
+Warmer::Warmer(ServedPort& port, Replicator& replicator, Sharing& sharing, SaTrust& trust, PublishedTables& published,
+               NodeDirectory& directory, NodeDirectory& directory_with_key)
+    : services_{port, replicator, sharing, trust, published, {&directory, &directory_with_key}},
       progress_(port.loop(), [this] { send_progress(); })
 {
 }

@@ -11,8 +11,8 @@ public:
     static constexpr std::size_t max_jobs_for_user = 16;
     static constexpr std::size_t max_text_for_user = 2 << 20;
 
-    Warmer(ServedPort& port, Replicator& replicator, Sharing& sharing, SaTrust& trust, NodeDirectory& directory,
-           NodeDirectory& directory_with_key);
+    Warmer(ServedPort& port, Replicator& replicator, Sharing& sharing, SaTrust& trust, PublishedTables& published,
+           NodeDirectory& directory, NodeDirectory& directory_with_key);
     // NOLINTNEXTLINE(bugprone-exception-escape): the JSON library's throw is for a value that cannot be made here.
     ~Warmer() override { stopping(); }
 
