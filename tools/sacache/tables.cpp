@@ -80,12 +80,37 @@ std::vector<RecordWords> records_of(const Cache& cache, const Answer& answer)
     return records;
 }
 
+std::uint64_t generation_of(const Cache& cache, const QueryKey& key, const Answer& answer)
+{
+    Answer replicated;
+    for (const Replica& replica : cache.replicas())
+        if (replica.is_open() && replica.header().path_class == PathClass::of(key) &&
+            asks_for_one_path(key, cache.settings().port.lmc) && replica.find(key, replicated) &&
+            replicated.asked_at == answer.asked_at)
+            return replica.header().generation;
+    return 0;
+}
+
+nlohmann::json source_json(std::uint64_t generation, Millis age)
+{
+    return {{"source", generation ? "published" : "sa"},
+            {"generation", generation ? nlohmann::json(generation) : nlohmann::json()},
+            {"age_s", static_cast<double>(std::max<Millis>(age, 0)) / 1000}};
+}
+
+std::string source_text(std::uint64_t generation, Millis age)
+{
+    return fmt::format("{}, {} old", generation ? fmt::format("published in generation {}", generation) : "the SA",
+                       age_text(std::max<Millis>(age, 0)));
+}
+
 std::vector<CacheEntry> all_entries(const Cache& cache)
 {
     std::vector<CacheEntry> entries;
     const auto add = [&](const QueryKey& key, const Answer& answer, bool replicated) {
         if (auto records = records_of(cache, answer); !records.empty())
-            entries.push_back({key, answer.asked_at, replicated, std::move(records), answer.framing.records_size});
+            entries.push_back({key, answer.asked_at, replicated, std::move(records), answer.framing.records_size,
+                               replicated ? generation_of(cache, key, answer) : 0});
     };
     cache.for_each_answer([&](const QueryKey& key, const Answer& answer) { add(key, answer, false); });
     cache.for_each_replicated([&](const QueryKey& key, const Answer& answer) { add(key, answer, true); });

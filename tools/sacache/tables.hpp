@@ -8,6 +8,7 @@
 #include "table/writer/mapped_file.hpp"
 
 #include <list>
+#include <nlohmann/json_fwd.hpp>
 
 namespace sacache {
 
@@ -19,6 +20,8 @@ struct CacheEntry {
     std::vector<RecordWords> records;
     // In bytes, without the padding.
     std::size_t size = 0;
+    // Of the published tables that it came from. Zero if the SA gave it to this host.
+    std::uint64_t generation = 0;
 };
 
 class Tables {
@@ -43,6 +46,12 @@ private:
 
 // In pieces of 64 bytes, the last one padded with zeros. Empty if they have been overwritten.
 std::vector<RecordWords> records_of(const Cache& cache, const Answer& answer);
+
+// CacheEntry::generation for the answer that the cache has found to `key`.
+std::uint64_t generation_of(const Cache& cache, const QueryKey& key, const Answer& answer);
+// {"source", "generation", "age_s"}
+nlohmann::json source_json(std::uint64_t generation, Millis age);
+std::string source_text(std::uint64_t generation, Millis age);
 
 std::vector<CacheEntry> all_entries(const Cache& cache);
 // Sorted by destination.

@@ -189,6 +189,7 @@ int explain_command(CommandLine& line)
                     {"shared", decision.shared},
                     {"max_age_s", static_cast<double>(decision.max_age) / 1000},
                     {"path", found.record ? path_json(*found.record) : nlohmann::json()},
+                    {"cached", found.record ? source_json(found.generation, found.age) : nlohmann::json()},
                     {"other_cached_queries", others}});
         return 0;
     }
@@ -212,6 +213,7 @@ int explain_command(CommandLine& line)
         detail("path",
                fmt::format("{}, DLID {}, P_Key {}, SL {}, MTU {}, rate {}", to_string(path.dgid()), raw(path.dlid()),
                            to_string(path.pkey()), path.sl(), mtu_text(path.mtu()), rate_text(path.rate())));
+        detail("source", source_text(found.generation, found.age));
     }
     for (const std::string& other : others)
         detail("cached", other);

@@ -53,7 +53,7 @@ nlohmann::json listed_path_json(const ListedPath& listed)
     nlohmann::json fields = path_json(listed.record);
     fields["port"] = name_of(listed.cache.settings().port);
     fields["name"] = listed.name.empty() ? nlohmann::json() : nlohmann::json(listed.name);
-    fields["age_s"] = static_cast<double>(listed.age) / 1000;
+    fields.update(source_json(listed.entry.generation, listed.age));
     fields["expired"] = listed.is_expired();
     fields["replicated"] = listed.entry.replicated;
     fields["query"] = query_json(listed.entry.key);
@@ -72,7 +72,9 @@ std::vector<std::string> listed_path_row(const ListedPath& listed)
             mtu_text(path.mtu()),
             rate_text(path.rate()),
             age_text(listed.age) + (listed.is_expired() ? " (expired)" : ""),
-            query_text(listed.entry.key) + (listed.entry.replicated ? " (replica)" : "")};
+            query_text(listed.entry.key) + (listed.entry.generation   ? " (published)"
+                                            : listed.entry.replicated ? " (replica)"
+                                                                      : "")};
 }
 
 } // namespace

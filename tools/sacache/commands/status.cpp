@@ -98,6 +98,9 @@ void print_status(const nlohmann::json& status)
         if (port.contains("sa_key"))
             signals += fmt::format("\nSA key on {}: {}\n", printable(port_label(port)), printable(cell("sa_key")));
         sharing += sharing_summary(port);
+        if (const nlohmann::json& published = field(port, "published"); published.contains("problem"))
+            sharing += fmt::format("\nPublished tables on {}: warning: {}\n", printable(port_label(port)),
+                                   printable(text_field(published, "problem")));
         if (!field(port, "signals").empty())
             signals += fmt::format("\nSignals of {}\n", printable(port_label(port)));
         for (const auto& signal : field(port, "signals").items())

@@ -119,6 +119,10 @@ public:
             const auto changes = compare(sa, claim);
             silences = changes ? 0 : silences + 1;
             ++(changes ? checked_ : unanswered_);
+            if (changes && claim.generation) {
+                ++published_;
+                published_age_ = std::max(published_age_, now - claim.asked_at);
+            }
             if (changes && !changes->empty() && is_still_cached(tables, port.guid, claim))
                 record_difference(port, claim, *changes);
         }
@@ -132,12 +136,17 @@ public:
         if (json)
             return print_json({{"entries", entries_},
                                {"checked", checked_},
+                               {"published", published_},
+                               {"published_age_s", static_cast<double>(published_age_) / 1000},
                                {"unanswered", unanswered_},
                                {"differences", differences_}});
         if (!differences_.empty())
             fmt::print("{}\n", table_.text());
         fmt::print("Compared {} of {} with the SA: {}.\n", checked_, counted(entries_, "entry", "entries"),
                    differences_.empty() ? "no difference" : counted(differences_.size(), "differs", "differ"));
+        if (published_ > 0)
+            fmt::print("{} of them came from published tables that are {} old.\n", published_,
+                       age_text(published_age_));
         if (!differences_.empty())
             print_notice("the cache is out of date (`sacache flush` empties it)");
         if (unanswered_)
@@ -165,16 +174,21 @@ private:
                                 {"destination", destination},
                                 {"query", is_path ? query_json(claim.key) : nlohmann::json{{"mgid", destination}}},
                                 {"changes", changes}});
+        const Millis age = coarse_now() - claim.asked_at;
+        differences_.back().update(source_json(claim.generation, age));
         for (const nlohmann::json& change : changes)
             table_.add_row({name_of(port), destination, plain_text(change["field"]), plain_text(change["cached"]),
-                            plain_text(change["sa"]), is_path ? query_text(claim.key) : "group by MGID"});
+                            plain_text(change["sa"]), is_path ? query_text(claim.key) : "group by MGID",
+                            source_text(claim.generation, age)});
     }
 
     std::size_t entries_ = 0;
     std::size_t checked_ = 0;
+    std::size_t published_ = 0;
+    Millis published_age_ = 0;
     std::size_t unanswered_ = 0;
     nlohmann::json differences_ = nlohmann::json::array();
-    TextTable table_{{"PORT", "DESTINATION", "FIELD", "CACHED", "SA", "QUERY"}};
+    TextTable table_{{"PORT", "DESTINATION", "FIELD", "CACHED", "SA", "QUERY", "SOURCE"}};
 };
 
 } // namespace

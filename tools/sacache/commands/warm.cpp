@@ -143,7 +143,7 @@ int warm_command(CommandLine& line)
                 "Give up after this long, and keep what has come; by default 1m");
     line.option("--stagger", "TIME", duration_syntax(stagger, 0, WarmRequest::max_wait),
                 "First wait a random part of this, so that hosts do not all ask at once");
-    line.flag("--force", force, "Also fetch the paths that are less than half of max_age old");
+    line.flag("--force", force, "Ask the SA even for paths that are young, or published");
     line.json_flag(json);
     line.footer("It starts the agent if need be. The exit status is 1 if a destination stays cold.\n"
                 "Example:\n  sacache warm --stagger 2s 'rack[0-3]_node[01-32]'");

@@ -38,8 +38,10 @@ Explanation explain(const Cache& cache, const QueryKey& asked, const Caller& cal
     const Decision decision = CallerPolicy(settings.policy, caller).decide(asked);
     const QueryKey key = settings.equivalence.shared_key(asked);
     std::optional<RecordWords> record;
+    Answer answer{};
     const auto verdict = [&](Explanation::Outcome outcome, std::string reason) {
-        return Explanation{outcome, std::move(reason), decision, record};
+        return Explanation{outcome, std::move(reason),     decision,
+                           record,  now - answer.asked_at, record ? generation_of(cache, key, answer) : 0};
     };
 
     if (mode == Mode::off)
@@ -51,7 +53,6 @@ Explanation explain(const Cache& cache, const QueryKey& asked, const Caller& cal
     if (!key.is_cacheable(settings.port))
         return verdict(passed, why_not_cacheable(key, settings.port));
 
-    Answer answer;
     const Millis oldest = now - decision.max_age;
     const bool fresh = cache.find(key, oldest, answer) || find_shared_path(cache, key, oldest, answer);
     if (fresh || cache.find(key, -forever, answer))
@@ -78,7 +79,8 @@ Explanation explain(const Cache& cache, const QueryKey& asked, const Caller& cal
                                          decision.max_age == settings.policy.age_limit ? " without notices" : ""));
     if (cache.is_audit_due(cache.prepare(key), answer, now))
         return verdict(miss, "an audit of its class is due, so this query goes to the SA and its answer is compared");
-    return verdict(hit, fmt::format("the SA gave this answer {} ago", age));
+    return verdict(hit, fmt::format("the SA gave this answer {}{} ago",
+                                    generation_of(cache, key, answer) ? "to the publisher " : "", age));
 }
 
 SharingVerdict explain_sharing(const Settings& settings, const Caller& caller, const QueryKey& one,

@@ -15,6 +15,9 @@ struct Explanation {
     Decision decision;
     // The first record of the cached answer, even if that is not served.
     std::optional<RecordWords> record;
+    // Of that answer. The generation is that of the published tables, or zero.
+    Millis age = 0;
+    std::uint64_t generation = 0;
 };
 
 // `mode` is the caller's own SACACHE_MODE.
