@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/freshness/subscriptions.hpp"
 #include "agent/published/source.hpp"
 #include "agent/qos/sharing.hpp"
 #include "agent/relay/generation_news.hpp"

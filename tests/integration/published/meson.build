@@ -1,0 +1,10 @@
+test_programs += {'published': {
+  'sources': files(
+    '../relay/network.cpp',
+    'format_test.cpp',
+    'host_test.cpp',
+    'web_server.cpp',
+  ),
+  'dependencies': [agent, fake_fabric],
+  'runs': [fake_programs],
+}}
