@@ -33,6 +33,7 @@ cli11 = dependency('CLI11', version: '>=2.1')
 dl = cpp.find_library('dl')
 fmt = dependency('fmt', version: '>=6.2')
 json = dependency('nlohmann_json', version: '>=3.6.1')
+pcap = dependency('libpcap', version: '>=1.9')
 threads = dependency('threads')
 toml = dependency('tomlplusplus', version: '>=3.3')
 # Those of rdma-core 28.

@@ -278,8 +278,6 @@ void Host::received(Connection& connection, const Message& message, Fd attached)
         return control(connection, message);
     if (!port)
         return accept_hello(connection, message, attached);
-    if (message.type == MessageType::read_log)
-        return;
     if (connection.rights() != Rights::all && !is_open_to_path_readers(message))
         return deny(connection, message);
 

@@ -3,6 +3,14 @@ configure_file(input: 'features.hpp.in', output: 'features.hpp', configuration: 
 
 agent_dependencies = [client, table_writer, publish_format, netlink, qos, text, json, toml, sodium, ibumad, ibverbs, dependency('libsystemd', version: '>=239')]
 agent_library = static_library('agent',
+  'activity/cacheability.cpp',
+  'activity/client_logs.cpp',
+  'activity/forecast.cpp',
+  'activity/recorder.cpp',
+  'activity/reports.cpp',
+  'activity/request_counts.cpp',
+  'activity/tracers.cpp',
+  'activity/wire_requests.cpp',
   'api/api_service.cpp',
   'cm/dispatcher.cpp',
   'cm/demux.cpp',

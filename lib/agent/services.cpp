@@ -1,5 +1,6 @@
 #include "agent/services.hpp"
 
+#include "agent/activity/reports.hpp"
 #include "agent/api/api_service.hpp"
 #include "agent/cm/dispatcher.hpp"
 #include "agent/features.hpp"
@@ -16,6 +17,7 @@ namespace sacache {
 
 void add_services(ServedPort& port)
 {
+    auto& recorder = port.add<Recorder>();
     auto& subscriptions = port.add<Subscriptions>();
     auto& news = port.add<GenerationNews>();
     if constexpr (has_relay)
@@ -23,9 +25,12 @@ void add_services(ServedPort& port)
     auto& auditor = port.add<Auditor>();
     auto& replicator = port.add<Replicator>(subscriptions);
     auto& sharing = port.add<Sharing>(auditor);
-    auto& queries = port.add<Queries>(subscriptions, auditor, replicator, sharing);
+    auto& wire = port.add<WireRequests>(recorder, sharing);
+    auto& logs = port.add<ClientLogs>(recorder, wire);
+    port.add<Reports>(recorder, wire, logs);
+    auto& queries = port.add<Queries>(subscriptions, auditor, replicator, sharing, recorder);
     if constexpr (has_netlink)
-        port.add<KernelQueries>(queries);
+        port.add<KernelQueries>(queries, logs);
     port.add<PluginList>();
     port.add<ApiService>(subscriptions);
     auto& published = port.add<PublishedTables>(subscriptions, news, sharing);
@@ -33,7 +38,7 @@ void add_services(ServedPort& port)
     auto& directory = port.add<NodeDirectory>(trust, published, false);
     auto& directory_with_key = port.add<NodeDirectory>(trust, published, true);
     port.add<Warmer>(replicator, sharing, trust, published, directory, directory_with_key);
-    port.add<Groups>();
+    port.add<Groups>(recorder);
     port.add<Snapshots>(replicator, trust, sharing);
     port.add<CmDispatcher>();
     if constexpr (has_netlink)

@@ -60,6 +60,9 @@ public:
 protected:
     ~SaTransaction() { cancel(); }
 
+    // With the TID of the latest try.
+    const SaRequest& request() const { return request_; }
+
     // Puts one try on the wire, where its response is of use for `timeout`. Returns zero or a negative errno.
     virtual int transmit(const SaRequest& request, Millis timeout) = 0;
     // Called once for each start, unless it is cancelled. It may destroy the transaction.

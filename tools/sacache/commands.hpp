@@ -18,6 +18,8 @@ int health_command(CommandLine& line);
 int paths_command(CommandLine& line);
 int groups_command(CommandLine& line);
 int top_command(CommandLine& line);
+int report_command(CommandLine& line);
+int trace_command(CommandLine& line);
 int explain_command(CommandLine& line);
 int verify_command(CommandLine& line);
 int listeners_command(CommandLine& line);

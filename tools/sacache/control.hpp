@@ -36,6 +36,8 @@ public:
     nlohmann::json receive(Millis timeout = default_timeout);
     // False if the connection is still open after that long.
     bool wait_for_hang_up(Millis timeout);
+    // For what the agent sends that is not JSON.
+    AgentLink& link() { return link_; }
 
 private:
     RunDirectory directory_;

@@ -20,6 +20,8 @@ constexpr Subcommand subcommands[] = {
     {"paths", "List the cached paths", paths_command},
     {"groups", "List the multicast groups and the processes that hold them", groups_command},
     {"top", "Watch the hit rate, the SA's load and the busiest processes", top_command},
+    {"report", "Show what each program asked, what reached the SA and why, and the saving", report_command},
+    {"trace", "Print each request as it happens", trace_command},
     {"explain", "Say why a query is a hit, a miss or passed through", explain_command},
     {"verify", "Compare the cache with the SA", verify_command},
     {"listeners", "List the processes that share a Service ID through the CM plug-in", listeners_command},

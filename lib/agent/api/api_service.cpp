@@ -55,7 +55,9 @@ void ApiService::watch(Connection& connection, const Message& message)
         return connection.refuse("a watch of the wrong size");
     if (connection.rights() != Rights::all)
         interest.groups = false;
-    if (interest == Interest{})
+    // An observed program is served nothing that a notice could outdate, and a subscription would add to the SA's load.
+    const QueryKey any_path = key_of({}, UMAD_METHOD_GET, port_.state().default_route());
+    if (interest == Interest{} || port_.decide(connection.caller(), any_path).mode == Mode::observe)
         return void(watchers_.erase(&connection));
     watchers_[&connection] = interest;
     if (interest.paths)

@@ -63,7 +63,7 @@ bool is_open_to_path_readers(const Message& message)
 {
     if (message.type != MessageType::query)
         return message.type == MessageType::warm || message.type == MessageType::watch ||
-               message.type == MessageType::counters;
+               message.type == MessageType::counters || message.type == MessageType::read_log;
     // A query that names no destination costs the SA a whole table. Queries sees to it that the source is this port.
     Submission submission;
     const MadView mad(submission.mad);
@@ -73,7 +73,7 @@ bool is_open_to_path_readers(const Message& message)
 
 bool is_open_to_path_readers(std::string_view command)
 {
-    return command == "warm";
+    return command == "warm" || command == "report" || command == "trace";
 }
 
 } // namespace sacache

@@ -47,13 +47,16 @@ void SaClient::respond(const ib_user_mad_t& request, const SaPacket& response)
 {
     ib_mad_addr_t to = request.addr;
     to.qkey = htobe32(UMAD_QKEY);
-    sender_.send_to(static_cast<int>(request.agent_id), port_, to, bytes_of(response), 0);
+    if (sender_.send_to(static_cast<int>(request.agent_id), port_, to, bytes_of(response), 0) == 0 && listener_)
+        listener_->sent({response}, {Reason::subscription});
 }
 
-int SaClient::transmit(const SaRequest& request, Millis timeout)
+int SaClient::transmit(const SaRequest& request, Millis timeout, const Cause& cause)
 {
     const int error = sender_.send(port_, request, timeout);
     mads_sent_ += error == 0;
+    if (error == 0 && listener_)
+        listener_->sent(request, cause);
     return error;
 }
 
@@ -122,21 +125,27 @@ int SaCall::transmit(const SaRequest& request, Millis timeout)
     if (!was_sent())
         asked_at_ = coarse_now();
     sent_at_ = std::chrono::steady_clock::now();
-    return client_.transmit(request, timeout);
+    return client_.transmit(request, timeout,
+                            was_sent() ? Cause{.reason = Reason::retry, .user = cause_.user} : cause_);
 }
 
 void SaCall::on_reply(SaReply reply)
 {
+    const std::chrono::nanoseconds latency = std::chrono::steady_clock::now() - sent_at_;
     if (reply.is_answered())
-        client_.latency_.add(std::chrono::duration<double>(std::chrono::steady_clock::now() - sent_at_).count());
+        client_.latency_.add(std::chrono::duration<double>(latency).count());
+    if (client_.listener_)
+        client_.listener_->ended(request(), cause_, reply, latency.count());
     client_.count(reply);
     reply.asked_at = asked_at_;
     std::exchange(done_, nullptr)(reply);
 }
 
-void SaCalls::start(const SaRequest& request, SaCall::Done done, SaCall::SendBy send_by)
+void SaCalls::start(const SaRequest& request, SaCall::Done done, SaCall::SendBy send_by,
+                    const std::optional<Cause>& cause)
 {
     const auto call = calls_.emplace(calls_.end(), client_);
+    call->set_cause(cause.value_or(Cause{reason_}));
     const auto leave_set = [this, call, done = std::move(done)](const SaReply& reply) {
         calls_.erase(call);
         done(reply);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/core/cause.hpp"
 #include "agent/core/device.hpp"
 #include "umad/sa_sender.hpp"
 
@@ -39,9 +40,21 @@ struct SaOutcomes {
 // Ties one port's SaEngine to its device and to the event loop. Requests are made through SaCall and SaCalls.
 class SaClient {
 public:
+    class Listener {
+    public:
+        // For each try that has left, and each answer to a Report.
+        virtual void sent(const SaRequest& request, const Cause& cause) = 0;
+        // `latency` is that of the last try.
+        virtual void ended(const SaRequest& request, const Cause& cause, const SaReply& reply, Nanos latency) = 0;
+
+    protected:
+        ~Listener() = default;
+    };
+
     // Follows `port`, which must outlive it. Throws std::runtime_error.
     SaClient(EventLoop& loop, Device& device, const PortState& port, std::uint32_t max_outstanding);
 
+    void set_listener(Listener* listener) { listener_ = listener; }
     void set_max_outstanding(std::uint32_t count);
     // Answers a MAD that the SA has sent us.
     void respond(const ib_user_mad_t& request, const SaPacket& response);
@@ -55,7 +68,7 @@ public:
 private:
     friend class SaCall;
 
-    int transmit(const SaRequest& request, Millis timeout);
+    int transmit(const SaRequest& request, Millis timeout, const Cause& cause);
     void count(const SaReply& reply);
     void schedule() { timer_.start_at(engine_.next_due()); }
 
@@ -68,6 +81,7 @@ private:
     std::uint64_t mads_sent_ = 0;
     LatencyHistogram latency_;
     SaOutcomes outcomes_;
+    Listener* listener_ = nullptr;
 };
 
 // Owns one request to the SA, as a Timer owns its start: destroying it cancels the request.
@@ -78,8 +92,11 @@ public:
     // A try that misses its deadline goes out as a Get.
     using SendBy = std::function<Millis()>;
 
-    explicit SaCall(SaClient& client) : client_(client) {}
+    explicit SaCall(SaClient& client, Reason reason = Reason::other) : client_(client), cause_{reason} {}
     ~SaCall() { cancel(); }
+
+    // For `sacache report`. It holds for later starts too.
+    void set_cause(const Cause& cause) { cause_ = cause; }
 
     // It replaces an earlier start. `done` is never called from within this call, and may destroy this object.
     void start(const SaRequest& request, Done done, SendBy send_by = nullptr);
@@ -92,6 +109,7 @@ private:
     void on_reply(SaReply reply) override;
 
     SaClient& client_;
+    Cause cause_;
     Done done_;
     SendBy send_by_;
     Millis asked_at_ = 0;
@@ -101,15 +119,17 @@ private:
 // Owns any number of requests. Each has left the set when its `done` is called.
 class SaCalls {
 public:
-    explicit SaCalls(SaClient& client) : client_(client) {}
+    explicit SaCalls(SaClient& client, Reason reason = Reason::other) : client_(client), reason_(reason) {}
 
-    void start(const SaRequest& request, SaCall::Done done, SaCall::SendBy send_by = nullptr);
+    void start(const SaRequest& request, SaCall::Done done, SaCall::SendBy send_by = nullptr,
+               const std::optional<Cause>& cause = {});
     void cancel() { calls_.clear(); }
     std::size_t size() const { return calls_.size(); }
     bool empty() const { return calls_.empty(); }
 
 private:
     SaClient& client_;
+    Reason reason_;
     std::list<SaCall> calls_;
 };
 

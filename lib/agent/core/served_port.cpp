@@ -47,6 +47,7 @@ Policy ServedPort::current_policy() const
 {
     Policy policy = config().policy_for(state_);
     policy.age_limit = age_limit_;
+    policy.traced = traced_;
     policy.audit_age = config().audit_interval * audit_share_ / 1000;
     return policy;
 }
@@ -54,6 +55,15 @@ Policy ServedPort::current_policy() const
 Decision ServedPort::decide(const Caller& caller, const QueryKey& key) const
 {
     return CallerPolicy(store_.policy(), caller).decide(key);
+}
+
+bool ServedPort::only_observes() const
+{
+    const Policy& policy = store_.policy();
+    for (const Rule& rule : std::span(policy.rules).first(policy.rule_count))
+        if (rule.mode == Mode::cached || rule.conditions == 0)
+            return rule.mode == Mode::observe;
+    return false;
 }
 
 void ServedPort::notice(const Notice& notice)
@@ -74,6 +84,12 @@ void ServedPort::reset(const char* cause)
 void ServedPort::limit_age(Millis limit)
 {
     if (std::exchange(age_limit_, limit) != limit)
+        store_.publish(state_, current_policy());
+}
+
+void ServedPort::trace_hits_of(const TracedUsers& users)
+{
+    if (std::exchange(traced_, users) != users)
         store_.publish(state_, current_policy());
 }
 
@@ -103,7 +119,7 @@ Stats ServedPort::total() const
 std::uint64_t ServedPort::lookups() const
 {
     const Stats sum = total();
-    return sum.hits + sum.misses + sum.merged;
+    return sum.hits + sum.misses + sum.merged + sum.passed;
 }
 
 bool ServedPort::can_pay(std::uint64_t cost, Millis credit_at) const
@@ -127,6 +143,7 @@ bool ServedPort::pay(std::uint64_t cost, Millis& credit_at)
 
 void ServedPort::reconfigure()
 {
+    tell_services(&Service::policy_will_change);
     sa_.set_max_outstanding(config().max_outstanding);
     store_.publish(state_, current_policy());
     tell_services(&Service::reconfigured);

@@ -58,12 +58,16 @@ public:
     Rights rights_of(const Peer& peer) const { return device_access().rights_of(peer); }
     // What the policy says of this caller's query.
     Decision decide(const Caller& caller, const QueryKey& key) const;
+    // An `observe` rule leaves nobody to be served, so nothing is to be fetched ahead.
+    bool only_observes() const;
 
     // Called by the service that learns of the change. Both drop from the store, and then tell all services.
     void notice(const Notice& notice);
     void reset(const char* cause);
     // Bounds the age of all that is served.
     void limit_age(Millis limit);
+    // Has those users' programs log their hits.
+    void trace_hits_of(const TracedUsers& users);
 
     // A query of the agent's own that the SA is to trust; unchanged if there is no key. No caller may see more of the
     // answer than the SA would have shown without the key.
@@ -78,7 +82,7 @@ public:
     void detach(Connection& connection);
     const std::set<Connection*>& connections() const { return connections_; }
     Stats total() const;
-    // Changes whenever a client has used the cache.
+    // Changes whenever a client has made a request.
     std::uint64_t lookups() const;
     // For the lookups that reach the agent without a connection.
     Stats& stats_of(Origin origin) { return past_[raw(origin)]; }
@@ -104,6 +108,7 @@ private:
     AgentContext context_;
     PortState state_;
     Millis age_limit_ = forever;
+    TracedUsers traced_;
     // Of audit_interval, in thousandths. It differs between hosts, so that they do not audit in step.
     Millis audit_share_ = loop().jitter(800, 950);
     Device device_;

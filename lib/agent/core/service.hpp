@@ -34,6 +34,8 @@ public:
     virtual void audit_failed(const QueryKey& /*asked*/, const QueryKey& /*key*/) {}
     // An audit or a table fetch is ending, so lookups that wait for one can go on in the next round.
     virtual void store_updated() {}
+    // A new configuration has been read, but the store still has the old policy.
+    virtual void policy_will_change() {}
     virtual void reconfigured() {}
     // Once a second.
     virtual void tick() {}

@@ -20,7 +20,7 @@ public:
     // An SA that has not answered an audit by then counts as silent.
     static constexpr Millis silence = 2'000;
 
-    explicit Auditor(ServedPort& port) : port_(port), probe_(port.sa()) {}
+    explicit Auditor(ServedPort& port) : port_(port), probe_(port.sa(), Reason::audit) {}
 
     // Of a cached answer that a client has not served itself.
     Status status_of(const QueryKey& key, Millis asked_at);

@@ -17,9 +17,11 @@ constexpr Millis unsubscription_budget = 600;
 } // namespace
 
 Subscriptions::Subscriptions(ServedPort& port)
-    : port_(port), subscriptions_{{{{UMAD_SM_GID_IN_SERVICE_TRAP, UMAD_SM_GID_OUT_OF_SERVICE_TRAP}, SaCalls(port.sa())},
-                                   {{UMAD_SM_MGID_CREATED_TRAP, UMAD_SM_MGID_DESTROYED_TRAP}, SaCalls(port.sa())}}},
-      check_(port.sa())
+    : port_(port), subscriptions_{{{{UMAD_SM_GID_IN_SERVICE_TRAP, UMAD_SM_GID_OUT_OF_SERVICE_TRAP},
+                                    SaCalls(port.sa(), Reason::subscription)},
+                                   {{UMAD_SM_MGID_CREATED_TRAP, UMAD_SM_MGID_DESTROYED_TRAP},
+                                    SaCalls(port.sa(), Reason::subscription)}}},
+      check_(port.sa(), Reason::subscription)
 {
     port_.device().on_request(UMAD_CLASS_SUBN_ADM,
                               [this](const ib_user_mad_t& header, MadView mad) { received(header, mad); });

@@ -39,10 +39,11 @@ GroupOutcome outcome_of(const MemberRequest& request, const SaReply& reply)
 
 } // namespace
 
-Groups::Groups(ServedPort& port) : Groups(port, recover_journal(port)) {}
+Groups::Groups(ServedPort& port, Recorder& recorder) : Groups(port, recorder, recover_journal(port)) {}
 
-Groups::Groups(ServedPort& port, const JournalContents& recorded)
-    : port_(port), journal_(port.file_access(), port.state().guid, recorded.state), ledger_(*this, recorded.state),
+Groups::Groups(ServedPort& port, Recorder& recorder, const JournalContents& recorded)
+    : port_(port), recorder_(recorder), journal_(port.file_access(), port.state().guid, recorded.state),
+      ledger_(*this, recorded.state),
       holders_(port.loop(), port.file_access(), port.config(), port.state().guid, journal_, ledger_, recorded.has_gaps,
                [this](bool was_closed) { schedule_check(was_closed); }),
       ledger_timer_(port.loop(),
@@ -120,18 +121,38 @@ void Groups::answer(std::uint64_t request, const GroupOutcome& outcome)
     const auto connection = waiter.connection.lock();
     if (!connection)
         return;
-    if (outcome.kind != GroupOutcome::Kind::answered)
-        return connection->send(outcome.kind == GroupOutcome::Kind::declined ? MessageType::declined
-                                                                             : MessageType::timed_out,
-                                waiter.message_id);
+    if (outcome.kind == GroupOutcome::Kind::declined)
+        return connection->send(MessageType::declined, waiter.message_id);
+    const bool is_answered = outcome.kind == GroupOutcome::Kind::answered;
     const auto response = MemberResponse::to(MadView(waiter.mad), port_.state(), outcome.status, outcome.record,
                                              port_.transport().traits().pads_responses);
-    connection->send_answer(waiter.message_id, {waiter.route.sl, waiter.route.path_bits}, response.bytes());
+    if (is_answered)
+        connection->send_answer(waiter.message_id, {waiter.route.sl, waiter.route.path_bits}, response.bytes());
+    else
+        connection->send(MessageType::timed_out, waiter.message_id);
+    recorder_.answered({.caller = connection->caller(),
+                        .pid = connection->peer().pid,
+                        .request = MadView(waiter.mad),
+                        .route = waiter.route,
+                        .verdict = waiter.reason != Reason::none ? Verdict::miss
+                                   : is_answered                 ? Verdict::hit
+                                                                 : Verdict::merged,
+                        .cause = {waiter.reason},
+                        .sent_at = waiter.asked_at,
+                        .latency = time_of_day() - waiter.asked_at,
+                        .response = is_answered ? response.bytes() : Bytes{},
+                        .error = is_answered ? 0 : ETIMEDOUT});
 }
 
 void Groups::start(const GroupTransaction& transaction)
 {
     const auto waiter = waiters_.find(transaction.on_behalf_of);
+    std::optional<Cause> cause;
+    if (const auto connection = waiter == waiters_.end() ? nullptr : waiter->second.connection.lock();
+        connection && transaction.request.method != UMAD_METHOD_GET) {
+        waiter->second.reason = transaction.request.is_join() ? Reason::join : Reason::leave;
+        cause = Cause{.reason = waiter->second.reason, .user = connection->peer().user};
+    }
     calls_.start(
         {.mad = transaction.request.packet(),
          .route = usable(transaction.route),
@@ -142,7 +163,7 @@ void Groups::start(const GroupTransaction& transaction)
          .send_only_once = transaction.send_only_once,
          .for_caller = transaction.on_behalf_of != 0},
         [this, transaction](const SaReply& reply) { on_response(transaction, reply); },
-        [this, transaction] { return send_deadline(transaction); });
+        [this, transaction] { return send_deadline(transaction); }, cause);
 }
 
 // Every try of every transaction passes here. A leave may be sent only soon after all notes have been read.

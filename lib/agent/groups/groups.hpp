@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/activity/recorder.hpp"
 #include "agent/core/served_port.hpp"
 #include "agent/groups/holders.hpp"
 
@@ -8,7 +9,7 @@ namespace sacache {
 // Counts the joins and leaves of one port. The ledger decides; this ties it to the clients, the SA and the files.
 class Groups final : public Service, Ledger::Io {
 public:
-    explicit Groups(ServedPort& port);
+    Groups(ServedPort& port, Recorder& recorder);
 
     bool handle(Connection& connection, const Message& message) override;
     bool control(Connection& connection, std::uint64_t id, const nlohmann::json& request) override;
@@ -31,9 +32,12 @@ private:
         std::uint64_t message_id;
         SaPacket mad;
         Route route;
+        Nanos asked_at = time_of_day();
+        // Set once it has caused a join or a leave at the SA.
+        Reason reason = Reason::none;
     };
 
-    Groups(ServedPort& port, const JournalContents& recorded);
+    Groups(ServedPort& port, Recorder& recorder, const JournalContents& recorded);
 
     Millis now() const override { return port_.loop().now(); }
     Millis jitter(Millis shortest, Millis longest) override { return port_.loop().jitter(shortest, longest); }
@@ -54,6 +58,7 @@ private:
     void check_membership();
 
     ServedPort& port_;
+    Recorder& recorder_;
     Journal journal_;
     Ledger ledger_;
     Holders holders_;
@@ -61,7 +66,7 @@ private:
     std::uint64_t next_request_ = 0;
     // Starting one may import notes, which must wait until the ledger has returned.
     std::vector<GroupTransaction> to_start_;
-    SaCalls calls_{port_.sa()};
+    SaCalls calls_{port_.sa(), Reason::group_upkeep};
     Timer ledger_timer_;
     Timer holders_timer_;
     Timer unlock_timer_;

@@ -16,8 +16,8 @@ constexpr Millis sa_timeout = 2'000;
 
 } // namespace
 
-KernelQueries::KernelQueries(ServedPort& port, Queries& queries)
-    : port_(port), queries_(queries), deadline_(port.loop(), [this] { check_deadline(); })
+KernelQueries::KernelQueries(ServedPort& port, Queries& queries, ClientLogs& logs)
+    : port_(port), queries_(queries), logs_(logs), deadline_(port.loop(), [this] { check_deadline(); })
 {
 }
 
@@ -25,14 +25,17 @@ void KernelQueries::ask(const PathQuery& query, bool may_ask_sa, Reply reply)
 {
     const Caller kernel{.origin = Origin::kernel};
     const Route route = port_.state().default_route();
-    if (!port_.state().active || port_.decide(kernel, key_of(query, UMAD_METHOD_GET, route)).mode != Mode::cached) {
-        ++port_.stats_of(Origin::kernel).passed;
+    const QueryKey key = key_of(query, UMAD_METHOD_GET, route);
+    if (logs_.is_observed_route(key))
         return reply({});
+    if (!port_.state().active || port_.decide(kernel, key).mode != Mode::cached) {
+        ++port_.stats_of(Origin::kernel).passed;
+        return decline(query, reply);
     }
 
     const Millis now = port_.loop().now();
     const std::uint64_t id = next_id_++;
-    Pending& pending = pending_[id] = {std::move(reply), now + max_wait};
+    Pending& pending = pending_[id] = {query, std::move(reply), now + max_wait};
     queries_.ask({.mad = query.request(UMAD_METHOD_GET),
                   .route = route,
                   .caller = kernel,
@@ -60,12 +63,20 @@ void KernelQueries::on_result(std::uint64_t id, const Queries::Result& result)
     const MadView response(result.mad);
     if (result.outcome == Outcome::answered && response.status() == 0) {
         pending.stats.misses ? budget_.answered_in_time() : budget_.saved_query();
-        return pending.reply(response.record<ibv_path_record>());
+        pending.reply(response.record<ibv_path_record>());
+        return queries_.record(result, 0);
     }
     // A reply cannot carry the SA's error, so the kernel must get that from the SA itself.
     if (result.outcome != Outcome::declined)
         count_wasted(pending.stats.misses);
-    pending.reply({});
+    decline(pending.query, pending.reply);
+}
+
+void KernelQueries::decline(const PathQuery& query, const Reply& reply)
+{
+    reply({});
+    if (port_.state().active)
+        logs_.kernel_passed(query);
 }
 
 // When the oldest is late, so will be those queued behind it, and their queries are better not sent at all.
@@ -92,7 +103,7 @@ void KernelQueries::decline_all()
     queries_.cancel(kernel_lane);
     for (const auto& [id, pending] : std::exchange(pending_, {})) {
         port_.stats_of(Origin::kernel) += pending.stats;
-        pending.reply({});
+        decline(pending.query, pending.reply);
     }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/activity/client_logs.hpp"
 #include "agent/netlink/miss_budget.hpp"
 #include "agent/paths/queries.hpp"
 
@@ -12,7 +13,7 @@ public:
     // Called once, perhaps from within ask(). Empty declines.
     using Reply = std::function<void(const std::optional<ibv_path_record>&)>;
 
-    KernelQueries(ServedPort& port, Queries& queries);
+    KernelQueries(ServedPort& port, Queries& queries, ClientLogs& logs);
     ~KernelQueries() override { decline_all(); }
 
     // For a request that the kernel may have given up on already, `may_ask_sa` is false.
@@ -23,6 +24,7 @@ public:
 
 private:
     struct Pending {
+        PathQuery query;
         Reply reply;
         Millis deadline = 0;
         // Of this request alone, so `misses` says whether it caused a query.
@@ -30,12 +32,14 @@ private:
     };
 
     void on_result(std::uint64_t id, const Queries::Result& result);
+    void decline(const PathQuery& query, const Reply& reply);
     void check_deadline();
     void count_wasted(std::uint64_t count);
     void decline_all();
 
     ServedPort& port_;
     Queries& queries_;
+    ClientLogs& logs_;
     MissBudget budget_;
     // The oldest is first.
     std::map<std::uint64_t, Pending> pending_;

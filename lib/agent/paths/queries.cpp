@@ -23,9 +23,9 @@ Queries::Waiter::Waiter(Queries& queries, WaiterId id, const Query& asked_for, S
 }
 
 Queries::Queries(ServedPort& port, Subscriptions& subscriptions, Auditor& auditor, Replicator& replicator,
-                 Sharing& sharing)
+                 Sharing& sharing, Recorder& recorder)
     : port_(port), subscriptions_(subscriptions), auditor_(auditor), replicator_(replicator), sharing_(sharing),
-      joinable_(0, KeyHash{random_word()}), release_(port.loop(), [this] { release_waiters(); })
+      recorder_(recorder), joinable_(0, KeyHash{random_word()}), release_(port.loop(), [this] { release_waiters(); })
 {
 }
 
@@ -56,8 +56,10 @@ bool Queries::handle(Connection& connection, const Message& message)
                       .budget = submission.budget,
                       .max_age = submission.max_age,
                       .lane = connection.id()};
-    ask(query, connection.stats(), [&connection, id = message.id](const Result& result) {
+    ask(query, connection.stats(), [this, &connection, id = message.id](const Result& result) {
         --connection.account()->queries;
+        if (result.outcome != Result::Outcome::declined)
+            record(result, connection.peer().pid);
         if (result.outcome == Result::Outcome::answered)
             return connection.send_answer(id, result.arrival, result.mad);
         connection.send(result.outcome == Result::Outcome::declined ? MessageType::declined : MessageType::timed_out,
@@ -79,9 +81,27 @@ void Queries::ask(const Query& query, Stats& stats, Done done)
     const WaiterId id{query.lane, next_waiter_++};
     Waiter& waiter = waiters_.try_emplace(id, *this, id, query, stats, std::move(done)).first->second;
     waiter.asked = asked;
+    if (decision.mode == Mode::refresh)
+        waiter.cause = {Reason::refresh_rule, decision.rule};
+    else if (query.refresh)
+        waiter.cause = {Reason::refresh_caller};
     if (decision.mode == Mode::cached && !query.refresh)
         waiter.max_age = std::clamp<Millis>(query.max_age, 0, decision.max_age);
     advance(id, true);
+}
+
+void Queries::record(const Result& result, pid_t pid)
+{
+    recorder_.answered({.caller = result.query->caller,
+                        .pid = pid,
+                        .request = MadView(result.query->mad),
+                        .route = result.query->route,
+                        .verdict = result.verdict,
+                        .cause = result.verdict == Verdict::miss ? result.cause : Cause{},
+                        .sent_at = result.asked_at,
+                        .latency = time_of_day() - result.asked_at,
+                        .response = result.mad,
+                        .error = result.outcome == Result::Outcome::timed_out ? ETIMEDOUT : 0});
 }
 
 std::size_t Queries::cancel(std::uint64_t lane)
@@ -118,7 +138,7 @@ void Queries::advance(WaiterId id, bool may_hold)
     const bool audits = status == Auditor::Status::due && waiter.query.may_ask_sa;
     if (audits)
         send(waiter, Purpose::audit, waiter.deadline);
-    count(waiter, audits ? &Stats::misses : waiter.awaits_table ? &Stats::merged : &Stats::hits);
+    count(waiter, audits ? Verdict::miss : waiter.awaits_table ? Verdict::merged : Verdict::hit);
     finish(id, answer, response);
 }
 
@@ -160,7 +180,7 @@ void Queries::wait_for_sa(WaiterId id, Waiter& waiter, Purpose purpose)
         joined->call.add_waiter(std::min(deadline, joined->started_at + 2 * max_query_time), waiter.query.timeout);
     waiter.pending = joined ? joined : &send(waiter, purpose, deadline);
     waiter.pending->waiters.insert(id);
-    count(waiter, joined ? &Stats::merged : &Stats::misses);
+    count(waiter, joined ? Verdict::merged : Verdict::miss);
 }
 
 Queries::PendingQuery* Queries::joinable_for(const Waiter& waiter, Purpose purpose) const
@@ -177,13 +197,27 @@ Queries::PendingQuery* Queries::joinable_for(const Waiter& waiter, Purpose purpo
     return serves ? &pending : nullptr;
 }
 
-Queries::PendingQuery& Queries::send(const Waiter& waiter, Purpose purpose, Millis deadline)
+Cause Queries::cause_of(const Waiter& waiter, Purpose purpose) const
+{
+    const uid_t user = waiter.query.caller.user;
+    if (waiter.cause.reason == Reason::refresh_rule || waiter.cause.reason == Reason::refresh_caller)
+        return {waiter.cause.reason, waiter.cause.rule, user};
+    // For a caller who accepts a cached answer, that purpose means that an earlier query has come to nothing.
+    if (purpose == Purpose::refresh && waiter.max_age > 0)
+        return {.reason = Reason::retry, .user = user};
+    const Millis oldest = coarse_now() - waiter.max_age;
+    return {.reason = purpose == Purpose::audit ? Reason::audit : history_.why_missing(waiter.key, oldest),
+            .user = user};
+}
+
+Queries::PendingQuery& Queries::send(Waiter& waiter, Purpose purpose, Millis deadline)
 {
     if (port_.store().policy().may_serve(waiter.asked))
         subscriptions_.need(waiter.key.type().topic);
     const bool is_audit = purpose == Purpose::audit;
     PendingQuery& pending = pending_.emplace_front(port_.sa());
     pending.place = pending_.begin();
+    pending.call.set_cause(waiter.cause = cause_of(waiter, purpose));
     pending.asked = waiter.asked;
     pending.key = waiter.key;
     pending.purpose = purpose;
@@ -248,6 +282,9 @@ void Queries::learn(const PendingQuery& pending, const SaReply& reply)
 {
     Store& store = port_.store();
     const bool is_cut = reply.succeeded() && port_.transport().is_cut(reply.mad);
+    if (reply.times_sent > 0)
+        history_.note(pending.key, {reply.asked_at, reply.is_answered() && reply.mad.record_count() > 0 && !is_cut},
+                      port_.config().capacity);
     if (is_cut && pending.purpose == Purpose::audit)
         store.drop_answers([&](const QueryKey& key, const Subject&) { return key == pending.key; });
 
@@ -307,17 +344,25 @@ void Queries::release_waiters()
 }
 
 // Only the first time, since a query has one heading.
-void Queries::count(Waiter& waiter, std::uint64_t Stats::*heading)
+void Queries::count(Waiter& waiter, Verdict verdict)
 {
-    if (Stats* stats = std::exchange(waiter.stats, nullptr))
-        ++(stats->*heading);
+    Stats* stats = std::exchange(waiter.stats, nullptr);
+    if (!stats)
+        return;
+    waiter.verdict = verdict;
+    ++(verdict == Verdict::hit ? stats->hits : verdict == Verdict::merged ? stats->merged : stats->misses);
 }
 
-void Queries::finish(WaiterId id, const Result& result)
+void Queries::finish(WaiterId id, Result result)
 {
     const auto node = waiters_.extract(id);
-    detach(id, node.mapped());
-    node.mapped().done(result);
+    Waiter& waiter = node.mapped();
+    detach(id, waiter);
+    result.query = &waiter.query;
+    result.asked_at = waiter.asked_at;
+    result.verdict = waiter.verdict;
+    result.cause = waiter.cause;
+    waiter.done(result);
 }
 
 void Queries::finish(WaiterId id, const Answer& answer, Bytes response)

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "agent/activity/answer_history.hpp"
+#include "agent/activity/recorder.hpp"
 #include "agent/freshness/auditor.hpp"
 #include "agent/paths/replicator.hpp"
 #include "agent/qos/sharing.hpp"
@@ -41,13 +43,21 @@ public:
         // The SA's response to the caller's MAD, which may be an error. It lasts for the callback.
         Bytes mad;
         Arrival arrival;
+        // For record(). The query lasts for the callback, and is null if it was declined at once.
+        const Query* query = nullptr;
+        Nanos asked_at = 0;
+        Verdict verdict = Verdict::hit;
+        Cause cause;
     };
     using Done = std::function<void(const Result&)>;
 
-    Queries(ServedPort& port, Subscriptions& subscriptions, Auditor& auditor, Replicator& replicator, Sharing& sharing);
+    Queries(ServedPort& port, Subscriptions& subscriptions, Auditor& auditor, Replicator& replicator, Sharing& sharing,
+            Recorder& recorder);
 
     // Calls `done` once, perhaps before it returns. The query is counted in `stats`, which must last until then.
     void ask(const Query& query, Stats& stats, Done done);
+    // For `sacache report` and `trace`. One whose caller goes on to ask the SA itself is recorded as that instead.
+    void record(const Result& result, pid_t pid);
     // Forgets a lane's queries without calling back, and returns how many there were.
     std::size_t cancel(std::uint64_t lane);
 
@@ -91,6 +101,9 @@ private:
         QueryKey asked;
         QueryKey key;
         Millis deadline;
+        Nanos asked_at = time_of_day();
+        Verdict verdict = Verdict::hit;
+        Cause cause;
         // Zero if only a new answer will do.
         Millis max_age = 0;
         // When it was first held back for an audit, a table or the SA's word on sharing.
@@ -110,14 +123,15 @@ private:
     void hold(WaiterId id, Waiter& waiter);
     void wait_for_sa(WaiterId id, Waiter& waiter, Purpose purpose);
     PendingQuery* joinable_for(const Waiter& waiter, Purpose purpose) const;
-    PendingQuery& send(const Waiter& waiter, Purpose purpose, Millis deadline);
+    Cause cause_of(const Waiter& waiter, Purpose purpose) const;
+    PendingQuery& send(Waiter& waiter, Purpose purpose, Millis deadline);
     void on_response(PendingQuery& pending, const SaReply& reply);
     void learn(const PendingQuery& pending, const SaReply& reply);
     void timer_expired(WaiterId id);
     bool answer_despite_silence(WaiterId id);
     void release_waiters();
-    void count(Waiter& waiter, std::uint64_t Stats::*heading);
-    void finish(WaiterId id, const Result& result);
+    static void count(Waiter& waiter, Verdict verdict);
+    void finish(WaiterId id, Result result);
     void finish(WaiterId id, const Answer& answer, Bytes response);
     void detach(WaiterId id, Waiter& waiter);
     void retire(PendingQuery& pending, const SaReply* reply);
@@ -127,6 +141,8 @@ private:
     Auditor& auditor_;
     Replicator& replicator_;
     Sharing& sharing_;
+    Recorder& recorder_;
+    AnswerHistory history_;
     KeyMaker keys_;
     std::map<WaiterId, Waiter> waiters_;
     std::uint64_t next_waiter_ = 0;

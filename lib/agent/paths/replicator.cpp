@@ -21,12 +21,13 @@ std::uint32_t queries_worth_a_table(Lid highest, unsigned lmc)
     return std::max(min_misses, (std::uint32_t{raw(highest)} >> lmc) / destinations_for_one_miss);
 }
 
-void Replicator::fetch(const PathClass& path_class, Millis budget, Done done)
+void Replicator::fetch(const PathClass& path_class, Millis budget, Done done, Reason reason)
 {
     const auto [found, is_new] = fetches_.try_emplace(path_class, port_);
     found->second.waiting.push_back(std::move(done));
     if (!is_new)
         return;
+    found->second.call.set_cause({reason});
     const QueryKey query = replica_query(path_class, port_.state());
     const SaRequest request{.mad = port_.with_sa_key(query.request()),
                             .route = query.route(),
@@ -87,7 +88,8 @@ bool Replicator::should_hold(const QueryKey& key, bool others_are_held)
     // Otherwise the misses in flight will earn the table if they succeed.
     if (answered >= threshold() && port_.pay(table_cost(), credit_at_)) {
         counted->second.answered.clear();
-        fetch(path_class, unasked_fetch_budget, [](const Result&) {});
+        fetch(
+            path_class, unasked_fetch_budget, [](const Result&) {}, Reason::table);
     }
     return may_hold;
 }

@@ -33,7 +33,7 @@ public:
     Replicator(ServedPort& port, Subscriptions& subscriptions) : port_(port), subscriptions_(subscriptions) {}
 
     // Joins a fetch of that class if one is under way. `done` is never called from within this call.
-    void fetch(const PathClass& path_class, Millis budget, Done done);
+    void fetch(const PathClass& path_class, Millis budget, Done done, Reason reason = Reason::warm);
     // The SA dropped or refused the last table that it was asked for.
     bool tables_fail() const { return failures_ > 0; }
 

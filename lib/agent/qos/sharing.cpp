@@ -53,8 +53,9 @@ std::string qos_fields_text(const QueryKey& key)
 } // namespace
 
 Sharing::Sharing(ServedPort& port, Auditor& auditor)
-    : port_(port), auditor_(auditor), class_port_info_(port.sa()), expiry_(port.loop(), [this] { expire(); }),
-      confirmation_(port.loop(), [this] { advance_confirmation(); }), echo_probe_(port.sa()), recheck_(port.sa())
+    : port_(port), auditor_(auditor), class_port_info_(port.sa(), Reason::sharing),
+      expiry_(port.loop(), [this] { expire(); }), confirmation_(port.loop(), [this] { advance_confirmation(); }),
+      echo_probe_(port.sa(), Reason::sharing), recheck_(port.sa(), Reason::sharing)
 {
     read_policy();
 }

@@ -13,6 +13,16 @@ public:
     Sharing(ServedPort& port, Auditor& auditor);
 
     const Equivalence& equivalence() const { return port_.store().equivalence(); }
+    // That, or what will hold once the SA has confirmed it.
+    const Equivalence& expected_equivalence() const
+    {
+        return equivalence().basis == Equivalence::Basis::unconfirmed ? candidate() : equivalence();
+    }
+    // The expectation is only that the SA has no QoS.
+    bool is_guessing() const
+    {
+        return equivalence().basis == Equivalence::Basis::unconfirmed && needs_class_port_info();
+    }
 
     // A lookup has missed. Asks for ClassPortInfo if sharing would save it, and is true if it should wait for the
     // outcome, which Service::store_updated() announces.

@@ -105,7 +105,7 @@ private:
     Millis check_interval_;
     bool was_active_;
     std::uint64_t subscription_ = 0;
-    SaCall check_{port_.sa()};
+    SaCall check_{port_.sa(), Reason::subscription};
     Timer check_timer_;
 };
 

@@ -63,7 +63,7 @@ void Snapshots::schedule_restore(Millis delay)
 
 void Snapshots::restore()
 {
-    if (!port_.state().active)
+    if (!port_.state().active || port_.only_observes())
         return start_timer_.start_in(port_check_interval);
     const auto begin = [this] {
         if (std::exchange(awaits_sharing_, false))

@@ -32,7 +32,7 @@ private:
 
     ServedPort& port_;
     std::uint64_t lane_;
-    SaCalls calls_{port_.sa()};
+    SaCalls calls_{port_.sa(), Reason::warm};
     Lid top_{};
     bool is_top_guessed_ = false;
     Feed feed_;

@@ -58,8 +58,8 @@ void SaTrust::describe(nlohmann::json& port) const
 }
 
 TrustProbe::TrustProbe(SaTrust& trust, bool with_key, std::function<void()> on_drops)
-    : trust_(trust), port_(trust.port_), with_key_(with_key), on_drops_(std::move(on_drops)), call_(port_.sa()),
-      timer_(port_.loop(), [this] { ask_for_path([this] { ask_for_node(); }); })
+    : trust_(trust), port_(trust.port_), with_key_(with_key), on_drops_(std::move(on_drops)),
+      call_(port_.sa(), Reason::warm), timer_(port_.loop(), [this] { ask_for_path([this] { ask_for_node(); }); })
 {
 }
 

@@ -86,6 +86,8 @@ void Warmer::start(const Waiter& waiter, const WarmRequest& request, std::string
     const uid_t user = connection->peer().user;
     if (!is_valid(request))
         return waiter.refuse(EINVAL, "the request has an unknown flag, no timeout, or a wait of more than an hour");
+    if (services_.port.only_observes())
+        return waiter.refuse(EOPNOTSUPP, "a rule has this port only observed, so nothing is warmed");
     jobs_.remove_if([](const Running& running) { return running.waiter.connection.expired(); });
     if (!connection->peer().is_privileged() && !has_room_for(user, destinations.size()))
         return waiter.refuse(EBUSY,

@@ -11,7 +11,7 @@ struct HealthOptions {
     bool asks_sa = false;
 };
 
-struct Verdict {
+struct HostHealth {
     Severity severity = Severity::ok;
     std::string summary;
     std::vector<Problem> problems;
@@ -34,7 +34,7 @@ std::vector<Problem> probe_sa(const nlohmann::json& status, Millis timeout)
 }
 
 // The summary is that of a host with no problem.
-Verdict ask_agent(const HealthOptions& options)
+HostHealth ask_agent(const HealthOptions& options)
 {
     Control control(Control::IfAbsent::fail, options.timeout);
     const nlohmann::json status = control.ask({{"command", "status"}, {"port", options.port}}, options.timeout);
@@ -52,9 +52,9 @@ Verdict ask_agent(const HealthOptions& options)
             .problems = problems};
 }
 
-Verdict examine_host(const HealthOptions& options)
+HostHealth examine_host(const HealthOptions& options)
 {
-    Verdict verdict;
+    HostHealth verdict;
     try {
         verdict = ask_agent(options);
     } catch (const NoAgent& error) {
@@ -75,7 +75,7 @@ Verdict examine_host(const HealthOptions& options)
     return verdict;
 }
 
-void print_verdict(const Verdict& verdict, bool json)
+void print_verdict(const HostHealth& verdict, bool json)
 {
     const auto name_of = [](Severity severity) { return severity_names.at(raw(severity)); };
     if (!json) {
@@ -107,7 +107,7 @@ int health_command(CommandLine& line)
                 "A port that has never been active counts as down only if it is named, or no other is active.");
     line.parse();
 
-    const Verdict verdict = examine_host(options);
+    const HostHealth verdict = examine_host(options);
     print_verdict(verdict, json);
     return raw(verdict.severity);
 }

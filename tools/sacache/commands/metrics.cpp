@@ -3,6 +3,7 @@
 #include "commands.hpp"
 #include "inspect/diagnosis.hpp"
 #include "metrics/metric_set.hpp"
+#include "report/agent_reports.hpp"
 #include "tables.hpp"
 
 #include <ctime>
@@ -143,6 +144,7 @@ void add_port_metrics(Metrics& metrics, const nlohmann::json& port)
         if (signal.key() != "warning" && signal.key() != "relay" && signal.key() != "published")
             metrics.gauge("sacache_signal_off", "Whether the agent has lost this way to learn of changes.",
                           with_label(labels, "signal", signal.key()), signal.value() == "off");
+    add_report_metrics(metrics, labels, port);
     add_multicast_metrics(metrics, labels, field(port, "multicast"));
     if (port.contains("relay"))
         add_relay_metrics(metrics, labels, field(port, "relay"));
@@ -181,6 +183,7 @@ Metrics gather_metrics()
     std::vector<Problem> problems;
     try {
         status = ask_status();
+        add_reports(status);
         problems = diagnose(status, false);
     } catch (const NoAgent& error) {
         // That is a result too: sacache_up is 0, and the tables can still be read.

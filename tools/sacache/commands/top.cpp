@@ -1,6 +1,9 @@
 #include "commands.hpp"
 #include "inspect/activity.hpp"
 #include "inspect/screen.hpp"
+#include "report/agent_reports.hpp"
+
+#include <span>
 
 namespace sacache {
 namespace {
@@ -8,6 +11,19 @@ namespace {
 constexpr std::size_t graph_width = 40;
 constexpr std::size_t busiest_processes = 10;
 constexpr double no_value = std::numeric_limits<double>::quiet_NaN();
+
+std::span<const ProgramActivity> busiest_of(const std::vector<ProgramActivity>& programs)
+{
+    constexpr std::size_t shown = 5;
+    return {programs.data(), std::min(programs.size(), shown)};
+}
+
+nlohmann::json ask_status_and_reports()
+{
+    nlohmann::json status = ask_status();
+    add_reports(status);
+    return status;
+}
 
 std::string rate_figure(double rate)
 {
@@ -38,7 +54,8 @@ public:
         std::string text = printable(agent_summary(status)) + '\n';
         for (const PortActivity& port : ports)
             text += graphs_of(port);
-        return text + (ports.empty() ? "\nIt serves no port yet.\n" : '\n' + process_table(ports));
+        return text +
+               (ports.empty() ? "\nIt serves no port yet.\n" : program_table(ports) + '\n' + process_table(ports));
     }
 
 private:
@@ -69,6 +86,21 @@ private:
         text +=
             graph("SA latency p99", latency_figure(port.latency, 0.99), port.latency.quantile(0.99).value_or(no_value));
         return text;
+    }
+
+    static std::string program_table(const std::vector<PortActivity>& ports)
+    {
+        if (std::ranges::all_of(ports, [](const PortActivity& port) { return port.programs.empty(); }))
+            return "";
+        TextTable table({"USER", "PORT", "ORIGIN", ">HITS/S", ">MISSES/S", ">PASSED/S", ">WOULD HIT/S", ">TOTAL",
+                         "ALL PROCESSES OF"});
+        for (const PortActivity& port : ports)
+            for (const ProgramActivity& program : busiest_of(port.programs))
+                table.add_row({program.user, port.port, program.origin, rate_figure(program.rates.hits),
+                               rate_figure(program.rates.misses), rate_figure(program.rates.passed),
+                               rate_figure(program.would_hits), fmt::format("{:.0f}", program.requests),
+                               program.program});
+        return '\n' + table.text();
     }
 
     static std::string process_table(const std::vector<PortActivity>& ports)
@@ -104,6 +136,15 @@ nlohmann::json activity_json(const std::vector<PortActivity>& ports)
         fields["sa_queries_per_s"] = port.sa_queries;
         fields["sa_latency_p50_s"] = port.latency.quantile(0.5).value_or(no_value);
         fields["sa_latency_p99_s"] = port.latency.quantile(0.99).value_or(no_value);
+        fields["programs"] = nlohmann::json::array();
+        for (const ProgramActivity& program : port.programs) {
+            nlohmann::json& entry = fields["programs"].emplace_back(rates_json(program.rates));
+            entry["user"] = program.user;
+            entry["program"] = program.program;
+            entry["origin"] = program.origin;
+            entry["would_hits_per_s"] = program.would_hits;
+            entry["requests"] = static_cast<std::uint64_t>(program.requests);
+        }
         fields["processes"] = nlohmann::json::array();
         for (const ProcessActivity& process : port.processes) {
             fields["processes"].push_back(rates_json(process.rates));
@@ -132,7 +173,7 @@ int top_command(CommandLine& line)
     line.parse();
 
     nlohmann::json before;
-    nlohmann::json status = ask_status();
+    nlohmann::json status = ask_status_and_reports();
     Millis asked_at = precise_now();
     double seconds = 0;
     std::string no_agent_error;
@@ -151,7 +192,7 @@ int top_command(CommandLine& line)
 
         before = std::exchange(status, nullptr);
         try {
-            status = ask_status();
+            status = ask_status_and_reports();
         } catch (const NoAgent& error) {
             no_agent_error = printable(error.what());
         }

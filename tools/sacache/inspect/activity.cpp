@@ -1,5 +1,6 @@
 #include "inspect/activity.hpp"
 
+#include "report/report.hpp"
 #include "status_report.hpp"
 
 namespace sacache {
@@ -37,6 +38,33 @@ std::map<std::string, ProcessActivity> processes_of(const nlohmann::json& port)
     return processes;
 }
 
+std::vector<ProgramActivity> program_activity(const nlohmann::json& before, const nlohmann::json& after, double seconds)
+{
+    const auto report_in = [](const nlohmann::json& port) {
+        return field(port, "report").is_null() ? Report() : Report::from_agent(field(port, "report"));
+    };
+    Report earlier = report_in(before);
+    std::vector<ProgramActivity> programs;
+    for (const auto& [program, now] : report_in(after).ranked_programs()) {
+        // The row of others jumps whenever a program is added to it.
+        if (program.origin.empty())
+            continue;
+        const auto rate = [seconds, &to = now, &from = earlier.programs[program]](Verdict verdict) {
+            return static_cast<double>(to[verdict] - std::min(from[verdict], to[verdict])) / seconds;
+        };
+        const double passed = rate(Verdict::passed) + rate(Verdict::would_hit) + rate(Verdict::would_miss);
+        programs.push_back({program.user,
+                            program.name,
+                            program.origin,
+                            {rate(Verdict::hit), rate(Verdict::miss), passed},
+                            rate(Verdict::would_hit),
+                            static_cast<double>(now.requests())});
+    }
+    std::ranges::stable_sort(programs, std::greater<>(),
+                             [](const ProgramActivity& each) { return each.rates.total(); });
+    return programs;
+}
+
 PortActivity port_activity(const nlohmann::json& before, const nlohmann::json& after, double seconds)
 {
     PortActivity activity{
@@ -45,6 +73,7 @@ PortActivity port_activity(const nlohmann::json& before, const nlohmann::json& a
         .rates = request_rates(request_counts(before), request_counts(after), seconds),
         .sa_queries = std::max(figure(after, "sa_queries") - figure(before, "sa_queries"), 0.0) / seconds,
         .latency = Latency::of(after).since(Latency::of(before)),
+        .programs = program_activity(before, after, seconds),
     };
     auto earlier = processes_of(before);
     for (auto& [identity, process] : processes_of(after)) {

@@ -26,6 +26,18 @@ struct ProcessActivity {
     double requests = 0;
 };
 
+// All of one user's processes of that name, those that have ended too.
+struct ProgramActivity {
+    std::string user;
+    std::string program;
+    std::string origin;
+    RequestRates rates;
+    // Of the passed ones.
+    double would_hits = 0;
+    // Since the agent started.
+    double requests = 0;
+};
+
 struct PortActivity {
     std::string port;
     double entries = 0;
@@ -34,9 +46,11 @@ struct PortActivity {
     Latency latency;
     // The busiest first.
     std::vector<ProcessActivity> processes;
+    std::vector<ProgramActivity> programs;
 };
 
-// If `before` is null, or another agent's, the rates are averages over the agent's life.
+// Ports have programs if add_reports() has been called. If `before` is null, or another agent's, the rates are averages
+// over the agent's life.
 std::vector<PortActivity> activity_between(const nlohmann::json& before, const nlohmann::json& after, double seconds);
 
 // One character for each value, as high as its share of `full`. Blank for a value that is not a number.
