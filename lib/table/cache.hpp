@@ -1,7 +1,7 @@
 #pragma once
 
 #include "table/files.hpp"
-#include "table/replica.hpp"
+#include "table/path_source.hpp"
 #include "table/table_reader.hpp"
 
 namespace sacache {
@@ -41,11 +41,19 @@ public:
         return prepared;
     }
 
+    // Empty unless answers to queries like `key` are kept in compact form. What it lacks, find() may still have.
+    std::optional<PathSource> source_for(const Prepared& prepared, const QueryKey& key) const
+    {
+        if (prepared.replica && PathSource::can_serve(*prepared.replica, key))
+            return PathSource(*prepared.replica, key);
+        if (const PathShape* shape = settings_.cells.shape_of(key))
+            return PathSource(table_.cells_of(settings_.cells, *shape), *shape);
+        return {};
+    }
+
     [[gnu::always_inline]] void prefetch(const Prepared& prepared, const QueryKey& key) const
     {
-        if (prepared.replica)
-            prepared.replica->prefetch(key);
-        else
+        if (!prepared.replica)
             table_.prefetch(key.finish_hash(prepared.shape_hash), settings_.index);
     }
 
@@ -65,8 +73,12 @@ public:
     // If so, the lookup must go to the agent, which makes it the audit of its class.
     [[gnu::always_inline]] bool is_audit_due(const Prepared& prepared, const Answer& answer, Millis now) const
     {
-        return now - answer.asked_at >= settings_.policy.audit_age &&
-               !table_.confirmations().covers(prepared.class_hash, answer.asked_at, now);
+        return is_audit_due(prepared.class_hash, answer.asked_at, now);
+    }
+    [[gnu::always_inline]] bool is_audit_due(std::uint64_t class_hash, Millis asked_at, Millis now) const
+    {
+        return now - asked_at >= settings_.policy.audit_age &&
+               !table_.confirmations().covers(class_hash, asked_at, now);
     }
 
     // Writes the answer's records to a buffer of at least 64 bytes. False if they are gone.

@@ -1,10 +1,12 @@
-// The table of one port: a header, an index, the slots, and a ring for answers that outgrow a slot.
+// The table of one port: a header, an index, the slots, a ring for answers that outgrow a slot, and cells that hold a
+// compact copy of the answers that are one path to a DGID.
 // The agent alone writes it. A reader checks every bound and checksum, and takes anything odd as a miss.
 #pragma once
 
 #include "mad/equivalence.hpp"
 #include "mad/framing.hpp"
 #include "table/confirmation.hpp"
+#include "table/path_cells.hpp"
 #include "table/policy.hpp"
 #include "table/shared_words.hpp"
 
@@ -17,6 +19,12 @@ inline constexpr std::uint32_t max_capacity = 1 << 22;
 inline constexpr unsigned max_probes = 64;
 // The agent updates the heartbeat every second.
 inline constexpr Millis heartbeat_timeout = 3'000;
+
+// Safe to add to and to subtract.
+inline bool is_plausible_time(Millis time)
+{
+    return time >= -forever && time <= forever;
+}
 
 // A response of the SA, as it is stored.
 struct Answer {
@@ -73,12 +81,46 @@ struct IndexState {
     std::uint32_t likely_slot(std::uint64_t hash) const { return scale_hash(hash, homes) / 2; }
 };
 
+// Queries that differ only in the GUID of their DGID, and what their answers have in common.
+struct PathShape {
+    // With a zero GUID. All zero in a shape that was never used.
+    QueryKey key;
+    RecordWords common{};
+    Framing framing{};
+    std::uint64_t seed = 0;
+    Millis start = 0;
+
+    static bool can_hold(const QueryKey& asked)
+    {
+        return asked.is_path() && (asked.mask & path_mask::destination) == path_mask::dgid;
+    }
+};
+
+struct CellState {
+    static constexpr std::size_t max_shapes = 16;
+
+    // How many of the cells and pilots are in use. All shapes share them.
+    PerfectHash placement;
+    std::array<PathShape, max_shapes> shapes{};
+
+    // Null if answers to `key` have no cells.
+    const PathShape* shape_of(QueryKey key) const
+    {
+        if (!PathShape::can_hold(key))
+            return nullptr;
+        key.fields[QueryKey::guid_word] = 0;
+        const auto* found = std::ranges::find(shapes, key, &PathShape::key);
+        return found == shapes.end() ? nullptr : found;
+    }
+};
+
 // The part of the header that seldom changes. Readers work from a copy.
 struct Settings {
     PortState port;
     Policy policy;
     Equivalence equivalence;
     IndexState index;
+    CellState cells;
     std::uint64_t replica_count = 0;
     // Each names a file beside the table.
     std::array<std::uint64_t, max_replicas> replicas{};
@@ -88,7 +130,7 @@ struct Settings {
 struct Geometry {
     static constexpr std::uint64_t table_magic = 0x4c42'4154'4341'5321;
     // Raise the first number with any change of meaning that the sizes do not show.
-    static constexpr std::uint64_t this_layout = 2 | sizeof(Slot) << 16 | sizeof(Settings) << 32;
+    static constexpr std::uint64_t this_layout = 3 | sizeof(Slot) << 16 | sizeof(Settings) << 32;
 
     std::uint64_t magic = table_magic;
     std::uint64_t layout = this_layout;
@@ -102,7 +144,18 @@ struct Geometry {
     std::size_t index_offset() const;
     std::size_t slots_offset() const { return (index_offset() + index_cells() * sizeof(IndexCell) + 63) / 64 * 64; }
     std::size_t ring_offset() const { return slots_offset() + capacity * sizeof(Slot); }
-    std::size_t file_size() const { return ring_offset() + ring_size; }
+
+    // The cells are at most four fifths full, with a pilot for each path. Then a group seldom has to move far.
+    static std::uint32_t cells_for(std::uint32_t paths) { return paths + paths / 4 + 1; }
+    static PerfectHash placement_for(std::uint32_t cells) { return {cells - cells / 5, cells}; }
+    // More would not stay in the processor's cache, and would make the agent pause as they grow.
+    std::uint32_t max_paths() const { return std::min(capacity, 1U << 17); }
+    std::uint32_t max_tuples() const { return std::min(capacity, 1U << 12); }
+    PerfectHash max_placement() const { return placement_for(cells_for(max_paths())); }
+    std::size_t cells_offset() const { return (ring_offset() + ring_size + 63) / 64 * 64; }
+    std::size_t tuples_offset() const { return cells_offset() + max_placement().cells * sizeof(PathCell); }
+    std::size_t pilots_offset() const { return tuples_offset() + max_tuples() * sizeof(PathTuple); }
+    std::size_t file_size() const { return pilots_offset() + max_placement().groups * sizeof(PerfectHash::Pilot); }
     bool operator==(const Geometry&) const = default;
 };
 

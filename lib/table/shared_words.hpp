@@ -1,6 +1,8 @@
 // Access to memory that another process writes meanwhile. Everything in it is read and written in whole words.
 #pragma once
 
+#include "base/bytes.hpp"
+
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -18,6 +20,12 @@ template <class Word>
 void store_relaxed(Word& word, Word value, int order = __ATOMIC_RELAXED)
 {
     __atomic_store_n(&word, value, order);
+}
+
+template <class T>
+const T* array_at(Bytes file, std::size_t offset)
+{
+    return reinterpret_cast<const T*>(file.data() + offset);
 }
 
 // The array may be null, too short, or unmapped by now.

@@ -12,9 +12,10 @@ bool TableReader::open(Bytes file)
         geometry_.capacity == 0 || geometry_.capacity > max_capacity || geometry_.file_size() != file.size())
         return false;
     header_ = reinterpret_cast<const TableHeader*>(file.data());
-    index_ = reinterpret_cast<const IndexCell*>(&file[geometry_.index_offset()]);
-    slots_ = reinterpret_cast<const Slot*>(&file[geometry_.slots_offset()]);
-    ring_ = reinterpret_cast<const std::uint64_t*>(file.data() + geometry_.ring_offset());
+    index_ = array_at<IndexCell>(file, geometry_.index_offset());
+    slots_ = array_at<Slot>(file, geometry_.slots_offset());
+    ring_ = array_at<std::uint64_t>(file, geometry_.ring_offset());
+    file_ = file;
     return true;
 }
 
@@ -31,7 +32,28 @@ bool TableReader::read_settings(Settings& settings, std::uint32_t& version) cons
         rule.name[sizeof rule.name - 1] = rule.program[sizeof rule.program - 1] = 0;
     return settings.policy.rule_count <= Policy::max_rules && settings.replica_count <= max_replicas &&
            settings.equivalence.is_sound() && settings.port.lmc < 8 && settings.index.generation != 0 &&
-           settings.index.homes <= geometry_.max_homes();
+           settings.index.homes <= geometry_.max_homes() && is_sound(settings.cells);
+}
+
+bool TableReader::is_sound(const CellState& state) const
+{
+    const PerfectHash limit = geometry_.max_placement();
+    return state.placement.groups <= limit.groups && state.placement.cells <= limit.cells &&
+           std::ranges::all_of(state.shapes, [](const PathShape& shape) {
+               return shape.key.mask == 0 || (frames_one_path(shape.framing) && is_plausible_time(shape.start));
+           });
+}
+
+CellReader TableReader::cells_of(const CellState& state, const PathShape& shape) const
+{
+    return {.pilots = array_at<PerfectHash::Pilot>(file_, geometry_.pilots_offset()),
+            .cells = array_at<PathCell>(file_, geometry_.cells_offset()),
+            .tuples = array_at<PathTuple>(file_, geometry_.tuples_offset()),
+            .placement = state.placement,
+            .tuple_count = geometry_.max_tuples(),
+            .shape = static_cast<unsigned>(&shape - state.shapes.data()),
+            .seed = shape.seed,
+            .start = shape.start};
 }
 
 bool TableReader::read_slot(std::uint32_t number, std::uint32_t generation, QueryKey& key, Answer& answer) const

@@ -55,7 +55,12 @@ public:
     // Copies the records of a spilled answer. False if they have been overwritten since it was found.
     bool read_ring(const Answer& answer, std::uint8_t* records) const;
 
+    // `shape` is one of `state`, which read_settings() gave.
+    CellReader cells_of(const CellState& state, const PathShape& shape) const;
+
 private:
+    bool is_sound(const CellState& state) const;
+
     [[gnu::always_inline]] bool read_answer(const Slot& slot, std::uint32_t version, std::uint64_t key_hash,
                                             std::uint32_t generation, Answer& answer) const
     {
@@ -77,6 +82,7 @@ private:
     const IndexCell* index_ = nullptr;
     const Slot* slots_ = nullptr;
     const std::uint64_t* ring_ = nullptr;
+    Bytes file_;
     // A copy, so that no later damage to the file can move a bound.
     Geometry geometry_;
 };

@@ -1,9 +1,10 @@
 // The readers that run inside other people's programs. An input damages a sound file, and may then put its checksums
 // right. If it does not, a reader may miss, but must not give another answer.
 #include "fuzz/target.hpp"
-#include "table/replica.hpp"
+#include "table/path_source.hpp"
 #include "table/table_reader.hpp"
 
+#include <map>
 #include <span>
 
 namespace sacache::fuzz {
@@ -32,8 +33,8 @@ bool damage(Input& file, std::span<const std::size_t> bounds, Bytes input)
 std::vector<Input> patch_seeds()
 {
     std::vector<Input> seeds{{}};
-    for (std::uint8_t part = 0; part < 10; ++part)
-        seeds.push_back(joined({bytes_of(std::uint32_t{part / 5U}), bytes_of(Patch{part, 1, 60})}));
+    for (std::uint8_t part = 0; part < 14; ++part)
+        seeds.push_back(joined({bytes_of(std::uint32_t{part / 7U}), bytes_of(Patch{part, 1, 60})}));
     return seeds;
 }
 
@@ -63,6 +64,38 @@ Framing framing_of(std::uint32_t records)
     return {.length = static_cast<std::uint32_t>(sa_header_size + size), .records_size = size};
 }
 
+// With one group, some pilot parts the few stored paths.
+PerfectHash::Pilot write_cells(Input& file, std::size_t offset, PerfectHash placement, std::uint64_t seed)
+{
+    for (PerfectHash::Pilot pilot = 0;; ++pilot) {
+        std::map<std::uint32_t, PathCell> cells;
+        for (std::uint32_t number = 0; number < stored_paths; ++number) {
+            const RecordWords record = stored_record(number);
+            const std::uint64_t hash = hash_guid(record[QueryKey::guid_word], seed);
+            const auto value = CellValue::of(record, 0, 0, 0, true);
+            cells[placement.cell_of(hash, pilot)] = {hash ^ value.checksum({}, seed), value};
+        }
+        if (cells.size() < stored_paths)
+            continue;
+        for (const auto& [number, cell] : cells)
+            store(&file[offset + number * sizeof cell], cell);
+        return pilot;
+    }
+}
+
+// True if it has the path, which must be the stored one unless the file was resealed.
+bool read_source(const PathSource& source, const QueryKey& key, std::uint32_t number, bool is_resealed)
+{
+    CompactPath path;
+    if (!source.find(key.fields.data(), path))
+        return false;
+    RecordWords record = source.common();
+    path.write_to(record.data());
+    expect(frames_one_path(source.framing()), "a compact answer fits one MAD");
+    expect(is_resealed || (record == stored_record(number) && path.asked_at == 0), "damage is a miss");
+    return true;
+}
+
 const Geometry small_geometry{.seed = 7, .capacity = 4, .ring_size = 512};
 
 void seal_table(Input& file)
@@ -81,9 +114,14 @@ Input sound_table()
 {
     const Geometry& geometry = small_geometry;
     Input file(geometry.file_size());
+    CellState cells{{1, geometry.max_placement().cells}};
+    cells.shapes[0] = {stored_key(0), CompactPath::common_words(stored_record(0)), framing_of(1), geometry.seed};
+    cells.shapes[0].key.fields[QueryKey::guid_word] = 0;
+    store(&file[geometry.pilots_offset()], write_cells(file, geometry.cells_offset(), cells.placement, geometry.seed));
     change_at<TableHeader>(file, 0, [&](TableHeader& header) {
         header.geometry = geometry;
-        header.settings.write({.policy = {.max_age = 1, .rule_count = 2}, .index = {.homes = geometry.max_homes()}});
+        header.settings.write(
+            {.policy = {.max_age = 1, .rule_count = 2}, .index = {.homes = geometry.max_homes()}, .cells = cells});
     });
     for (std::uint32_t number = 0; number < stored_paths; ++number) {
         Answer answer{framing_of(number + 1 == stored_paths ? 2 : 1), 0, stored_record(number)};
@@ -113,9 +151,11 @@ void read_table(Bytes input)
     const Geometry& geometry = small_geometry;
     const std::size_t bounds[] = {0,
                                   offsetof(TableHeader, settings),
+                                  offsetof(TableHeader, settings) + offsetof(Settings, cells),
                                   geometry.index_offset(),
                                   geometry.slots_offset(),
                                   geometry.ring_offset(),
+                                  geometry.cells_offset(),
                                   sound.size()};
     Input file = sound;
     const bool is_resealed = damage(file, bounds, input);
@@ -131,6 +171,8 @@ void read_table(Bytes input)
         for (std::uint32_t number = 0; number < stored_paths; ++number) {
             QueryKey key = stored_key(number);
             CallerPolicy(settings.policy, {"fuzz"}).decide(key);
+            if (const PathShape* shape = settings.cells.shape_of(key))
+                found += read_source({reader.cells_of(settings.cells, *shape), *shape}, key, number, is_resealed);
             Answer answer;
             if (!reader.find(key, key.hash(reader.seed()), settings.index, answer))
                 continue;
@@ -143,38 +185,46 @@ void read_table(Bytes input)
             expect(is_resealed || load<RecordWords>(records.data()) == stored_record(number), "damage is a miss");
             found += reader.read_slot(number % reader.capacity(), settings.index.generation, key, answer);
         }
-    expect(found == stored_paths || file != sound, "a sound table answers");
+    expect(found == 2 * stored_paths || file != sound, "a sound table answers");
 }
 
 const ReplicaHeader small_replica{.id = 7,
                                   .common = {0, 0, 0, 0, stored_key(0).fields[4]},
                                   .get_framing = framing_of(1),
                                   .table_framing = framing_of(1),
-                                  .homes = 2 * stored_paths,
+                                  .seed = 7,
+                                  .placement = {1, stored_paths + 1},
+                                  .tuple_count = 1,
+                                  .first_lid = 2,
+                                  .lid_count = stored_paths,
                                   .answers_slid = 1};
+
+PathCell cell_in(const Input& file, std::size_t number)
+{
+    return load<PathCell>(&file[small_replica.cells_offset() + number * sizeof(PathCell)]);
+}
 
 void seal_replica(Input& file)
 {
     change_at<ReplicaHeader>(file, 0, [](ReplicaHeader& header) { header.checksum = header.expected_checksum(); });
-    for (std::size_t number = 0; number < small_replica.cells(); ++number)
-        change_at<ReplicaEntry>(file, sizeof small_replica + number * sizeof(ReplicaEntry), [](ReplicaEntry& entry) {
-            auto tail = std::bit_cast<ReplicaEntry::Tail>(entry.tail);
-            tail.checksum = entry.checksum(small_replica.id);
-            entry.tail = std::bit_cast<std::uint64_t>(tail);
-        });
+    const auto tuple = load<PathTuple>(&file[small_replica.tuples_offset()]);
+    for (std::size_t number = 0; number < small_replica.placement.cells; ++number) {
+        const PathCell cell = cell_in(file, number);
+        store(&file[small_replica.checks_offset() + number * sizeof(ReplicaHeader::Check)],
+              ReplicaHeader::check_of(cell.key ^ cell.value.checksum(tuple, small_replica.seed)));
+    }
 }
 
 Input sound_replica()
 {
-    Input file(small_replica.file_size());
-    store(file.data(), small_replica);
-    for (std::uint32_t number = 0; number < stored_paths; ++number) {
-        // The GUID and the LID are the same number.
-        const std::uint32_t home = small_replica.home_of(number + 2);
-        const RecordWords record = stored_record(number);
-        store(&file[sizeof small_replica + home * sizeof(ReplicaEntry)], ReplicaEntry{record[2], record[5]});
-        store(&file[small_replica.lid_index_offset() + home * sizeof home], home + 1);
-    }
+    const ReplicaHeader& header = small_replica;
+    Input file(header.file_size());
+    store(file.data(), header);
+    store(&file[header.pilots_offset()], write_cells(file, header.cells_offset(), header.placement, header.seed));
+    for (std::uint32_t number = 0; number < header.placement.cells; ++number)
+        if (const std::uint32_t lid = be16toh(cell_in(file, number).value.dlid()))
+            store(&file[header.lid_index_offset() + (lid - header.first_lid) * sizeof(ReplicaHeader::LidEntry)],
+                  static_cast<ReplicaHeader::LidEntry>(number));
     seal_replica(file);
     return file;
 }
@@ -182,9 +232,14 @@ Input sound_replica()
 void read_replica(Bytes input)
 {
     static const Input sound = sound_replica();
-    const std::size_t first_entries = sizeof small_replica + small_replica.homes * sizeof(ReplicaEntry);
-    const std::size_t index = small_replica.lid_index_offset();
-    const std::size_t bounds[] = {0, sizeof small_replica, first_entries, index, index + 32, sound.size()};
+    const std::size_t bounds[] = {0,
+                                  offsetof(ReplicaHeader, start),
+                                  small_replica.cells_offset(),
+                                  small_replica.tuples_offset(),
+                                  small_replica.checks_offset(),
+                                  small_replica.pilots_offset(),
+                                  small_replica.lid_index_offset(),
+                                  sound.size()};
     Input file = sound;
     const bool is_resealed = damage(file, bounds, input);
     if (is_resealed)
@@ -197,6 +252,8 @@ void read_replica(Bytes input)
         for (std::uint32_t number = 0; number < stored_paths; ++number)
             for (const QueryKey& key :
                  {stored_key(number), key_of(PathQuery().from(Lid{}).to(Lid(number + 2)), UMAD_METHOD_GET, {})}) {
+                if (PathSource::can_serve(replica, key))
+                    found += read_source({replica, key}, key, number, is_resealed);
                 Answer answer;
                 if (!replica.find(key, answer))
                     continue;
@@ -204,7 +261,7 @@ void read_replica(Bytes input)
                 expect(answer.framing.length <= mad_size && !answer.is_spilled(), "a replica's answer fits one MAD");
                 expect(is_resealed || answer.record == stored_record(number), "damage is a miss");
             }
-    expect(found == 2 * stored_paths || file != sound, "a sound replica answers");
+    expect(found == 4 * stored_paths || file != sound, "a sound replica answers");
 }
 
 const Target table_target("table", read_table, patch_seeds);

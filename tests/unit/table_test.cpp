@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <doctest/doctest.h>
+#include <filesystem>
 #include <map>
 #include <thread>
 
@@ -75,6 +76,35 @@ ReplicaContents contents_for(unsigned hosts)
     return contents;
 }
 
+// The record that the compact form has for `key`, and its time.
+std::optional<std::pair<RecordWords, Millis>> compact_path_for(MappedCache<Mapping>& cache, const QueryKey& key)
+{
+    if (!cache.is_open() || (cache.is_outdated() && !cache.reload()))
+        return {};
+    const auto source = cache.source_for(cache.prepare(key), key);
+    CompactPath path;
+    if (!source || !source->find(key.fields.data(), path))
+        return {};
+    RecordWords record = source->common();
+    path.write_to(record.data());
+    return std::pair(record, path.asked_at);
+}
+
+// Empty for a miss.
+std::vector<RecordWords> compact_records_for(MappedCache<Mapping>& cache, const QueryKey& key)
+{
+    const auto path = compact_path_for(cache, key);
+    return path ? std::vector{path->first} : std::vector<RecordWords>{};
+}
+
+// A replica's two ways of being read must agree.
+std::vector<RecordWords> replicated_records_for(MappedCache<Mapping>& cache, const QueryKey& key)
+{
+    const auto records = records_for(cache, key);
+    REQUIRE(compact_records_for(cache, key) == records);
+    return records;
+}
+
 QueryKey key_by_lid(unsigned host)
 {
     return key_of(PathQuery().from(Lid{1}).to(Lid(host + 1)), UMAD_METHOD_GET, sample_port().default_route());
@@ -111,6 +141,9 @@ TEST_CASE("the table agrees with a map through random puts, erases and flushes")
         const unsigned probe = random() % 3'000;
         REQUIRE(records_for(scene.cache, key_to_host(probe)) ==
                 (model.contains(probe) ? model[probe] : std::vector<RecordWords>{}));
+        // Once in some thousands a path finds no cell.
+        if (const auto compact = compact_records_for(scene.cache, key_to_host(probe)); !compact.empty())
+            REQUIRE(compact == records_for(scene.cache, key_to_host(probe)));
         REQUIRE(scene.writer.size() == model.size());
     }
 }
@@ -122,6 +155,113 @@ TEST_CASE("a full table evicts its oldest answer")
         REQUIRE(scene.put(host, 0));
     for (unsigned host = 0; host < 10; ++host)
         CHECK(records_for(scene.cache, key_to_host(host)).empty() == (host < 2));
+    CHECK(compact_records_for(scene.cache, key_to_host(1)).empty());
+}
+
+TEST_CASE("nearly every single path keeps a compact copy while the cells grow, and loses it with its answer")
+{
+    constexpr unsigned hosts = 9'000;
+    TableFixture scene(hosts);
+    for (unsigned host = 0; host < hosts; ++host)
+        REQUIRE(scene.put(host, host));
+    for (unsigned host = 0; host < hosts; host += 3)
+        scene.writer.erase(key_to_host(host));
+    unsigned copies = 0;
+    for (unsigned host = 0; host < hosts; ++host) {
+        const auto compact = compact_records_for(scene.cache, key_to_host(host));
+        REQUIRE((compact.empty() || (host % 3 != 0 && compact == std::vector{record_to_host(host, host)})));
+        copies += compact.size();
+    }
+    CHECK(copies > hosts * 2 / 3 * 99 / 100);
+
+    scene.writer.clear();
+    scene.put(0, 0);
+    CHECK(compact_records_for(scene.cache, key_to_host(0)).size() == 1);
+    CHECK(compact_records_for(scene.cache, key_to_host(1)).empty());
+}
+
+TEST_CASE("a compact copy answers only its own shape of query, and a shape beyond the sixteenth waits for a free one")
+{
+    TableFixture scene(64);
+    const auto key_for = [](unsigned service) {
+        return key_of(PathQuery().from(gid_of_host(0)).to(gid_of_host(1)).service_id(service), UMAD_METHOD_GET, {});
+    };
+    const auto put = [&](unsigned service) {
+        REQUIRE(scene.writer.put(key_for(service), framing_for(1), bytes_of(record_to_host(1, service)), 1, {}));
+    };
+    for (unsigned service = 0; service <= CellState::max_shapes; ++service)
+        put(service);
+    for (unsigned service = 0; service < CellState::max_shapes; ++service)
+        CHECK(compact_records_for(scene.cache, key_for(service)) == std::vector{record_to_host(1, service)});
+    CHECK(compact_records_for(scene.cache, key_for(16)).empty());
+    CHECK(records_for(scene.cache, key_for(16)).size() == 1);
+
+    scene.writer.erase(key_for(3));
+    put(16);
+    CHECK(compact_records_for(scene.cache, key_for(16)) == std::vector{record_to_host(1, 16)});
+    CHECK(compact_records_for(scene.cache, key_for(3)).empty());
+}
+
+TEST_CASE("a compact copy never understates an age, and an answer that it cannot hold keeps only its slot")
+{
+    TableFixture scene(8);
+    scene.put(1, 0, 1, 5'000);
+    scene.put(2, 0, 1, 7'999);
+    CHECK(compact_path_for(scene.cache, key_to_host(2)).value().second == 7'000);
+
+    RecordWords record = record_to_host(2);
+    Framing framing = framing_for(1);
+    Millis asked_at = 5'000;
+    SUBCASE("reserved bytes")
+    {
+        record[7] |= htobe64(1);
+    }
+    SUBCASE("another ServiceID in the answer")
+    {
+        record[0] = 1;
+    }
+    SUBCASE("another DGID in the answer")
+    {
+        record = record_to_host(3);
+    }
+    SUBCASE("another framing")
+    {
+        framing.rmpp.rmpp_rtime_flags ^= 8;
+    }
+    SUBCASE("too late")
+    {
+        asked_at += CellValue::max_time;
+    }
+    REQUIRE(scene.writer.put(key_to_host(2), framing, bytes_of(record), asked_at, {}));
+    CHECK(compact_records_for(scene.cache, key_to_host(2)).empty());
+    CHECK(records_for(scene.cache, key_to_host(2)) == std::vector{record});
+}
+
+TEST_CASE("the answers about one port, one group, one LID or the whole fabric are dropped, and no others")
+{
+    const Gid group = Gid::of(0xff12'0000'0000'0000, gid_of_host(1).guid());
+    const std::vector<Subject> subjects{{gid_of_host(1), Lid{2}},
+                                        {Gid::of(0xfec0'0000'0000'0000, gid_of_host(1).guid()), Lid{3}},
+                                        {gid_of_host(2), Lid{2}},
+                                        {group},
+                                        {}};
+    TableFixture scene(8);
+    for (unsigned i = 0; i < subjects.size(); ++i)
+        scene.writer.put(key_to_host(i), framing_for(1), bytes_of(record_to_host(i)), 1, subjects[i]);
+    const auto kept = [&] {
+        std::string numbers;
+        for (unsigned i = 0; i < subjects.size(); ++i)
+            numbers += records_for(scene.cache, key_to_host(i)).empty() ? "" : std::to_string(i);
+        return numbers;
+    };
+    CHECK(scene.writer.erase_about(Gid::of(0, gid_of_host(1).guid())) == std::vector{Lid{2}, Lid{3}});
+    CHECK(kept() == "234");
+    scene.writer.erase_at(Lid{2});
+    CHECK(kept() == "34");
+    scene.writer.erase_about(Gid{});
+    CHECK(kept() == "3");
+    scene.writer.erase_about(group);
+    CHECK(scene.writer.size() == 0);
 }
 
 TEST_CASE("a growing table keeps its answers together, and most of them where a reader looks first")
@@ -188,6 +328,8 @@ TEST_CASE("readers never see a torn answer while the writer rewrites, evicts and
         for (unsigned host = 0; !done; host = (host + 1) % hosts) {
             if (!cache.is_open())
                 cache.open(scene.directory.path().c_str(), sample_port().guid);
+            for (const RecordWords& path : compact_records_for(cache, key_to_host(host)))
+                wrong += path != record_to_host(host, PathView(path).traffic_class());
             const auto records = records_for(cache, key_to_host(host));
             if (records.empty())
                 continue;
@@ -227,6 +369,27 @@ TEST_CASE("flipped bits in a table cause misses and never a wrong answer")
         }
     }
     CHECK(misses > 100);
+}
+
+TEST_CASE("each flipped bit of a compact copy causes a miss or changes nothing")
+{
+    constexpr unsigned hosts = 6;
+    TableFixture scene(hosts);
+    for (unsigned host = 0; host < hosts; ++host)
+        scene.put(host, host % 3);
+    const Fd file(open(scene.path().c_str(), O_RDWR));
+    const Mapping mapping(file.get(), std::filesystem::file_size(scene.path()), PROT_READ | PROT_WRITE);
+    unsigned misses = 0;
+    for (std::size_t bit = 8 * mapping.at<Geometry>()->cells_offset(); bit < 8 * mapping.bytes().size(); ++bit) {
+        mapping.at<std::uint8_t>()[bit / 8] ^= 1 << bit % 8;
+        for (unsigned host = 0; host < hosts; ++host) {
+            const auto path = compact_path_for(scene.cache, key_to_host(host));
+            misses += !path;
+            REQUIRE((!path || *path == std::pair(record_to_host(host, host % 3), Millis{1})));
+        }
+        mapping.at<std::uint8_t>()[bit / 8] ^= 1 << bit % 8;
+    }
+    CHECK(misses >= hosts * 8 * (sizeof(PathCell) + sizeof(PathTuple)));
 }
 
 TEST_CASE("a damaged answer is still a miss after the table has grown")
@@ -300,18 +463,18 @@ TEST_CASE("a table is live for three seconds after a beat, and not once it has b
     CHECK(successor.is_intact());
 }
 
-TEST_CASE("a replica answers each of its destinations by GID and by LID, in at most 80 bytes a path")
+TEST_CASE("a replica answers each of its destinations by GID and by LID, in at most 24 bytes a path")
 {
     constexpr unsigned hosts = 4'800;
     TableFixture scene(8);
     const ReplicaWriter replica(scene.file_access, sample_port().guid, contents_for(hosts));
     scene.publish(replica);
     for (unsigned host = 0; host < hosts; ++host) {
-        REQUIRE(records_for(scene.cache, key_to_host(host)) == std::vector{record_to_host(host)});
-        REQUIRE(records_for(scene.cache, key_by_lid(host)) == std::vector{record_to_host(host)});
+        REQUIRE(replicated_records_for(scene.cache, key_to_host(host)) == std::vector{record_to_host(host)});
+        REQUIRE(replicated_records_for(scene.cache, key_by_lid(host)) == std::vector{record_to_host(host)});
     }
     CHECK(records_for(scene.cache, key_to_host(hosts)).empty());
-    CHECK(replica.header().file_size() <= 80 * hosts);
+    CHECK(replica.header().file_size() <= 24 * hosts);
 }
 
 TEST_CASE("a replica answers no query of another class, and none that its path does not satisfy")
@@ -329,6 +492,67 @@ TEST_CASE("a replica answers no query of another class, and none that its path d
     CHECK_FALSE(answers(PathQuery(plain).pkey(PKey{0xffff})));
     CHECK_FALSE(answers(PathQuery(plain).qos_class(1)));
     CHECK_FALSE(answers(PathQuery(plain).to(Lid{3})));
+}
+
+TEST_CASE("both ways of reading a replica agree on the ends, Reversible and Preference")
+{
+    ReplicaContents contents = contents_for(5);
+    contents.paths[1].record[6] &= ~htobe64(0x0080'0000'0000'0000);
+    contents.paths[2].record[7] |= htobe64(0x0001'0000'0000'0000);
+    contents.paths[3].record[5] ^= htobe64(0x0000'0100'0000'0000);
+    contents.paths[4].answers_dlid = false;
+    TableFixture scene(8);
+    const ReplicaWriter replica(scene.file_access, sample_port().guid, contents);
+    scene.publish(replica);
+    const auto answered = [&](PathQuery query, bool by_lid = false, std::uint64_t prefix = link_local_prefix) {
+        std::string hosts;
+        for (unsigned host = 0; host < 6; ++host) {
+            by_lid ? query.to(Lid(host + 1)) : query.to(Gid::of(prefix, gid_of_host(host).guid()));
+            const QueryKey key = key_of(query, UMAD_METHOD_GET, sample_port().default_route());
+            hosts += replicated_records_for(scene.cache, key).empty() ? "" : std::to_string(host);
+        }
+        return hosts;
+    };
+    CHECK(answered(PathQuery().from(gid_of_host(0))) == "0134");
+    CHECK(answered(PathQuery().from(gid_of_host(0)).reversible()) == "034");
+    CHECK(answered(PathQuery().from(Lid{1})) == "014");
+    CHECK(answered(PathQuery().from(Lid{1}), true) == "01");
+    CHECK(answered(PathQuery().from(gid_of_host(1))).empty());
+    CHECK(answered(PathQuery().from(gid_of_host(0)), false, 0xfec0'0000'0000'0000).empty());
+}
+
+TEST_CASE("a replica of any small size, or of more than 65,536 GUIDs, gives back what it was made of")
+{
+    for (const unsigned hosts : {0, 1, 2, 3, 4, 7, 33, 70'000}) {
+        ReplicaContents contents = contents_for(hosts);
+        for (unsigned host = 0; host < hosts; ++host)
+            contents.paths[host].answers_dlid = host >= 10'000 || hosts < 10'000;
+        TableFixture scene(8);
+        auto paths = ReplicaWriter(scene.file_access, sample_port().guid, contents).contents().paths;
+        std::ranges::sort(paths, {}, [](const ReplicaPath& path) { return PathView(path.record).dgid().guid(); });
+        CHECK(std::ranges::equal(paths, contents.paths, [](const ReplicaPath& a, const ReplicaPath& b) {
+            return a.record == b.record && a.asked_at == b.asked_at && a.answers_dlid == b.answers_dlid;
+        }));
+    }
+}
+
+TEST_CASE("a replica drops one GUID, or all the GUIDs at one LID")
+{
+    ReplicaContents contents = contents_for(5);
+    for (const unsigned alias : {3, 4})
+        contents.paths[alias].record[5] = contents.paths[2].record[5];
+    TableFixture scene(8);
+    ReplicaWriter replica(scene.file_access, sample_port().guid, contents);
+    scene.publish(replica);
+    CHECK(replica.erase(gid_of_host(1).guid()) == Lid{2});
+    CHECK_FALSE(replica.erase(gid_of_host(1).guid()));
+    CHECK(replicated_records_for(scene.cache, key_by_lid(1)).empty());
+    replica.erase(gid_of_host(3).guid());
+    CHECK(replica.size() == 3);
+    replica.erase_at(Lid{3});
+    CHECK(replica.size() == 1);
+    for (unsigned host = 0; host < 5; ++host)
+        CHECK(replicated_records_for(scene.cache, key_to_host(host)).empty() == (host != 0));
 }
 
 TEST_CASE("a path that is dropped from a replica or damaged in it is a miss, and the others stay")

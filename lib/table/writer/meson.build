@@ -1,4 +1,6 @@
 table_writer_library = static_library('table-writer',
+  'cell_writer.cpp',
+  'pilots.cpp',
   'replica_writer.cpp',
   'table_writer.cpp',
   dependencies: table,

@@ -32,7 +32,7 @@ struct ReplicaContents {
 // The agent's side of a replica. Its file lives as long as it does, unless it is kept.
 class ReplicaWriter {
 public:
-    // Leaves out paths that do not fit the layout. Throws std::system_error.
+    // Leaves out paths that do not fit the layout. It may run on any thread. Throws std::system_error.
     ReplicaWriter(const FileAccess& file_access, Guid port, const ReplicaContents& contents);
     ~ReplicaWriter();
 
@@ -48,6 +48,9 @@ public:
     }
 
     void for_each(const std::function<void(const Answer&)>& visit) const { replica_.for_each(visit); }
+    // These two cost only what they drop. The first returns the path's DLID.
+    std::optional<Lid> erase(Guid destination);
+    void erase_at(Lid lid);
     void erase_if(const std::function<bool(const Answer&)>& matches);
 
     bool is_intact() const { return file_.is_intact(); }
@@ -55,10 +58,23 @@ public:
     void keep_file() { keep_file_ = true; }
 
 private:
+    struct Layout;
+    // A path that the index by LID leaves out.
+    struct Unindexed {
+        Lid lid;
+        std::uint32_t cell;
+    };
+
+    ReplicaWriter(const FileAccess& file_access, Guid port, const Layout& layout);
+    PathCell& cell(std::uint32_t number) { return file_.at<PathCell>(header_.cells_offset())[number]; }
+    void drop_cell(std::uint32_t number);
+
     ReplicaHeader header_;
     PublishedFile file_;
     Replica replica_;
-    std::size_t size_ = 0;
+    // Sorted by LID.
+    std::vector<Unindexed> unindexed_;
+    std::size_t size_;
     Millis oldest_;
     bool keep_file_ = false;
 };

@@ -16,6 +16,12 @@ Geometry geometry_for(std::uint32_t capacity)
     return {.seed = random_word(), .capacity = capacity, .ring_size = std::max(min_ring, capacity * 64)};
 }
 
+// A port is the same whatever prefix names it.
+std::pair<std::uint64_t, Guid> sort_key_of(const Gid& gid)
+{
+    return {gid.is_multicast() ? gid.prefix() : 0, gid.guid()};
+}
+
 // Clients may still have a dead agent's table mapped, and would go on trusting it for some seconds.
 void retire_predecessor(int directory, const FileName& name)
 {
@@ -33,7 +39,7 @@ void retire_predecessor(int directory, const FileName& name)
 TableWriter::TableWriter(const FileAccess& file_access, std::uint32_t capacity, const Settings& settings)
     : geometry_(geometry_for(capacity)), settings_(settings),
       file_(file_access, table_file.name(settings.port.guid), geometry_.file_size()), header_(*file_.at<TableHeader>()),
-      index_(geometry_.index_cells())
+      cells_(file_, geometry_, settings_.cells), index_(geometry_.index_cells())
 {
     header_.geometry = geometry_;
     resize_index(min_homes);
@@ -51,8 +57,10 @@ TableWriter::~TableWriter()
 void TableWriter::publish(const Settings& settings)
 {
     const IndexState index = settings_.index;
+    const CellState cells = settings_.cells;
     settings_ = settings;
     settings_.index = index;
+    settings_.cells = cells;
     write_settings();
 }
 
@@ -94,7 +102,11 @@ bool TableWriter::put(const QueryKey& key, const Framing& framing, Bytes records
     entry.key = key;
     entry.subject = subject;
     entry.asked_at = asked_at;
+    entry.identity = sort_key_of(subject.gid);
+    entry.lid = subject.lid;
     by_age_.push_back(entry);
+    by_identity_.insert(entry);
+    by_lid_.insert(entry);
     ++sizes_[raw(key.type().topic)];
     if (answer.is_spilled()) {
         entry.ring_offset = answer.ring_offset();
@@ -103,6 +115,8 @@ bool TableWriter::put(const QueryKey& key, const Framing& framing, Bytes records
 
     occupy_slot(entry, answer, answer.checksum(entry.hash));
     set_cell(*cell, index_tag(entry.hash) | (entry.number + 1));
+    if (cells_.put(key, answer))
+        write_settings();
     return true;
 }
 
@@ -116,6 +130,24 @@ const Subject* TableWriter::subject_of(const QueryKey& key)
 {
     const auto cell = cell_for(key, key.hash(geometry_.seed));
     return cell && index_[*cell] != 0 ? &entry_at(index_[*cell]).subject : nullptr;
+}
+
+std::vector<Lid> TableWriter::erase_about(const Gid& gid)
+{
+    std::vector<Lid> lids;
+    for (auto [next, end] = by_identity_.equal_range(sort_key_of(gid)); next != end;) {
+        Entry& entry = *next++;
+        if (entry.lid != Lid{} && std::ranges::find(lids, entry.lid) == lids.end())
+            lids.push_back(entry.lid);
+        remove(entry);
+    }
+    return lids;
+}
+
+void TableWriter::erase_at(Lid lid)
+{
+    for (auto [next, end] = by_lid_.equal_range(lid); next != end;)
+        remove(*next++);
 }
 
 void TableWriter::erase_if(const std::function<bool(const QueryKey&, const Subject&)>& matches)
@@ -135,6 +167,7 @@ void TableWriter::clear()
 {
     // For readers this is the whole flush. The rest only tidies up.
     settings_.index.generation = std::max(1U, settings_.index.generation + 1);
+    cells_.clear();
     write_settings();
     erase_older_than(forever);
 }
@@ -279,7 +312,10 @@ void TableWriter::remove(Entry& entry)
 
 void TableWriter::release(Entry& entry)
 {
+    cells_.erase(entry.key);
     vacate_slot(entry);
+    entry.identity_link.unlink();
+    entry.lid_link.unlink();
     if (entry.ring_link.is_linked())
         in_ring_.erase(in_ring_.iterator_to(entry));
     by_age_.erase(by_age_.iterator_to(entry));

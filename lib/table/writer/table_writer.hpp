@@ -1,6 +1,7 @@
 #pragma once
 
-#include "table/layout.hpp"
+#include "base/sorted_by.hpp"
+#include "table/writer/cell_writer.hpp"
 #include "table/writer/published_file.hpp"
 
 #include <boost/dynamic_bitset.hpp>
@@ -34,12 +35,16 @@ public:
     }
 
     const Settings& settings() const { return settings_; }
-    // Keeps the state of the index.
+    // Keeps the state of the index and of the cells.
     void publish(const Settings& settings);
 
     // Replaces an older answer to `key`. A full table evicts its oldest. False if the answer is too large.
     bool put(const QueryKey& key, const Framing& framing, Bytes records, Millis asked_at, const Subject& subject);
     void erase(const QueryKey& key);
+    // These two cost only what they drop. `gid` is a group's, or a port's under any prefix; zero drops the answers
+    // about the whole fabric. Returns the LIDs that the answers named.
+    std::vector<Lid> erase_about(const Gid& gid);
+    void erase_at(Lid lid);
     void erase_if(const std::function<bool(const QueryKey&, const Subject&)>& matches);
     void erase_older_than(Millis oldest);
     void clear();
@@ -67,6 +72,11 @@ private:
         // In by_age_ or in free_.
         Hook link;
         Hook ring_link;
+        // The subject's GID without a port's prefix, and its LID.
+        std::pair<std::uint64_t, Guid> identity;
+        Lid lid{};
+        SetHook identity_link;
+        SetHook lid_link;
     };
     template <Hook Entry::*hook>
     using List = boost::intrusive::list<Entry, boost::intrusive::member_hook<Entry, Hook, hook>>;
@@ -93,6 +103,7 @@ private:
     Settings settings_;
     PublishedFile file_;
     TableHeader& header_;
+    CellWriter cells_;
     std::vector<IndexCell> index_;
     // Both by slot number.
     std::vector<Entry*> occupants_;
@@ -102,6 +113,8 @@ private:
     List<&Entry::link> by_age_;
     List<&Entry::link> free_;
     List<&Entry::ring_link> in_ring_;
+    SortedBy<Entry, &Entry::identity_link, &Entry::identity> by_identity_;
+    SortedBy<Entry, &Entry::lid_link, &Entry::lid> by_lid_;
     std::uint32_t ring_head_ = 0;
     std::array<std::size_t, all_topics.size()> sizes_{};
 };
