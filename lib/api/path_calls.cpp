@@ -52,7 +52,7 @@ int fetch_path(Session& session, const sacache_query& query, Way way, Millis due
     return error;
 }
 
-[[gnu::always_inline]] inline int try_cache(Session& session, const sacache_query& query, ibv_path_record& path,
+[[gnu::noinline]] int try_cache(Session& session, const sacache_query& query, ibv_path_record& path,
                                             Way& way)
 {
     const LockGuard held(session.lock());
@@ -95,6 +95,25 @@ private:
     return result;
 }
 
+[[gnu::noinline]] int resolve_slowly(sacache_port* port, const sacache_query* query, ibv_path_record* path)
+{
+    if (const int error = port && path ? check_query(query) : -EINVAL) [[unlikely]]
+        return error;
+    Way way{};
+    const int result = try_cache(Session::of(port), *query, *path, way);
+    return result == SACACHE_PENDING ? wait_for_path(Session::of(port), *query, way, *path) : result;
+}
+
+[[gnu::noinline]] std::size_t answer_run(Session& session, const sacache_query* queries, std::size_t count,
+                                         ibv_path_record* paths, int* results)
+{
+    // The lock is held, and the clock and the table's state are read once, for some microseconds' worth.
+    constexpr std::size_t max_run = 256;
+    const std::size_t done = answer_repeated(session, queries, std::min(count, max_run), paths);
+    std::fill_n(results, done, SACACHE_HIT);
+    return done;
+}
+
 [[gnu::noinline]] int submit_for_event(Session& session, const sacache_query& query, void* context,
                                        std::optional<Way> way, const ibv_path_record& hit)
 {
@@ -126,11 +145,9 @@ using namespace sacache;
 
 int sacache_resolve(sacache_port* port, const sacache_query* query, ibv_path_record* path)
 {
-    if (const int error = port && path ? check_query(query) : -EINVAL) [[unlikely]]
-        return error;
-    Way way{};
-    const int result = try_cache(Session::of(port), *query, *path, way);
-    return result == SACACHE_PENDING ? wait_for_path(Session::of(port), *query, way, *path) : result;
+    if (port && query && path && answer_repeated(Session::of(port), query, 1, path)) [[likely]]
+        return SACACHE_HIT;
+    return resolve_slowly(port, query, path);
 }
 
 int sacache_resolve_batch(sacache_port* port, const sacache_query* queries, size_t count, ibv_path_record* paths,
@@ -144,7 +161,14 @@ int sacache_resolve_batch(sacache_port* port, const sacache_query* queries, size
     Session& session = Session::of(port);
     std::optional<Fetches> fetches;
     Way way{};
+    std::size_t repeated = 0;
     for (std::size_t i = 0; i < count; ++i) {
+        if (queries->size == sizeof *queries)
+            if (const std::size_t done = answer_run(session, queries + i, count - i, paths + i, results + i)) {
+                repeated += done;
+                i += done - 1;
+                continue;
+            }
         // The caller's header decides how far apart they are.
         const auto* query =
             reinterpret_cast<const sacache_query*>(reinterpret_cast<const char*>(queries) + i * queries->size);
@@ -154,11 +178,15 @@ int sacache_resolve_batch(sacache_port* port, const sacache_query* queries, size
             (fetches ? *fetches : fetches.emplace(session)).add(*query, way, paths[i], results[i]);
     }
     fetches.reset();
+    if (repeated == count)
+        return static_cast<int>(count);
     return static_cast<int>(std::count_if(results, results + count, [](int result) { return result >= 0; }));
 }
 
 int sacache_submit(sacache_port* port, const sacache_query* query, void* context, ibv_path_record* path)
 {
+    if (port && query && path && answer_repeated(Session::of(port), query, 1, path)) [[likely]]
+        return SACACHE_HIT;
     if (const int error = port ? check_query(query) : -EINVAL) [[unlikely]]
         return error;
     ibv_path_record for_event;

@@ -70,6 +70,45 @@ inline Submission submission_for(const QueryKey& key, int mode, Millis max_age)
     return query.mode == SACACHE_CACHE_ONLY ? -ENODATA : SACACHE_PENDING;
 }
 
+[[gnu::always_inline]] inline bool repeats_hit(const Session::LastHit& last, const sacache_query& query)
+{
+    // The size comes first, since a smaller struct may end early.
+    return query.size == sizeof query && last.path.matches(&query.path, last.envelope.difference(&query));
+}
+
+[[gnu::noinline]] inline void remember_hit(Session& session, const sacache_query& query, const Client::Plan& plan)
+{
+    Session::LastHit& last = session.last_hit();
+    if (last.path.view() == plan.view && repeats_hit(last, query))
+        return;
+    last.envelope.learn(&query);
+    last.path.learn(session.client(), plan, query.mask, &query.path, max_age_of(query));
+}
+
+// Answers the first of `count` unchecked queries, for as long as they repeat the last hit. Returns how many. No lookup
+// depends on another, so the processor overlaps their waits for memory.
+[[gnu::always_inline]] inline std::size_t answer_repeated(Session& session, const sacache_query* queries,
+                                                          std::size_t count, ibv_path_record* paths)
+{
+    const LockGuard held(session.lock(), LockGuard::WithoutWaiting{});
+    if (!held) [[unlikely]]
+        return 0;
+    const Millis now = coarse_now();
+    const Session::LastHit& last = session.last_hit();
+    const Cache* cache = last.path.cache(session.client(), now);
+    if (!cache) [[unlikely]]
+        return 0;
+    std::size_t done = 0;
+    for (CompactPath path; done < count; ++done) {
+        if (!repeats_hit(last, queries[done]) || !last.path.find(*cache, &queries[done].path, now, path)) [[unlikely]]
+            break;
+        copy_fixed<offsetof(ibv_path_record, dlid)>(&paths[done], last.path.source().common().data());
+        path.write_to(&paths[done]);
+    }
+    session.count_hits(done);
+    return done;
+}
+
 // Needs the lock and a checked query. SACACHE_HIT, SACACHE_PENDING with `way` filled in, or a negative errno.
 [[gnu::always_inline]] inline int look_up_path(Session& session, const sacache_query& query, ibv_path_record& path,
                                                Way& way)
@@ -93,8 +132,10 @@ inline Submission submission_for(const QueryKey& key, int mode, Millis max_age)
     const Client::Lookup lookup = client.look_up(last.plan, last.shape.key(), now, max_age_of(query), answer);
     if (lookup != Client::Lookup::hit || answer.is_spilled()) [[unlikely]]
         return path_missed(session, query, lookup, way);
+    // First, since `path` may be the query's own.
+    remember_hit(session, query, last.plan);
     copy_fixed<sizeof path, std::uint64_t>(&path, answer.record.data());
-    session.count_hit();
+    session.count_hits(1);
     return SACACHE_HIT;
 }
 

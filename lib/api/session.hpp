@@ -5,6 +5,7 @@
 #include "api/watches.hpp"
 #include "base/fork_safe.hpp"
 #include "base/helper_thread.hpp"
+#include "client/repeated_path.hpp"
 #include "mad/record_shape.hpp"
 #include "umad/sa_wire.hpp"
 
@@ -46,16 +47,23 @@ public:
         Client::Plan plan;
     };
     LastQuery& last_query() { return last_query_; }
+    // The last query that was a hit.
+    struct LastHit {
+        // All of it but the path.
+        BytePattern<0, offsetof(sacache_query, mode)> envelope;
+        RepeatedPath path;
+    };
+    LastHit& last_hit() { return last_hit_; }
     Events& events() { return events_; }
     Watches& watches() { return watches_; }
 
     SaWire& wire() { return wire_; }
 
     std::uint64_t hits() const { return hits_; }
-    void count_hit()
+    void count_hits(std::size_t count)
     {
-        ++hits_;
-        client().count_hit();
+        hits_ += count;
+        client().count_hits(count);
     }
 
     // Zero if the request is under way, or has ended already. Otherwise a negative errno, and it never ends.
@@ -72,6 +80,7 @@ private:
     void help();
 
     std::uint64_t hits_ = 0;
+    LastHit last_hit_;
     LastQuery last_query_;
     KeyMaker keys_;
     SaWire wire_;

@@ -19,6 +19,7 @@ client_library = static_library('client',
   'own_request.cpp',
   'port_lookup.cpp',
   'preloading.cpp',
+  'repeated_path.cpp',
   'resolver.cpp',
   dependencies: [proto, umad],
   kwargs: client_options + {'cpp_args': client_args + location_args})

@@ -47,7 +47,7 @@ private:
         const auto header = [&](std::size_t i) { return load<std::uint64_t>(request.bytes().data() + 8 * i); };
         return {load<std::uint64_t>(&address.qpn),
                 load<std::uint64_t>(&address.lid),
-                address.pkey_index,
+                load<std::uint64_t>(&address.pkey_index),
                 header(0),
                 header(2),
                 header(3),

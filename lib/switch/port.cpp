@@ -3,6 +3,22 @@
 #include "base/thread_guards.hpp"
 
 namespace sacache {
+namespace {
+
+// libibumad writes these into the caller's buffer too.
+[[gnu::always_inline]] inline void write_send_arguments(ib_user_mad_t& header, int agent, int timeout_ms, int retries)
+{
+    header.agent_id = agent;
+    header.timeout_ms = timeout_ms;
+    header.retries = retries;
+}
+
+[[gnu::always_inline]] inline const void* record_of(const ib_user_mad_t& request)
+{
+    return reinterpret_cast<const std::uint8_t*>(&request) + sizeof request + sa_header_size;
+}
+
+} // namespace
 
 void Port::open(int id, const PortState& state, Mode mode, AttachPlugins attach_plugins)
 {
@@ -40,6 +56,7 @@ bool Port::close()
         forwarder().abandon_unsent();
         cancel_pending();
         bypassed_ = true;
+        stop_repeating();
         ++incarnation_;
         id_ = -1;
         had_pump = pump_.dismiss();
@@ -105,16 +122,71 @@ void Port::cancel_pending(std::optional<std::uint32_t> agent)
     return Offer::pass;
 }
 
-int Port::send(int agent, void* umad, int length, int timeout_ms, int retries)
+[[gnu::always_inline]] inline bool Port::repeats_hit(const ib_user_mad_t& request) const
+{
+    return repeated_path_.matches(record_of(request), repeated_envelope_.difference(&request));
+}
+
+void Port::repeat_hit(const Plugin& plugin, const Outgoing& request, const Client::Plan& plan)
+{
+    const std::uint32_t agent = request.header.agent_id;
+    PathResponse* response = queue_.hit_response();
+    // While a request is pending, each new one must be checked for the same TID.
+    if (!response || !pending_.empty() || !plan.key.is_path() ||
+        (repeating_agent_ == agent && repeated_path_.view() == plan.view && repeats_hit(request.header)))
+        return;
+    stop_repeating();
+    const auto claims = [&](const Plugin& other) { return other.claims(request.mad); };
+    const PathSource& source = repeated_path_.source();
+    if (&*std::ranges::find_if(plugins_, claims) != &plugin ||
+        !repeated_path_.learn(client(), plan, request.mad.component_mask(), record_of(request.header), forever) ||
+        !response->prepare(agent, request.header.addr, request.mad, agents_[agent].kernel_tid, source.framing(),
+                           source.common()))
+        return;
+    repeated_envelope_.learn(&request.header);
+    repeating_agent_.store(agent, std::memory_order_relaxed);
+}
+
+// A whole MAD follows `request`.
+[[gnu::always_inline]] inline bool Port::answer_repeated(const ib_user_mad_t& request)
+{
+    const LockGuard held(lock_, LockGuard::WithoutWaiting{});
+    if (!held || bypassed_ || repeating_agent_.load(std::memory_order_relaxed) != request.agent_id) [[unlikely]]
+        return false;
+    const Millis now = coarse_now();
+    const Cache* cache = repeated_path_.cache(client(), now);
+    PathResponse::Hit hit;
+    if (!cache || !repeats_hit(request) || !repeated_path_.find(*cache, record_of(request), now, hit.path)) [[unlikely]]
+        return false;
+    hit.tid = PathResponse::tid_of(request);
+    if (!queue_.push_hit(hit)) [[unlikely]]
+        return false;
+    client().count_hit();
+    if (somebody_may_wait()) [[unlikely]]
+        announce();
+    return true;
+}
+
+[[gnu::hot]] int Port::send(int agent, void* umad, int length, int timeout_ms, int retries)
+{
+    if (agent != repeating_agent_.load(std::memory_order_relaxed) || length != mad_size || !umad || timeout_ms == 0)
+        return send_slowly(agent, umad, length, timeout_ms, retries);
+    auto& header = *static_cast<ib_user_mad_t*>(umad);
+    write_send_arguments(header, agent, timeout_ms, retries);
+    if (!answer_repeated(header)) [[unlikely]]
+        return send_slowly(static_cast<int>(header.agent_id), umad, mad_size, static_cast<int>(header.timeout_ms),
+                           static_cast<int>(header.retries));
+    errno_.clear();
+    return 0;
+}
+
+[[gnu::noinline]] int Port::send_slowly(int agent, void* umad, int length, int timeout_ms, int retries)
 {
     if (umad && length >= static_cast<int>(mad_header_size) && agent >= 0 && agent < UMAD_CA_MAX_AGENTS) {
         auto& header = *static_cast<ib_user_mad_t*>(umad);
         const MadView mad({static_cast<const std::uint8_t*>(umad) + sizeof header, static_cast<std::size_t>(length)});
         if (is_claimed(mad.management_class())) {
-            // libibumad writes these into the caller's buffer too.
-            header.agent_id = agent;
-            header.timeout_ms = timeout_ms;
-            header.retries = retries;
+            write_send_arguments(header, agent, timeout_ms, retries);
             if (const Offer result = offer({header, mad}); result != Offer::pass) {
                 errno = result == Offer::taken ? 0 : EINVAL;
                 return result == Offer::taken ? 0 : -EIO;

@@ -1,8 +1,10 @@
 #pragma once
 
+#include "base/errno_slot.hpp"
 #include "base/fork_safe.hpp"
 #include "base/helper_thread.hpp"
 #include "base/ready_signal.hpp"
+#include "client/repeated_path.hpp"
 #include "client/resolver.hpp"
 #include "switch/plugin.hpp"
 #include "switch/receive_queue.hpp"
@@ -72,6 +74,10 @@ public:
     // Sends a request of mad_size bytes through the resolver. `pass` leaves it to the wire.
     Plugin::Verdict submit(const Outgoing& request, const std::optional<MembershipChange>& change = {});
 
+    // `plugin` has answered `request` from the cache under `plan`. If no other plug-in comes before it, the port
+    // answers the path queries that repeat this one by itself.
+    void repeat_hit(const Plugin& plugin, const Outgoing& request, const Client::Plan& plan);
+
     // The ways to end a request that was taken. respond() fills in the TID, and is false if memory is short.
     bool respond(const Outgoing& request, Bytes response);
     void time_out(const Outgoing& request);
@@ -136,6 +142,11 @@ private:
     }
     std::optional<int> offer_registration(const Registration& registration);
     int registered(int agent, bool by_plugin, const Registration& registration);
+    bool repeats_hit(const ib_user_mad_t& request) const;
+    bool answer_repeated(const ib_user_mad_t& request);
+    // For whatever changes the response's header, or makes a request depend on more than its bytes.
+    void stop_repeating() { repeating_agent_.store(no_agent, std::memory_order_relaxed); }
+    int send_slowly(int agent, void* umad, int length, int timeout_ms, int retries);
     Offer offer(const Outgoing& outgoing);
     void count_passed(const Outgoing& request, bool was_given_back);
     void cancel_pending(std::optional<std::uint32_t> agent = {});
@@ -144,6 +155,7 @@ private:
     bool somebody_may_wait() const { return sleepers_ != 0 || ready_.is_watched(); }
     void announce();
     int take(void* umad, int& length);
+    int receive_queued(void* umad, int* length, int timeout_ms);
     int receive_slowly(void* umad, int* length, int timeout_ms);
     int read_wire(void* umad, int* length, int timeout_ms);
     void observe(const ib_user_mad_t& header, MadView mad);
@@ -158,6 +170,14 @@ private:
     unsigned sleepers_ = 0;
     // The program is an SA itself, or cannot be woken.
     bool bypassed_ = false;
+    // The MAD agent whose last hit may be repeated. No int equals no_agent.
+    static constexpr std::int64_t no_agent = INT64_MIN;
+    std::atomic<std::int64_t> repeating_agent_{no_agent};
+    // That request's address and its MAD's headers, without the flow label and the TID.
+    static constexpr std::size_t address_at = offsetof(ib_user_mad_t, addr), mad_at = sizeof(ib_user_mad_t);
+    BytePattern<address_at, address_at + 16, mad_at - 8, mad_at + 16, mad_at + 32, mad_at + 40> repeated_envelope_;
+    RepeatedPath repeated_path_;
+    ErrnoSlot errno_;
     std::atomic<const Transport*> transport_{nullptr};
     // Negative while the port is closed.
     std::atomic<int> id_{-1};

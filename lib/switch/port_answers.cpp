@@ -63,6 +63,7 @@ Plugin::Verdict Port::submit(const Outgoing& request, const std::optional<Member
     pending->change = change;
     const bool was_idle = pending_.empty();
     pending_.insert(*pending);
+    stop_repeating();
     // A thread that is asleep already, or waits outside our calls, will not read the agent's answer.
     const bool has_reader = !somebody_may_wait() || start_pump();
     const Resolver::Way way = has_reader ? resolver_->submit(*pending) : resolver_->bypass_agent(*pending, false);

@@ -85,6 +85,7 @@ int Port::unregister(int agent)
         const ErrnoCancelGuard errno_guard;
         forwarder().abandon_unsent();
         cancel_pending(agent);
+        stop_repeating();
         for (Plugin& plugin : plugins_)
             if (plugin.management_class() == agents_[agent].management_class)
                 plugin.unregistered(agent);

@@ -2,10 +2,9 @@
 // wire, the agent's socket and a wakeup descriptor together. The pump thread starts only where that cannot be.
 #include "switch/port.hpp"
 
+#include "base/single_threaded.hpp"
 #include "base/thread_guards.hpp"
 #include "umad/real_umad.hpp"
-
-#include <sys/single_threaded.h>
 
 namespace sacache {
 namespace {
@@ -49,7 +48,18 @@ struct Port::Sleep {
     return result;
 }
 
-int Port::receive(void* umad, int* length, int timeout_ms)
+[[gnu::hot]] int Port::receive(void* umad, int* length, int timeout_ms)
+{
+    if (umad && length) [[likely]]
+        if (const LockGuard held(lock_, LockGuard::WithoutWaiting{});
+            held && queue_.has_hit_for(*length) && !ready_.is_raised()) [[likely]] {
+            errno_.clear();
+            return queue_.take_hit(umad, *length);
+        }
+    return receive_queued(umad, length, timeout_ms);
+}
+
+[[gnu::noinline]] int Port::receive_queued(void* umad, int* length, int timeout_ms)
 {
     if (!umad || !length) [[unlikely]]
         return real().recv(id(), umad, length, timeout_ms);
@@ -151,7 +161,8 @@ void Port::observe(const ib_user_mad_t& header, MadView mad)
     if (bypassed_)
         return;
     if (header.agent_id < agents_.size() && (mad.is_response() || header.status != 0)) {
-        agents_[header.agent_id].kernel_tid = mad.kernel_tid();
+        if (std::exchange(agents_[header.agent_id].kernel_tid, mad.kernel_tid()) != mad.kernel_tid())
+            stop_repeating();
         SaReply reply =
             header.status == 0 && mad.bytes().size() >= sa_header_size ? SaReply{0, mad} : SaReply{-ETIMEDOUT};
         reply.times_sent = 1;
@@ -186,7 +197,7 @@ Port::Ready Port::await(Millis deadline)
                 forwarder().pump();
             if (!queue_.empty())
                 return Ready::queue;
-            const bool is_alone = (bypassed_ || __libc_single_threaded) && forwarder().is_idle();
+            const bool is_alone = (bypassed_ || is_single_threaded()) && forwarder().is_idle();
             if (deadline == 0 || is_alone)
                 return Ready::ask_the_wire;
             if (has_slept && precise_now() >= deadline)
@@ -211,7 +222,7 @@ Port::Sleep Port::plan_sleep(Millis deadline)
     }
     plan.fds[Sleep::wire].fd = transport().pollable_fd(id());
     if (plan.fds[Sleep::wire].fd < 0 ||
-        (!__libc_single_threaded && (plan.fds[Sleep::wakeup].fd = ready_.wakeup_fd()) < 0))
+        (!is_single_threaded() && (plan.fds[Sleep::wakeup].fd = ready_.wakeup_fd()) < 0))
         plan.wake_at = std::min(plan.wake_at, precise_now() + 1);
     return plan;
 }

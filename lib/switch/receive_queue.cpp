@@ -23,6 +23,7 @@ void ReceiveQueue::prepare()
 void ReceiveQueue::reset()
 {
     const auto dispose = [this](MadBuffer* buffer) { free_buffer(buffer); };
+    has_hit_ = false;
     queue_.clear_and_dispose(dispose);
     spare_.clear_and_dispose(dispose);
     spare_large_.clear_and_dispose(dispose);
@@ -65,13 +66,35 @@ void ReceiveQueue::free_buffer(MadBuffer* buffer) const
         std::free(buffer);
 }
 
-int ReceiveQueue::refuse_short_buffer(const MadBuffer& buffer, void* umad, int& length)
+[[gnu::noinline]] bool ReceiveQueue::push_hit_in_buffer(const PathResponse::Hit& hit)
+{
+    MadBuffer* buffer = reserve(hit_response_.length());
+    if (!buffer)
+        return false;
+    hit_response_.write(hit, &buffer->header);
+    buffer->filled = sa_header_size + sizeof(RecordWords);
+    push(*buffer);
+    return true;
+}
+
+[[gnu::noinline]] int ReceiveQueue::take_or_refuse_hit(void* umad, int& length)
+{
+    if (has_hit_for(length)) {
+        errno = 0;
+        return take_hit(umad, length);
+    }
+    std::uint8_t queued[sizeof(ib_user_mad_t) + mad_size] = {};
+    hit_response_.write(hit_, queued);
+    return refuse_short_buffer(queued, umad, length);
+}
+
+int ReceiveQueue::refuse_short_buffer(const void* queued, void* umad, int& length)
 {
     // The kernel hands over the first segment if that fits, and libibumad reads the length from the buffer either way.
     const bool segment_fits = length >= static_cast<int>(mad_size);
     if (segment_fits)
-        std::memcpy(umad, &buffer.header, sizeof buffer.header + mad_size);
-    length = static_cast<int>(load<ib_user_mad_t>(umad).length - sizeof buffer.header);
+        std::memcpy(umad, queued, sizeof(ib_user_mad_t) + mad_size);
+    length = static_cast<int>(load<ib_user_mad_t>(umad).length - sizeof(ib_user_mad_t));
     errno = segment_fits ? ENOSPC : EINVAL;
     return -errno;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "mad/sa_mad.hpp"
+#include "switch/path_response.hpp"
 
 #include <boost/intrusive/slist.hpp>
 #include <cerrno>
@@ -54,14 +54,37 @@ public:
     }
 
     void push(MadBuffer& buffer) { queue_.push_back(buffer); }
-    bool empty() const { return queue_.empty(); }
+    bool empty() const { return !has_hit_ && queue_.empty(); }
 
-    // umad_recv of the first buffer, with the results and the errno of the real one.
+    // The response that push_hit() completes. Null while it must stay as it is.
+    PathResponse* hit_response() { return has_hit_ ? nullptr : &hit_response_; }
+    // A hit that finds the queue empty needs no buffer: its response is written once, by umad_recv. False if memory is
+    // short.
+    [[gnu::always_inline]] bool push_hit(const PathResponse::Hit& hit)
+    {
+        if (!empty()) [[unlikely]]
+            return push_hit_in_buffer(PathResponse::Hit(hit));
+        hit_ = hit;
+        return has_hit_ = true;
+    }
+    bool has_hit_for(int room) const { return has_hit_ && room >= hit_response_.length(); }
+    // Needs has_hit_for(length). As take(), but it leaves errno alone.
+    [[gnu::always_inline]] int take_hit(void* umad, int& length)
+    {
+        has_hit_ = false;
+        hit_response_.write(hit_, umad);
+        length = hit_response_.length();
+        return hit_response_.agent();
+    }
+
+    // umad_recv of the first MAD, with the results and the errno of the real one.
     [[gnu::always_inline]] int take(void* umad, int& length)
     {
+        if (has_hit_) [[unlikely]]
+            return take_or_refuse_hit(umad, length);
         MadBuffer& buffer = queue_.front();
         if (length < static_cast<int>(buffer.length)) [[unlikely]]
-            return refuse_short_buffer(buffer, umad, length);
+            return refuse_short_buffer(&buffer.header, umad, length);
         copy_out(buffer, static_cast<std::uint8_t*>(umad));
         length = static_cast<int>(buffer.length);
         const auto agent = static_cast<int>(buffer.header.agent_id);
@@ -88,7 +111,10 @@ private:
         std::memset(to + header + buffer.filled, 0, buffer.length - buffer.filled);
     }
 
-    [[gnu::cold]] static int refuse_short_buffer(const MadBuffer& buffer, void* umad, int& length);
+    bool push_hit_in_buffer(const PathResponse::Hit& hit);
+    int take_or_refuse_hit(void* umad, int& length);
+    // `queued` is a header and a MAD.
+    [[gnu::cold]] static int refuse_short_buffer(const void* queued, void* umad, int& length);
     MadBuffer* make_buffer(std::size_t length);
     void recycle_large(MadBuffer& buffer);
     void free_buffer(MadBuffer* buffer) const;
@@ -97,6 +123,10 @@ private:
     using List = boost::intrusive::slist<MadBuffer, boost::intrusive::cache_last<queue>,
                                          boost::intrusive::constant_time_size<false>>;
 
+    PathResponse hit_response_;
+    // It comes before all of queue_.
+    PathResponse::Hit hit_{};
+    bool has_hit_ = false;
     List<true> queue_;
     List<false> spare_;
     List<false> spare_large_;

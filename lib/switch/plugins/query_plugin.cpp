@@ -51,6 +51,7 @@ namespace {
         !respond_from_cache(port, outgoing, answer)) [[unlikely]]
         return miss(port, offered);
     client.count_hit();
+    port.repeat_hit(*this, offered, plan_);
     return Verdict::taken;
 }
 

@@ -154,6 +154,31 @@ TEST_CASE("a batch gives each query its own result, with an agent and without")
     }
 }
 
+TEST_CASE("a long run of hits in a batch is counted, and each query that breaks it gets its own result")
+{
+    FakeFabric rig({.hosts = 700});
+    REQUIRE(rig.sacache({"warm"}).status == 0);
+    take_path_queries(rig);
+    auto queries = queries_to(700);
+    queries[300].reserved = 1;
+    queries[400].mode = SACACHE_OFF;
+    queries[500].size += 8;
+    Remote remote(rig.plain());
+    const Returned batch = remote.call("batch", queries);
+    CHECK(batch.result == 698);
+    for (int host = 0; host < 700; ++host) {
+        CAPTURE(host);
+        const auto event = batch.as<sacache_event>(host);
+        REQUIRE(event.result == (host == 300   ? -E2BIG
+                                 : host == 400 ? SACACHE_FETCHED
+                                 : host == 500 ? -EINVAL
+                                               : SACACHE_HIT));
+        REQUIRE((event.result < 0 || is_path_to(event.path, host)));
+    }
+    CHECK(remote.counters().hits == 697);
+    CHECK(take_path_queries(rig) == 1);
+}
+
 TEST_CASE("submitting never waits, and each miss ends in one event on the descriptor")
 {
     FakeFabric rig;

@@ -100,6 +100,20 @@ TEST_CASE("a plug-in transmits past the cache, and hears of responses, timeouts 
     CHECK(has_logged("timed out"));
 }
 
+TEST_CASE("a plug-in is offered a query even if it repeats a hit")
+{
+    OpenSmFabric rig;
+    rig.start_agent();
+    Client client(
+        rig.cached().with("SACACHE_PLUGINS", copy_plugin(rig.directory(), "tests/integration/api/detour.so")));
+    Request request = path_by_gid(rig_host(0).gid(), rig_host(1).gid());
+    for (const int retries : {7, 7, 7, 0}) {
+        request.retries = retries;
+        CHECK(client.ask(request.again()).has_record());
+    }
+    CHECK(rig.gate().traffic().paths() == 2);
+}
+
 TEST_CASE("a plug-in that cannot be used is skipped and logged, and the next one works")
 {
     OpenSmFabric rig;

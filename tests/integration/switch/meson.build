@@ -5,6 +5,7 @@ test_programs += {'switch': {
   'sources': files(
     'contract_test.cpp',
     'processes_test.cpp',
+    'repeated_hits_test.cpp',
     'switch_test.cpp',
   ),
   'dependencies': [fake_fabric],

@@ -247,6 +247,36 @@ void out_of_descriptors()
     }
 }
 
+// What only the caller's buffers and registrations show of a query that repeats a hit.
+void repeats_hits()
+{
+    const SaPort port;
+    const auto hit_twice = [&] {
+        for (int i = 0; i < 3; ++i)
+            expect_path(port, 1);
+    };
+    hit_twice();
+    Bytes umad = port.addressed(request_for(1));
+    std::thread([&] {
+        errno = EDOM;
+        expect(umad_send(port.id(), port.agent(), umad.data(), mad_size, 1000, 0) == 0 && errno == 0, "errno to be 0");
+    }).join();
+    int length = mad_size - 1;
+    expect(umad_recv(port.id(), umad.data(), &length, 0) == -EINVAL, "a short buffer to be refused");
+    expect(port.receive(0).has_record(), "the response to stay queued");
+
+    // sacache marks the requests that it means for the wire.
+    hit_twice();
+    umad = port.addressed(request_for(1));
+    umad_get_mad_addr(umad.data())->reserved[0] = 0xa7;
+    expect(umad_send(port.id(), port.agent(), umad.data(), mad_size, 30'000, 0) == 0, "the send to succeed");
+    expect(port.receive(-1).has_record(), "the SA's path");
+
+    hit_twice();
+    umad_unregister(port.id(), port.agent());
+    expect(port.send(request_for(1)) == -EIO, "a send by an unregistered agent to fail");
+}
+
 void watched_after_closing_strangers()
 {
     const SaPort port;
@@ -277,6 +307,7 @@ try {
         {"forks-beside-busy-threads", forks_beside_busy_threads},
         {"sees-no-child", sees_no_child},
         {"out-of-descriptors", out_of_descriptors},
+        {"repeats-hits", repeats_hits},
         {"watched-after-closing-strangers", watched_after_closing_strangers},
     };
     scenarios.at(count == 2 ? arguments[1] : "")();

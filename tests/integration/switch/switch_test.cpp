@@ -75,6 +75,11 @@ TEST_CASE("a program that has started the agent has no child and gets no SIGCHLD
     CHECK(rig.agent_pid() != 0);
 }
 
+TEST_CASE("a repeated hit sets errno, survives a short buffer, and ends with the wire's mark or its MAD agent")
+{
+    CHECK(play_with_agent("repeats-hits") == 2);
+}
+
 TEST_CASE("a program with no descriptor to spare gets its answers")
 {
     // Not on the fake fabric, whose own sends need descriptors.

@@ -1,11 +1,11 @@
-/* Sends each path query on the wire itself, and logs what it is told of. */
+/* Sends each path query on the wire itself, unless it has 7 retries, and logs what it is told of. */
 #include <infiniband/umad_sa.h>
 #include <sacache/plugin.h>
 
 static int sent(void* state, const struct sacache_mad* mad)
 {
     struct sacache_switch* port = state;
-    return port->transmit(port, mad) == 0 ? SACACHE_TAKEN : SACACHE_PASS;
+    return mad->header->retries != 7 && port->transmit(port, mad) == 0 ? SACACHE_TAKEN : SACACHE_PASS;
 }
 
 static void received(void* state, const struct sacache_mad* mad)
