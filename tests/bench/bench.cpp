@@ -1,4 +1,4 @@
-// bench DIRECTORY [PART...]: measures, prints the tables, and leaves them in the directory for scripts/bench.
+// bench DIRECTORY [--against PREFIX] [PART...]: measures, prints the tables, and leaves them in the directory for scripts/bench.
 // Contenders take turns batch by batch, so that a change in the machine's load falls on all alike.
 #include "bench/meter.hpp"
 #include "bench/results.hpp"
@@ -7,9 +7,11 @@
 #include "support/fake/channel.hpp"
 #include "support/fake/fake_fabric.hpp"
 #include "support/fake/footprint.hpp"
-#include "support/fake/job.hpp"
 
+#include <filesystem>
 #include <iostream>
+#include <list>
+#include <set>
 #include <spawn.h>
 #include <sys/wait.h>
 
@@ -19,13 +21,16 @@ namespace {
 constexpr int few = 2000, many = 48'000;
 constexpr auto exact_answers_only = "audit_interval = \"1h\"\nwarm_after = \"never\"\n";
 
+// Where the build to compare hits with is installed or staged. Empty if there is none.
+std::string other_prefix;
+
 using Contest = std::map<std::string, Batch>;
 
 void take_turns(Results& results, int rounds, const Contest& contest)
 {
     while (rounds-- > 0)
         for (const auto& [name, batch] : contest)
-            results.keep_least(name, batch());
+            results.add(name, batch());
 }
 
 void require(bool condition, const std::string& complaint)
@@ -46,37 +51,152 @@ double cpu_time_of(pid_t pid)
     return nanoseconds_on(clock);
 }
 
-void measure_hits(Results& results, int paths)
-{
-    FakeFabric warmed({.hosts = paths}), asked({.hosts = paths});
-    succeed(warmed.sacache({"warm"}));
-    asked.configure(exact_answers_only);
-    asked.start_agent();
-    Meter replica(warmed.cached()), exact(asked.cached()), api(warmed.plain(), "api-meter");
-    exact("pass", paths, 32);
-    warmed.gate().take_traffic();
-    asked.gate().take_traffic();
-
-    const auto size = " " + std::to_string(paths);
-    Contest contest{{"floor" + size, floor_lookups(paths)},
-                    {"opasadb" + size, opasadb_lookups(paths)},
-                    {"api" + size, [&] { return api("hits", paths); }},
-                    {"replica" + size, [&] { return replica("hits", paths); }},
-                    {"exact" + size, [&] { return exact("hits", paths); }}};
-    take_turns(results, 15, contest);
-    if (paths == few) {
-        results.set("allocations", replica("allocations", paths) + exact("allocations", paths));
-        // The first one is fatal, so each meter counts to one at most.
-        results.set("system calls",
-                    !replica.passes_without_system_call(paths) + !exact.passes_without_system_call(paths));
+// While it lives, rigs start the programs of the build under `prefix`, unless that is empty.
+class TestedBuild {
+public:
+    explicit TestedBuild(const std::string& prefix)
+    {
+        if (prefix.empty())
+            return;
+        preload_.clear();
+        for (const auto& file : std::filesystem::recursive_directory_iterator(prefix))
+            if (file.path().filename() == "libsacache-preload.so")
+                preload_ = file.path();
+        require(!preload_.empty(), "there is no libsacache-preload.so under " + prefix);
+        setenv(tested_prefix_variable, prefix.c_str(), 1);
     }
-    require(warmed.gate().traffic().paths() + asked.gate().traffic().paths() == 0, "not every lookup was a hit");
+    TestedBuild(const TestedBuild&) = delete;
+    TestedBuild& operator=(const TestedBuild&) = delete;
+    ~TestedBuild() { before_.empty() ? unsetenv(tested_prefix_variable) : setenv(tested_prefix_variable, before_.c_str(), 1); }
+
+    const std::string& preload() const { return preload_; }
+
+private:
+    std::string before_ = getenv(tested_prefix_variable) ? getenv(tested_prefix_variable) : "";
+    std::string preload_ = sacache_preload();
+};
+
+// One build's caches of one size, warmed and asked before, and the ways to hit them.
+class Hits {
+public:
+    Hits(int paths, const std::string& prefix) : paths_(paths), warmed_({.hosts = paths}), asked_({.hosts = paths})
+    {
+        const TestedBuild build(prefix);
+        succeed(warmed_.sacache({"warm"}));
+        asked_.configure(exact_answers_only);
+        asked_.start_agent();
+        const Command warmed = warmed_.cached({}, build.preload()), asked = asked_.cached({}, build.preload());
+        Meter{asked}("pass", paths, 32);
+        warmed_.gate().take_traffic();
+        asked_.gate().take_traffic();
+
+        ways_ = {{"replica", {warmed, "bench-meter"}},
+                 {"exact", {asked, "bench-meter"}},
+                 {"lid", {warmed, "bench-meter", 1, true}},
+                 {"api", {warmed, "api-meter"}},
+                 {"batch", {warmed, "api-meter", 64}}};
+        for (const auto& [name, way] : ways_)
+            meters_.emplace(name, way.start({}));
+    }
+
+    Batch batch(const std::string& name)
+    {
+        return [this, name] { return meters_.at(name)("hits", paths_, ways_.at(name).width); };
+    }
+    void enter(Contest& contest, const std::string& before)
+    {
+        for (const auto& [name, way] : ways_)
+            contest[before + name + " " + std::to_string(paths_)] = batch(name);
+    }
+
+    // Inside the library's calls, and without the kernel's part of reading the clock.
+    void count_instructions(Results& results, const std::string& before) const
+    {
+        const std::string counts = warmed_.directory() + "/callgrind.out";
+        for (const auto& [name, way] : ways_) {
+            Arguments callgrind{"valgrind", "--tool=callgrind", "--callgrind-out-file=" + counts,
+                                "--zero-before=begin_counting"};
+            for (const std::string call : {"umad_send", "umad_recv", "sacache_resolve", "sacache_resolve_batch"})
+                callgrind.push_back("--toggle-collect=" + call);
+            Meter meter = way.start(callgrind);
+            const double lookups = meter("counted", paths_, way.width);
+            succeed(meter.process().finish());
+            const std::string text = read_file(counts), label = "\ntotals: ";
+            require(contains(text, label), "callgrind left no totals");
+            results.add(before + name + " instructions",
+                        std::stod(text.substr(text.find(label) + label.size())) / lookups);
+        }
+    }
+
+    // Ends two meters.
+    void count_system_calls_and_allocations(Results& results)
+    {
+        Meter &replica = meters_.at("replica"), &exact = meters_.at("exact");
+        results.add("allocations", replica("allocations", paths_) + exact("allocations", paths_));
+        // The first one is fatal, so each meter counts to one at most.
+        results.add("system calls",
+                    !replica.passes_without_system_call(paths_) + !exact.passes_without_system_call(paths_));
+    }
+
+    void require_only_hits()
+    {
+        require(warmed_.gate().traffic().paths() + asked_.gate().traffic().paths() == 0, "not every lookup was a hit");
+    }
+
+private:
+    struct Way {
+        Command command;
+        std::string program;
+        int width = 1;
+        bool is_by_lid = false;
+
+        Meter start(const Arguments& tool) const
+        {
+            Command under_tool = command;
+            under_tool.arguments = tool;
+            Meter meter(under_tool, program);
+            if (is_by_lid)
+                meter("lids", 1);
+            return meter;
+        }
+    };
+
+    int paths_;
+    FakeFabric warmed_;
+    FakeFabric asked_;
+    std::map<std::string, Way> ways_;
+    std::map<std::string, Meter> meters_;
+};
+
+void compare_hits(Results& results, Hits& ours, int paths)
+{
+    const auto size = " " + std::to_string(paths);
+    Contest contest{{"floor" + size, floor_lookups(paths)}, {"opasadb" + size, opasadb_lookups(paths)}};
+    ours.enter(contest, "");
+    std::optional<Hits> other;
+    if (!other_prefix.empty())
+        other.emplace(paths, other_prefix).enter(contest, "other ");
+    take_turns(results, 21, contest);
+    if (other && paths == few)
+        other->count_instructions(results, "other ");
+    if (other)
+        other->require_only_hits();
 }
 
 void hits(Results& results)
 {
-    measure_hits(results, few);
-    measure_hits(results, many);
+    Hits small(few, ""), large(many, "");
+    compare_hits(results, small, few);
+    compare_hits(results, large, many);
+    take_turns(results, 21,
+               {{"replica small", small.batch("replica")},
+                {"replica large", large.batch("replica")},
+                {"exact small", small.batch("exact")},
+                {"exact large", large.batch("exact")}});
+    small.count_instructions(results, "");
+    small.count_system_calls_and_allocations(results);
+    small.require_only_hits();
+    large.require_only_hits();
 }
 
 void scaling(Results& results)
@@ -119,7 +239,7 @@ void measure_opensm_table(Results& results)
         const double start = cpu_time_of(fabric.sm().pid());
         write_to_channel(channel, table.mad);
         const size_t records = (read_from_channel(channel).size() - sa_header_size) / sizeof(ibv_path_record);
-        results.keep_least("opensm cpu a record",
+        results.add("opensm cpu a record",
                            (cpu_time_of(fabric.sm().pid()) - start) / static_cast<double>(records));
     }
     close(channel);
@@ -144,7 +264,7 @@ void opensm(Results& results)
     const auto pipelined = [&] {
         const double start = cpu_time_of(fabric.sm().pid());
         const double time = plain("pass", few, 32);
-        results.keep_least("opensm cpu a get", (cpu_time_of(fabric.sm().pid()) - start) / few);
+        results.add("opensm cpu a get", (cpu_time_of(fabric.sm().pid()) - start) / few);
         return time;
     };
     take_turns(results, 7,
@@ -190,25 +310,46 @@ void replica(Results& results)
             succeed(rig.sacache({"flush"}));
             const double start = cpu_time_of(agent);
             succeed(rig.sacache({"warm"}));
-            results.keep_least("warm" + size, cpu_time_of(agent) - start);
+            results.add("warm" + size, cpu_time_of(agent) - start);
         }
-        results.set("replica bytes" + size, bytes_in(rig.run_directory()) - files);
-        results.set("agent bytes" + size, 1024.0 * static_cast<double>(Footprint::of(agent).private_kib - kib));
+        results.add("replica bytes" + size, bytes_in(rig.run_directory()) - files);
+        results.add("agent bytes" + size, 1024.0 * static_cast<double>(Footprint::of(agent).private_kib - kib));
     }
 }
 
-void job_start(Results& results)
+// From the first process's start to the last one's end. They ask together, once all have opened their port.
+void run_job(Results& results, const std::string& name, FakeFabric& rig, const Command& command, int peers)
 {
-    for (const std::string name : {"job plain", "job cold", "job warm"}) {
-        FakeFabric rig;
-        if (name == "job warm")
-            succeed(rig.sacache({"warm"}));
-        Job job(name == "job plain" ? rig.plain() : rig.cached(), {.ranks = 256});
-        const double start = nanoseconds_on(CLOCK_MONOTONIC);
-        job.run();
-        results.set(name, nanoseconds_on(CLOCK_MONOTONIC) - start);
-        results.set(name + " queries", static_cast<double>(rig.gate().traffic().paths()));
+    const double start = nanoseconds_on(CLOCK_MONOTONIC);
+    std::list<Meter> ranks;
+    while (ranks.size() < 256)
+        ranks.emplace_back(command);
+    for (Meter& rank : ranks)
+        rank("services", 0);
+    for (Meter& rank : ranks)
+        rank.begin("pass", peers);
+    for (Meter& rank : ranks)
+        succeed(rank.process().finish(5 * wait_limit));
+    results.add(name, nanoseconds_on(CLOCK_MONOTONIC) - start);
+    results.add(name + " queries", static_cast<double>(rig.gate().take_traffic().paths()));
+}
+
+void cached_job_start(Results& results)
+{
+    for (int round = 0; round < 7; ++round) {
+        FakeFabric cold, warmed;
+        run_job(results, "job cold", cold, cold.cached(), 2048);
+        succeed(warmed.sacache({"warm"}));
+        run_job(results, "job warm", warmed, warmed.cached(), 2048);
+        run_job(results, "job idle", warmed, warmed.cached(), 0);
     }
+}
+
+// Once, since it takes longer than all the rest.
+void plain_job_start(Results& results)
+{
+    FakeFabric rig;
+    run_job(results, "job plain", rig, rig.plain(), 2048);
 }
 
 double time_true_under(const std::string& library)
@@ -242,10 +383,13 @@ int main(int argc, char** argv)
 try {
     using namespace sacache::test;
     const std::map<std::string, void (*)(Results&)> parts{
-        {"hits", hits},       {"job", job_start},   {"opensm", opensm},    {"other", other_traffic},
-        {"replica", replica}, {"scaling", scaling}, {"start-up", start_up}};
-    require(argc > 1, "usage: bench DIRECTORY [PART...]");
-    const std::set<std::string> chosen(argv + 2, argv + argc);
+        {"hits", hits},           {"job", cached_job_start}, {"job-plain", plain_job_start}, {"opensm", opensm},
+        {"other", other_traffic}, {"replica", replica},      {"scaling", scaling},           {"start-up", start_up}};
+    require(argc > 1, "usage: bench DIRECTORY [--against PREFIX] [PART...]");
+    const bool compares = argc > 3 && argv[2] == std::string("--against");
+    if (compares)
+        other_prefix = std::filesystem::absolute(argv[3]);
+    const std::set<std::string> chosen(argv + (compares ? 4 : 2), argv + argc);
     for (const auto& name : chosen)
         require(parts.contains(name), "there is no part '" + name + "'; see --help");
 
@@ -256,8 +400,7 @@ try {
         std::cout << "Measuring: " << name << std::endl;
         measure(results);
     }
-    const int missed = results.report(argv[1]);
-    std::cout << "\nTargets missed: " << missed << '\n';
+    results.report(argv[1]);
 } catch (const std::exception& error) {
     std::cerr << "bench: " << error.what() << '\n';
     return 1;

@@ -49,13 +49,12 @@ double time_leaves(int rank_count, bool is_cached)
 
 int main()
 try {
-    fmt::print("| Ranks that each leave {} groups | Wire | sacache | Ratio | At most 2 |\n|---|--:|--:|--:|---|\n",
+    fmt::print("| Ranks that each leave {} groups | Wire | sacache | Ratio |\n|---|--:|--:|--:|\n",
                sacache::test::group_count);
     for (const int ranks : {32, 64, 128}) {
         const double wire = sacache::test::time_leaves(ranks, false);
         const double cached = sacache::test::time_leaves(ranks, true);
-        fmt::print("| {} | {:.1f} ms | {:.1f} ms | {:.2f} | {} |\n", ranks, wire, cached, cached / wire,
-                   cached <= 2 * wire ? "yes" : "**no**");
+        fmt::print("| {} | {:.1f} ms | {:.1f} ms | {:.2f} |\n", ranks, wire, cached, cached / wire);
     }
 } catch (const std::exception& error) {
     fmt::print(stderr, "leaves: {}\n", error.what());

@@ -2,11 +2,13 @@
 //
 //   hits PEERS THREADS    CPU nanoseconds for a umad_send and umad_recv, each thread on a port of its own
 //   pass PEERS WINDOW     asks for each peer once, with WINDOW requests in flight; nanoseconds a request
+//   counted PEERS         a pass of hits for callgrind to count; how many they were
 //   smps COUNT            nanoseconds for a NodeInfo SMP to the own port
 //   others COUNT          nanoseconds for a ClassPortInfo query to the SA
 //   allocations PEERS     how often a pass allocates
 //   sealed PEERS          a pass during which any system call is fatal (SIGSYS); then exits 0
 //   services ON           with 1, each later path query names a new ServiceID, as RDMA CM's do
+//   lids ON               with 1, each later path query names its ends by LID
 #include "bench/timing.hpp"
 #include "support/fake/programs/port.hpp"
 
@@ -59,6 +61,7 @@ namespace {
 constexpr int meter_timeout_ms = 30'000;
 
 bool names_service_ids = false;
+bool names_lids = false;
 
 // Sends one prepared MAD again and again, as a program that cares about speed would.
 class Repeater {
@@ -99,17 +102,18 @@ private:
 class PathAsker {
 public:
     explicit PathAsker(const SaPort& port)
-        : repeater_(port.id(), port.agent(), port.addressed(path_by_gid(port.self().gid(), port.self().gid())))
+        : repeater_(port.id(), port.agent(), port.addressed(names_lids ? path_by_lid(port.self().lid, port.self().lid) : path_by_gid(port.self().gid(), port.self().gid())))
     {
         repeater_.request().comp_mask |= htobe64(names_service_ids ? path_mask::service_id : 0);
     }
 
     void send(Peer peer)
     {
-        const __be64 guid = peer.guid();
-        std::memcpy(repeater_.request().data + offsetof(ibv_path_record, dgid.global.interface_id), &guid, sizeof guid);
-        const __be64 service_id = htobe64(0x106'8000 | ++port_number_);
-        std::memcpy(repeater_.request().data, &service_id, sizeof service_id);
+        if (names_lids) [[unlikely]]
+            set(offsetof(ibv_path_record, dlid), peer.lid());
+        else
+            set(offsetof(ibv_path_record, dgid.global.interface_id), peer.guid());
+        set(offsetof(ibv_path_record, service_id), __be64{htobe64(0x106'8000 | ++port_number_)});
         repeater_.send();
     }
     // Returns the DLID, which is zero in a refusal.
@@ -117,6 +121,12 @@ public:
     __be16 operator()(Peer peer) { return send(peer), receive(); }
 
 private:
+    template <typename Field>
+    void set(size_t offset, Field value)
+    {
+        std::memcpy(repeater_.request().data + offset, &value, sizeof value);
+    }
+
     Repeater repeater_;
     uint16_t port_number_ = 0;
 };
@@ -140,8 +150,9 @@ double hits(const SaPort& port, int peer_count, int thread_count)
 
 double pass(const SaPort& port, int peer_count, int window)
 {
-    // Not in the order of the hits, so that no layout of the table gains from being read as it was written.
-    const auto peers = shuffled_peers(peer_count, 1);
+    // Not in the order of the hits, so that no layout of the table gains from being read as it was written. Each
+    // process of a job has another.
+    const auto peers = shuffled_peers(peer_count, getpid());
     PathAsker asker(port);
     const double start = nanoseconds_on(CLOCK_MONOTONIC);
     for (int sent = 0, received = 0; received < peer_count; ++received) {
@@ -172,6 +183,13 @@ Repeater node_info_requests(const SaPort& port)
     auto umad = port.addressed(request);
     umad_set_addr(umad.data(), port.self().lid, 0, 0, 0);
     return {port.id(), agent, umad};
+}
+
+double counted_hits(const SaPort& port, int peer_count)
+{
+    const auto peers = shuffled_peers(peer_count);
+    PathAsker asker(port);
+    return count_pass(peers.size(), [&] { look_up_all(peers, asker); });
 }
 
 size_t count_allocations(const SaPort& port, int peer_count)
@@ -210,6 +228,10 @@ double obey(const SaPort& port, const std::string& line)
         return hits(port, count, width);
     if (command == "pass")
         return pass(port, count, width);
+    if (command == "counted")
+        return counted_hits(port, count);
+    if (command == "lids")
+        return names_lids = count != 0;
     if (command == "smps")
         return round_trips(node_info_requests(port), count);
     if (command == "others")

@@ -8,7 +8,7 @@ namespace sacache::test {
 // The remote control of meter.cpp, which describes the commands.
 class Meter {
 public:
-    // The command gives the environment.
+    // The command gives the environment, and a tool to run the meter under if it has arguments.
     explicit Meter(Command command, const std::string& program = "bench-meter")
         : process_(running(std::move(command), program))
     {
@@ -31,7 +31,7 @@ public:
 private:
     static Command running(Command command, const std::string& program)
     {
-        command.arguments = {build_path("tests/bench/" + program)};
+        command.arguments.push_back(build_path("tests/bench/" + program));
         return command;
     }
 

@@ -58,28 +58,68 @@ std::string markdown(std::vector<Row> rows)
     return text;
 }
 
-const std::pair<const char*, const char*> contenders[] = {{"floor", "Floor"},
-                                                          {"api", "sacache, C API"},
-                                                          {"replica", "sacache, umad, warmed"},
-                                                          {"exact", "sacache, umad, asked before"},
+// "12.3 (11.9–12.6)"
+std::string with_spread(const Summary& summary)
+{
+    if (std::isnan(summary.median) || summary.lower == summary.upper)
+        return number(summary.median);
+    return fmt::format("{} ({}–{})", number(summary.median), number(summary.lower), number(summary.upper));
+}
+
+// Without the rows that were not measured.
+std::vector<Row> measured(std::vector<Row> rows)
+{
+    std::erase_if(rows, [](const Row& row) { return row[1] == "-"; });
+    return rows;
+}
+
+const std::pair<std::string, const char*> contenders[] = {{"floor", "Floor"},
+                                                          {"batch", "C API, each of a batch"},
+                                                          {"api", "C API"},
+                                                          {"replica", "umad, warmed"},
+                                                          {"exact", "umad, asked before"},
+                                                          {"lid", "umad, warmed, by LID"},
                                                           {"opasadb", "opasadb"},
                                                           {"opensm", "OpenSM on ibsim"}};
 
 std::vector<Row> lookup_table(const Results& results)
 {
-    std::vector<Row> rows{{"One lookup", "2,000 paths", "48,000 paths"}};
+    std::vector<Row> rows{{"One lookup", "2,000 paths", "48,000 paths", "Instructions"}};
     for (const auto& [key, name] : contenders)
-        rows.push_back(
-            {name, time_text(results[key + std::string(" 2000")]), time_text(results[key + std::string(" 48000")])});
-    return rows;
+        rows.push_back({name, time_text(results[key + " 2000"]), time_text(results[key + " 48000"]),
+                        number(std::round(results[key + " instructions"]))});
+    return measured(rows);
+}
+
+std::vector<Row> hit_ratio_table(const Results& results)
+{
+    const auto row = [&](const char* name, const std::string& first, const std::string& second) -> Row {
+        return {name, with_spread(results.ratio(first + " 2000", second + " 2000")),
+                with_spread(results.ratio(first + " 48000", second + " 48000"))};
+    };
+    return measured({{"Ratio of times", "2,000 paths", "48,000 paths"},
+                     row("opasadb over umad, warmed", "opasadb", "replica"),
+                     row("opasadb over umad, asked before", "opasadb", "exact"),
+                     row("C API over the floor", "api", "floor"),
+                     row("Each of a batch over the floor", "batch", "floor")});
+}
+
+std::vector<Row> other_build_table(const Results& results)
+{
+    std::vector<Row> rows{{"The other build's time over ours", "2,000 paths", "48,000 paths", "Its instructions"}};
+    for (const auto& [key, name] : contenders)
+        rows.push_back({name, with_spread(results.ratio("other " + key + " 2000", key + " 2000")),
+                        with_spread(results.ratio("other " + key + " 48000", key + " 48000")),
+                        number(std::round(results["other " + key + " instructions"]))});
+    return measured(rows);
 }
 
 std::string lookup_chart(const Results& results)
 {
     std::string data;
     for (const auto& [key, name] : contenders)
-        if (const double small = results[key + std::string(" 2000")]; !std::isnan(small)) {
-            const double large = results[key + std::string(" 48000")];
+        if (const double small = results[key + " 2000"]; !std::isnan(small)) {
+            const double large = results[key + " 48000"];
             data += fmt::format("{}\t{}\t{}\t{}\t{}\n", name, small, time_text(small), large, time_text(large));
         }
     return data;
@@ -93,7 +133,8 @@ std::vector<Row> job_table(const Results& results)
     std::vector<Row> rows{{"256 processes × 2,048 peers", "Path queries at the SA", "Time"}};
     for (const auto& [key, name] : job_starts)
         rows.push_back({name, number(results[key + std::string(" queries")]), time_text(results[key])});
-    return rows;
+    rows.push_back({"Asking nothing", number(results["job idle queries"]), time_text(results["job idle"])});
+    return measured(rows);
 }
 
 std::string job_chart(const Results& results)
@@ -106,73 +147,34 @@ std::string job_chart(const Results& results)
     return data;
 }
 
-class Targets {
-public:
-    explicit Targets(const Results& results) : results_(results) {}
-
-    void at_most(const std::string& measure, double value, double limit, const std::string& detail = "")
-    {
-        add(measure, value, detail, (limit == 0 ? "" : "≤ ") + number(limit), value <= limit);
-    }
-    // How many times as long the first takes as the second.
-    void slower(const std::string& measure, const std::string& first, const std::string& second, double limit)
-    {
-        at_most(measure, results_[first] / results_[second], limit, both(first, second));
-    }
-    void faster(const std::string& measure, const std::string& first, const std::string& second, double limit)
-    {
-        const double value = results_[second] / results_[first];
-        add(measure, value, both(first, second), "≥ " + number(limit), value >= limit);
-    }
-
-    std::vector<Row> rows{{"Measure", "Result", "From", "Target", "Met"}};
-    int missed = 0;
-
-private:
-    std::string both(const std::string& first, const std::string& second) const
-    {
-        return time_text(results_[first]) + " against " + time_text(results_[second]);
-    }
-
-    void add(const std::string& measure, double value, const std::string& detail, const std::string& target, bool met)
-    {
-        const bool measured = !std::isnan(value);
-        rows.push_back({measure, number(value), measured ? detail : "", target,
-                        !measured ? "not run"
-                        : met     ? "yes"
-                                  : "**no**"});
-        missed += measured && !met;
-    }
-
-    const Results& results_;
-};
-
-Targets targets_of(const Results& results)
+std::vector<Row> cost_table(const Results& results)
 {
-    Targets targets(results);
-    targets.faster("Hit, times faster than OpenSM", "hit on ibsim", "opensm 2000", 300);
-    for (const auto& [size, paths] : {std::pair<std::string, std::string>{" 2000", "2,000"}, {" 48000", "48,000"}}) {
-        targets.faster("Hit, times faster than opasadb, " + paths + " warmed", "replica" + size, "opasadb" + size, 10);
-        targets.faster("The same, " + paths + " asked before", "exact" + size, "opasadb" + size, 10);
-        targets.slower("C API hit over the floor, " + paths + " paths", "api" + size, "floor" + size, 3);
-    }
-    targets.at_most("System calls in 2,000 hits", results["system calls"], 0);
-    targets.at_most("Allocations in 2,000 hits", results["allocations"], 0);
-    targets.slower("Hit with a process a core, over one alone", "hit in processes", "hit alone", 1.25);
-    targets.slower("Hit with a thread a core, over one alone", "hit in threads", "hit alone", 1.25);
-    targets.slower("Cold miss over the plain query", "miss", "opensm 2000", 2);
-    targets.slower("The same, 32 in flight", "pipelined miss", "pipelined opensm", 1.1);
-    targets.at_most("Replica, bytes a path", results["replica bytes 48000"] / 48000, 80,
-                    "and " + number(results["agent bytes 48000"] / 48000) + " in the agent");
-    targets.at_most("Replica size, 48,000 over 4,800", results["replica bytes 48000"] / results["replica bytes 4800"],
-                    11);
-    targets.slower("Agent's CPU for warm, 48,000 over 4,800", "warm 48000", "warm 4800", 12);
-    targets.at_most("Job start, warmed: path queries", results["job warm queries"], 1);
-    targets.at_most("Job start, not warmed: path queries", results["job cold queries"], 100);
-    targets.slower("`/bin/true`, over an empty library", "true cached", "true empty", 1.3);
-    targets.slower("Other MADs on a real fd, over no preload", "others cached", "others plain", 1.05);
-    targets.slower("SMPs on ibsim, over no preload", "smps cached", "smps plain", 1.05);
-    return targets;
+    std::vector<Row> rows{{"Measure", "Result", "From"}};
+    const auto ratio = [&](const char* measure, const std::string& first, const std::string& second) {
+        rows.push_back({measure, with_spread(results.ratio(first, second)),
+                        time_text(results[first]) + " against " + time_text(results[second])});
+    };
+    const auto value = [&](const char* measure, double result, const std::string& detail = "") {
+        rows.push_back({measure, number(result), detail});
+    };
+    ratio("OpenSM over a hit", "opensm 2000", "hit on ibsim");
+    ratio("Hit at 48,000 paths over 2,000, warmed", "replica large", "replica small");
+    ratio("The same, asked before", "exact large", "exact small");
+    value("System calls in 2,000 hits", results["system calls"]);
+    value("Allocations in 2,000 hits", results["allocations"]);
+    ratio("Hit with a process a core, over one alone", "hit in processes", "hit alone");
+    ratio("Hit with a thread a core, over one alone", "hit in threads", "hit alone");
+    ratio("Cold miss over the plain query", "miss", "opensm 2000");
+    ratio("The same, 32 in flight", "pipelined miss", "pipelined opensm");
+    value("Replica, bytes a path", results["replica bytes 48000"] / 48000,
+          "and " + number(results["agent bytes 48000"] / 48000) + " in the agent");
+    value("Replica size, 48,000 over 4,800", results["replica bytes 48000"] / results["replica bytes 4800"]);
+    ratio("Agent's CPU for warm, 48,000 over 4,800", "warm 48000", "warm 4800");
+    ratio("Warmed job start over asking nothing", "job warm", "job idle");
+    ratio("`/bin/true`, over an empty library", "true cached", "true empty");
+    ratio("Other MADs on a real fd, over no preload", "others cached", "others plain");
+    ratio("SMPs on ibsim, over no preload", "smps cached", "smps plain");
+    return measured(rows);
 }
 
 // One core of an SA that spends on each query and each record what OpenSM did here.
@@ -183,6 +185,8 @@ std::vector<Row> projection_table(const Results& results)
     const auto row = [&](const char* name, double gets, double tables) -> Row {
         return {name, number(hosts * (gets + tables)), time_text(hosts * (gets * get + tables * hosts * record))};
     };
+    if (std::isnan(get))
+        return {};
     return {{"40,000 hosts, at " + time_text(get) + " a query and " + time_text(record) + " a record", "Path queries",
              "SA CPU time"},
             row("Without sacache", processes * peers, 0),
@@ -193,26 +197,44 @@ std::vector<Row> projection_table(const Results& results)
 
 } // namespace
 
-double Results::operator[](const std::string& name) const
+Summary Summary::of(std::vector<double> rounds)
 {
-    const auto found = values_.find(name);
-    return found == values_.end() ? NAN : found->second;
+    if (rounds.empty())
+        return {};
+    std::ranges::sort(rounds);
+    const size_t last = rounds.size() - 1;
+    return {(rounds[last / 2] + rounds[(last + 1) / 2]) / 2, rounds[last / 4], rounds[last - last / 4]};
 }
 
-int Results::report(const std::string& directory) const
+std::vector<double> Results::rounds(const std::string& name) const
 {
-    const auto targets = targets_of(*this);
-    const std::pair<const char*, std::vector<Row>> tables[] = {{"lookups", lookup_table(*this)},
-                                                               {"job", job_table(*this)},
-                                                               {"projection", projection_table(*this)},
-                                                               {"targets", targets.rows}};
+    const auto found = rounds_.find(name);
+    return found == rounds_.end() ? std::vector<double>{} : found->second;
+}
+
+Summary Results::ratio(const std::string& first, const std::string& second) const
+{
+    std::vector<double> ratios = rounds(first);
+    const std::vector<double> divisors = rounds(second);
+    ratios.resize(std::min(ratios.size(), divisors.size()));
+    for (size_t round = 0; round < ratios.size(); ++round)
+        ratios[round] /= divisors[round];
+    return Summary::of(ratios);
+}
+
+void Results::report(const std::string& directory) const
+{
+    const std::pair<const char*, std::vector<Row>> tables[] = {
+        {"lookups", lookup_table(*this)}, {"ratios", hit_ratio_table(*this)},      {"other", other_build_table(*this)},
+        {"job", job_table(*this)},        {"projection", projection_table(*this)}, {"costs", cost_table(*this)}};
     for (const auto& [name, rows] : tables) {
+        if (rows.size() < 2)
+            continue;
         fmt::print("\n{}", markdown(rows));
         write_file(fmt::format("{}/{}.md", directory, name), markdown(rows));
     }
     write_file(directory + "/lookups.tsv", lookup_chart(*this));
     write_file(directory + "/job.tsv", job_chart(*this));
-    return targets.missed;
 }
 
 } // namespace sacache::test

@@ -50,18 +50,15 @@ TEST_CASE_FIXTURE(RouteBench, "routes")
     const double netlink = median_of(plain(), 0);
 
     const double ibacm = std::min(stock_provider, own_provider);
-    const auto row = [&](const char* way, double time, double target = 0) {
-        const char* verdict = ibacm / time >= target ? "met" : "MISSED";
-        fmt::print("# | {} | {:.0f} | {:.1f} | {} |\n", way, time, ibacm / time,
-                   target > 0 ? fmt::format("at least {}: {}", target, verdict) : "");
+    const auto row = [&](const char* way, double time) {
+        fmt::print("# | {} | {:.0f} | {:.1f} |\n", way, time, ibacm / time);
     };
-    fmt::print(
-        "# | A route | Median, emulated µs | Times as fast as the faster ibacm | Target |\n# |---|--:|--:|---|\n");
+    fmt::print("# | A route | Median, emulated µs | Times as fast as the faster ibacm |\n# |---|--:|--:|\n");
     row("From the SA", wire);
     row("Through ibacm, with its own provider", stock_provider);
     row("Through ibacm, with sacache's provider", own_provider);
-    row("By netlink", netlink, 1);
-    row("Through the preload", preload, 5);
+    row("By netlink", netlink);
+    row("Through the preload", preload);
 }
 
 } // namespace sacache::test

@@ -44,16 +44,39 @@ void look_up_all(const std::vector<Peer>& peers, Lookup& lookup)
             throw std::runtime_error("a lookup failed or gave another peer's path");
 }
 
-// Nanoseconds for a lookup, over whole passes. By default in CPU time, which other work on the machine hardly changes.
-template <typename Lookup>
-double time_lookups(const std::vector<Peer>& peers, Lookup lookup, clockid_t clock = CLOCK_THREAD_CPUTIME_ID)
+// Nanoseconds for a lookup, over whole passes of `lookups` each. In CPU time, which other work on the machine hardly
+// changes.
+template <typename Pass>
+double time_passes(size_t lookups, Pass pass)
 {
-    look_up_all(peers, lookup);
+    pass();
     size_t count = 0;
-    const double start = nanoseconds_on(clock);
-    for (const auto end = Clock::now() + 20ms; count == 0 || Clock::now() < end; count += peers.size())
-        look_up_all(peers, lookup);
-    return (nanoseconds_on(clock) - start) / static_cast<double>(count);
+    const double start = nanoseconds_on(CLOCK_THREAD_CPUTIME_ID);
+    for (const auto end = Clock::now() + 20ms; count == 0 || Clock::now() < end; count += lookups)
+        pass();
+    return (nanoseconds_on(CLOCK_THREAD_CPUTIME_ID) - start) / static_cast<double>(count);
+}
+
+template <typename Lookup>
+double time_lookups(const std::vector<Peer>& peers, Lookup lookup)
+{
+    return time_passes(peers.size(), [&] { look_up_all(peers, lookup); });
+}
+
+// Callgrind is told to zero its counts here.
+extern "C" [[gnu::noinline]] inline void begin_counting()
+{
+    asm volatile("");
+}
+
+// Two passes, of which callgrind counts the second. Returns its lookups.
+template <typename Pass>
+double count_pass(size_t lookups, Pass pass)
+{
+    pass();
+    begin_counting();
+    pass();
+    return static_cast<double>(lookups);
 }
 
 } // namespace sacache::test
