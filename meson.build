@@ -34,6 +34,7 @@ dl = cpp.find_library('dl')
 fmt = dependency('fmt', version: '>=6.2')
 json = dependency('nlohmann_json', version: '>=3.6.1')
 pcap = dependency('libpcap', version: '>=1.9')
+sodium = dependency('libsodium', version: '>=1.0.18')
 threads = dependency('threads')
 toml = dependency('tomlplusplus', version: '>=3.3')
 # Those of rdma-core 28.
@@ -46,10 +47,9 @@ project_headers = declare_dependency(include_directories: project_includes,
 # What can be left out. lib/agent/features.hpp.in tells the code.
 curl = dependency('libcurl', version: '>=7.61', required: get_option('published'))
 mnl = dependency('libmnl', version: '>=1.0.4', required: get_option('netlink'))
-sodium = dependency('libsodium', version: '>=1.0.18')
 has_netlink = mnl.found()
 has_published = curl.found()
-has_relay = sodium.found() and not get_option('relay').disabled()
+has_relay = not get_option('relay').disabled()
 has_ibacm_provider = has_netlink and cpp.has_header('infiniband/acm_prov.h', dependencies: ibumad,
   required: get_option('ibacm'))
 assert(has_ibacm_provider or not get_option('ibacm').enabled(),
@@ -67,6 +67,8 @@ subdir('tools/sacache')
 subdir('stage')
 subdir('examples')
 subdir('packaging')
+subdir('packaging/cmake')
+subdir('packaging/module')
 
 fs = import('fs')
 foreach link, target : installed_links
