@@ -1,5 +1,5 @@
 ibumad_shim = shared_module('ibumad', 'libibumad.c',
-  link_args: ['-Wl,--no-as-needed', sacache_library.full_path(), '-libumad', '-Wl,--as-needed'],
+  link_args: ['-Wl,--no-as-needed', sacache_library.full_path(), '-libumad', '-lc', '-Wl,--as-needed'],
   link_depends: sacache_library,
   build_rpath: '$ORIGIN/../..',
   install_rpath: '$ORIGIN/../..',

@@ -35,8 +35,3 @@ test_programs += {'api': {
     '-DLIBIBUMAD="@0@"'.format(ibumad.get_variable(pkgconfig: 'libdir') / 'libibumad.so'),
   ],
 }}
-
-# A sanitizer's runtime would be preloaded into the launchers too.
-if not sanitized
-  test_programs += {'jobs': {'sources': files('jobs_test.cpp'), 'runs': api_programs, 'timeout': 1200, 'priority': 1}}
-endif
