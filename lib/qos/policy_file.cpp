@@ -79,7 +79,7 @@ constexpr Protocol protocols[] = {
     {"iser", 0x106'0000, {3260, 3260}},
 };
 
-// One keyword of the file with its values. Names are in lower case, since OpenSM ignores theirs.
+// One keyword of the file with its values. Names are in lower case, since OpenSM ignores theirs, except those of ports.
 struct Entry {
     std::string_view keyword;
     std::size_t line = 0;
@@ -87,17 +87,35 @@ struct Entry {
     std::vector<ValueRange> ranges;
 };
 
-bool is_port_of_node(const std::string& name)
+// Of "host HCA-1/P1". Zero if the name does not end in one.
+std::uint64_t port_number_in(const std::string& name)
 {
     const std::size_t slash = name.rfind('/');
-    return slash != name.npos && name[slash + 1] == 'p' && std::strtoul(&name[slash + 2], nullptr, 0) != 0;
+    const bool has_number = slash != name.npos && (name[slash + 1] == 'p' || name[slash + 1] == 'P');
+    return has_number ? std::strtoul(&name[slash + 2], nullptr, 0) : 0;
+}
+
+PortGroup port_group_of(const std::vector<Entry>& entries)
+{
+    PortGroup group;
+    for (const Entry& entry : entries)
+        if (entry.keyword == "name:")
+            group.name = entry.names[0];
+        else if (entry.keyword == "port-guid:")
+            group.guids.insert(group.guids.end(), entry.ranges.begin(), entry.ranges.end());
+        else if (entry.keyword == "node-type:")
+            group.has_sm |= std::ranges::count(entry.names, "self") > 0;
+        else if (entry.keyword == "port-name:")
+            for (const std::string& name : entry.names)
+                group.named_ports.emplace_back(name.substr(0, name.rfind('/')), port_number_in(name));
+    return group;
 }
 
 class Parser {
 public:
     explicit Parser(std::string_view text) : text_(text), tokens_(text), token_(tokens_.next()) {}
 
-    std::vector<MatchRule> parse() &&
+    PolicyFile parse() &&
     {
         while (token_.kind != Kind::end)
             read_section();
@@ -110,7 +128,7 @@ public:
                     throw error_at(entry.line, fmt::format("there is no {} named {}",
                                                            is_level ? "qos-level" : "port-group", quotation(name)));
         }
-        return std::move(rules_);
+        return {std::move(rules_), std::move(port_groups_)};
     }
 
 private:
@@ -175,16 +193,19 @@ private:
     {
         switch (field.value) {
         case Value::name:
-            entry.names.push_back(read_name());
+            entry.names.push_back(lower_case(read_name()));
             break;
         case Value::names:
+            for_each_item([&] { entry.names.push_back(lower_case(read_name())); });
+            break;
         case Value::port_names:
             for_each_item([&] { entry.names.push_back(read_name()); });
-            if (field.value == Value::port_names && !std::ranges::all_of(entry.names, is_port_of_node))
+            if (!std::ranges::all_of(entry.names, port_number_in))
                 throw error_at(entry.line, R"(a port's name must end in its number, as in "host HCA-1/P1")");
             break;
         case Value::node_types:
-            for_each_item([&] { expect(Kind::node_type, "CA, SWITCH, ROUTER, SELF or ALL"); });
+            for_each_item(
+                [&] { entry.names.push_back(lower_case(expect(Kind::node_type, "CA, SWITCH, ROUTER, SELF or ALL"))); });
             break;
         case Value::number:
             read_number(field.bounds);
@@ -213,6 +234,9 @@ private:
         if (block.ends_with("-scope") &&
             std::ranges::all_of(entries, [](const Entry& entry) { return entry.names.empty(); }))
             throw error_at(line, fmt::format("the {} names no port group", block));
+
+        if (block == "port-group")
+            port_groups_.push_back(port_group_of(entries));
 
         MatchRule rule{line};
         for (Entry& entry : entries) {
@@ -251,6 +275,8 @@ private:
         has_simple_default_ |= name == "default";
         if (keyword == "any,service-id")
             rule.service_ids = std::move(ranges);
+        else if (keyword.ends_with("port-guid"))
+            port_groups_.push_back({fmt::format("the ULP rule in line {}", rule.line), std::move(ranges)});
         else if (has_ports)
             for (const ValueRange ports : has_ranges ? ranges : std::vector{protocol->default_ports})
                 rule.service_ids.push_back({protocol->base + ports.first, protocol->base + ports.last});
@@ -280,7 +306,7 @@ private:
             throw error_at(line, fmt::format("a name or description is longer than {} bytes", max_name_size));
         constexpr std::string_view space = " \t\n\r\v\f";
         name.erase(name.find_last_not_of(space) + 1).erase(0, name.find_first_not_of(space));
-        return lower_case(name);
+        return name;
     }
 
     // As in C, a leading zero makes it octal.
@@ -366,11 +392,12 @@ private:
     std::vector<Entry> references_;
     bool has_simple_default_ = false;
     std::vector<MatchRule> rules_;
+    std::vector<PortGroup> port_groups_;
 };
 
 } // namespace
 
-std::vector<MatchRule> parse_policy(std::string_view text)
+PolicyFile parse_policy(std::string_view text)
 {
     return Parser(text).parse();
 }

@@ -19,12 +19,32 @@ struct MatchRule {
     std::vector<ValueRange> qos_classes;
 };
 
+// Ports that a rule can tell from the others. Those that it has by partition or by their kind of node are not listed.
+struct PortGroup {
+    // For a ULP rule, its line.
+    std::string name;
+    std::vector<ValueRange> guids;
+    // A node's description, as it is written, and the number of its port.
+    std::vector<std::pair<std::string, std::uint64_t>> named_ports;
+    bool has_sm = false;
+
+    bool has_same_ports(const PortGroup& other) const
+    {
+        return guids == other.guids && named_ports == other.named_ports && has_sm == other.has_sm;
+    }
+};
+
+struct PolicyFile {
+    std::vector<MatchRule> rules;
+    std::vector<PortGroup> port_groups;
+};
+
 inline InputError error_at(std::size_t line, std::string_view cause)
 {
     return InputError(fmt::format("line {}: {}", line, cause));
 }
 
 // `text` is the file's bytes, unchanged. Throws an error_at().
-std::vector<MatchRule> parse_policy(std::string_view text);
+PolicyFile parse_policy(std::string_view text);
 
 } // namespace sacache::qos

@@ -29,7 +29,7 @@ void expect_same_rules(const std::vector<qos::MatchRule>& rules, std::vector<Val
 void read_qos_policy(Bytes input)
 {
     try {
-        const auto rules = qos::parse_policy(text_of(input));
+        const auto rules = qos::parse_policy(text_of(input)).rules;
         const Equivalence equivalence = qos::narrowed(Equivalence::without_qos(), rules);
         expect(equivalence.is_sound() && !equivalence.is_exact(), "a policy gives classes that can be published");
         expect_same_rules(rules, &qos::MatchRule::service_ids, equivalence.service_ids);

@@ -3,6 +3,7 @@
 #include "base/text/text_file.hpp"
 #include "qos/policy_classes.hpp"
 
+#include <algorithm>
 #include <sys/stat.h>
 
 namespace sacache {
@@ -30,10 +31,14 @@ void PolicyWatch::read()
     try {
         const std::string text = read_whole_file(path_, qos::max_policy_size, FileCheck::no_wait);
         place = printable(path_) + ", ";
-        const auto rules = qos::parse_policy(text);
+        const auto [rules, groups] = qos::parse_policy(text);
         qos::narrowed(Equivalence::without_qos(), rules);
         place = "with its earlier versions, which a restart of the agent forgets: " + place;
         equivalence_ = qos::narrowed(equivalence_, rules);
+        const std::vector<qos::PortGroup> earlier = port_groups_;
+        for (const qos::PortGroup& group : groups)
+            if (std::ranges::none_of(earlier, [&](const auto& known) { return known.has_same_ports(group); }))
+                port_groups_.push_back(group);
     } catch (const InputError& error) {
         error_ = place + error.what();
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "mad/equivalence.hpp"
+#include "qos/policy_file.hpp"
 
 #include <string>
 
@@ -17,6 +17,7 @@ public:
     // Why the file cannot be used, with its name and the line. Empty if it can.
     const std::string& error() const { return error_; }
     const Equivalence& equivalence() const { return equivalence_; }
+    const std::vector<qos::PortGroup>& port_groups() const { return port_groups_; }
 
 private:
     // The inode, size and time of change; or errno.
@@ -28,6 +29,7 @@ private:
     Version version_{};
     std::string error_;
     Equivalence equivalence_ = Equivalence::without_qos();
+    std::vector<qos::PortGroup> port_groups_;
 };
 
 } // namespace sacache

@@ -9,7 +9,7 @@ namespace {
 
 Equivalence equivalence_of(const std::string& policy, const Equivalence& earlier = Equivalence::without_qos())
 {
-    return qos::narrowed(earlier, qos::parse_policy(policy));
+    return qos::narrowed(earlier, qos::parse_policy(policy).rules);
 }
 
 std::string error_in(const std::string& policy)
