@@ -49,6 +49,13 @@ PathClass Equivalence::shared_class(const PathClass& asked) const
     return PathClass::of(shared_key(key_of(asked.query(), UMAD_METHOD_GET, asked.route())));
 }
 
+bool sa_may_have_qos(MadView class_port_info)
+{
+    auto info = class_port_info.record<umad_class_port_info>();
+    return class_port_info.status() != 0 || info.class_ver == 0 ||
+           (umad_class_cap_mask2(&info) & UMAD_SA_CAP_MASK2_IS_QOS_SUP);
+}
+
 QosFields QosFields::of(PathView path, std::uint64_t mask)
 {
     return {path.service_id(), static_cast<std::uint16_t>(mask & components), path.qos_class(), path.traffic_class()};

@@ -66,6 +66,9 @@ struct Equivalence {
     bool operator==(const Equivalence&) const = default;
 };
 
+// By the response to a Get of ClassPortInfo. An SA that refuses to say may have it.
+bool sa_may_have_qos(MadView class_port_info);
+
 // False also if the mask selects only half of it, which the SA refuses.
 inline bool names_service_id(const QueryKey& key)
 {

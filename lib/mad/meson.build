@@ -13,3 +13,10 @@ mad_library = static_library('mad',
   override_options: 'unity=off',
   kwargs: client_options)
 mad = declare_dependency(link_with: mad_library, dependencies: base)
+
+# OpenSM's headers include each other by their paths from this directory. Nothing of OpenSM is linked.
+opensm_headers = declare_dependency(
+  compile_args: '-idirafter' + ibumad.get_variable(pkgconfig: 'includedir') / 'infiniband')
+cpp.has_header('iba/ib_types.h', dependencies: opensm_headers, required: true)
+subnet_records = declare_dependency(dependencies: mad,
+  link_with: static_library('subnet-records', 'subnet_records.cpp', dependencies: [mad, opensm_headers]))
