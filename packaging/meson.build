@@ -4,8 +4,10 @@ service_unit = configure_file(input: 'systemd/sacache.service.in', output: 'saca
   configuration: {'bindir': bindir}, install_dir: unit_dir)
 configure_file(input: 'systemd/sacache-metrics.service.in', output: 'sacache-metrics.service',
   configuration: {'bindir': bindir}, install_dir: unit_dir)
+configure_file(input: 'systemd/sacache-publish.service.in', output: 'sacache-publish.service',
+  configuration: {'bindir': bindir}, install_dir: unit_dir)
 install_data('systemd/sacache.socket', 'systemd/sacache-metrics.timer', install_dir: unit_dir)
-install_data('monitoring/alerts.yml', install_dir: get_option('datadir') / 'sacache')
+install_data('monitoring/alerts.yml', 'monitoring/dashboard.json', install_dir: get_option('datadir') / 'sacache')
 install_data('systemd/netlink.conf', install_dir: get_option('datadir') / 'sacache')
 
 install_data('sacache.bash', rename: 'sacache', install_dir: get_option('datadir') / 'bash-completion/completions')

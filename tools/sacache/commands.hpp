@@ -27,5 +27,6 @@ int metrics_command(CommandLine& line);
 int warm_command(CommandLine& line);
 int flush_command(CommandLine& line);
 int reload_command(CommandLine& line);
+int publish_command(CommandLine& line);
 
 } // namespace sacache

@@ -29,6 +29,7 @@ constexpr Subcommand subcommands[] = {
     {"warm", "Fetch paths before a job asks for them", warm_command},
     {"flush", "Empty the cache, or drop the paths to some destinations", flush_command},
     {"reload", "Have the agent read its config file again", reload_command},
+    {"publish", "Fetch the paths of all hosts, and write them as signed files for them to download", publish_command},
 };
 
 void print_overview(std::FILE* stream)

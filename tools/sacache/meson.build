@@ -1,4 +1,5 @@
 command_includes = include_directories('.')
+subdir('publisher')
 
 sacache_program = executable('sacache',
   'control.cpp',
@@ -42,4 +43,5 @@ sacache_program = executable('sacache',
   cpp_args: version_arg,
   # The last file, which alone includes CLI11, is a translation unit of its own.
   override_options: 'unity_size=35',
+  link_with: publisher_library,
   install: true)

@@ -1,0 +1,10 @@
+# A part of the command, in a translation unit of its own.
+publisher_library = static_library('publisher',
+  '../commands/publish.cpp',
+  'change_watch.cpp',
+  'publisher.cpp',
+  'sa_port.cpp',
+  'settings.cpp',
+  'status.cpp',
+  include_directories: command_includes,
+  dependencies: [agent, publish_pass])
