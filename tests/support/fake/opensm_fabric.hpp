@@ -20,8 +20,7 @@ public:
 
     // The first path that OpenSM gives for the query now. Throws if there is none.
     ibv_path_record path(const Request& query);
-
-private:
+    // The P_Keys that OpenSM has given a port.
     std::vector<uint16_t> pkeys_of(uint16_t lid);
 };
 

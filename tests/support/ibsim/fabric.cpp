@@ -14,14 +14,18 @@ namespace {
 
 constexpr auto ibsim_prompt = "sim> ";
 
-Command simulator_command(const FatTree& tree, const TempDir& directory, const std::string& socket_name)
+Command simulator_command(const FabricOptions& options, const TempDir& directory, const std::string& socket_name)
 {
     skip_without({"ibsim", "opensm", "saquery"});
     if (std::string_view(UMAD2SIM).empty())
         skip_and_exit("libumad2sim is not installed");
-    write_file(directory / "fabric.net", tree.net_file());
-    return {{"ibsim", "-s", "-N", std::to_string(tree.hosts + tree.switches() + 2), "-S",
-             std::to_string(tree.switches() + 1), "-P", std::to_string(tree.ports()), "fabric.net"},
+    const FatTree tree{options.hosts};
+    const bool is_tree = options.net_file.empty();
+    write_file(directory / "fabric.net", is_tree ? tree.net_file() : options.net_file);
+    // Another topology may have a switch of 8 ports for each host.
+    const int switches = is_tree ? tree.switches() : tree.hosts;
+    return {{"ibsim", "-s", "-N", std::to_string(tree.hosts + switches + 2), "-S", std::to_string(switches + 1), "-P",
+             std::to_string(is_tree ? tree.ports() : 11 * tree.hosts), "fabric.net"},
             {{"IBSIM_SOCKNAME", socket_name}},
             directory.path()};
 }
@@ -36,7 +40,7 @@ std::string first_port_of(int host)
 Fabric::Fabric(FabricOptions options)
     : options_(std::move(options)),
       socket_name_(std::filesystem::path(directory()).filename().string() + "." + std::to_string(getpid())),
-      traffic_(traffic_file()), simulator_(simulator_command({options_.hosts}, directory_, socket_name_))
+      traffic_(traffic_file()), simulator_(simulator_command(options_, directory_, socket_name_))
 {
     // Agents that start themselves and detach become our children, so that we can find and end them.
     prctl(PR_SET_CHILD_SUBREAPER, 1);

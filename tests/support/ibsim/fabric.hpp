@@ -15,6 +15,7 @@ struct FabricOptions {
     std::string sm_options = {}; // More lines for opensm.conf.
     std::string sm_preload = {}; // A library to load into OpenSM, after the tap.
     uint64_t sa_key = 1;         // What makes a request trusted.
+    std::string net_file = {};   // Another topology for FatTree's hosts and SM, in ibsim's format.
 };
 
 enum class Lids { kept, reassigned };
