@@ -5,6 +5,7 @@
 #include "proto/trace_messages.hpp"
 
 #include <unordered_map>
+#include <utility>
 
 namespace sacache {
 

@@ -7,7 +7,6 @@
 namespace sacache {
 namespace {
 
-constexpr Millis notice_merging_time = 5;
 // Each heartbeat invalidates a cache line in every reader.
 constexpr Millis min_beat = 20;
 
@@ -309,8 +308,7 @@ void Store::drop(const Gid& gid)
 {
     invalidations_.invalidate(gid);
     to_drop_.insert(Invalidations::identity_of(gid));
-    if (!dropping_.is_running())
-        dropping_.start_in(notice_merging_time);
+    dropping_.start_by(0);
 }
 
 void Store::drop_now(const Gid& gid)
@@ -326,29 +324,36 @@ void Store::apply_drops()
     if (gids.empty())
         return;
 
-    // A notice names a port's base GID alone, so whatever else leads to the same LIDs goes too.
-    const auto is_named = [&](const Gid& gid) { return gids.contains(Invalidations::identity_of(gid)); };
-    const bool names_port = !gids.begin()->is_multicast();
-    const unsigned lmc = table_->settings().port.lmc;
-    std::set<Lid> lids;
-    const auto note_lid = [&](const Gid& gid, Lid lid) {
-        if (lid != Lid{} && is_named(gid))
-            lids.insert(base_lid(lid, lmc));
-    };
-    table_->for_each([&](const QueryKey&, const Subject& subject) { note_lid(subject.gid, subject.lid); });
-    if (names_port) {
-        for (const ReplicaWriter& replica : replicas_)
-            replica.for_each(
-                [&](const Answer& path) { note_lid(PathView(path.record).dgid(), PathView(path.record).dlid()); });
-        for (ReplicaWriter& replica : replicas_)
-            replica.erase_if(
-                [&](const Answer& path) { return lids.contains(base_lid(PathView(path.record).dlid(), lmc)); });
-    }
-    table_->erase_if([&](const QueryKey&, const Subject& subject) {
-        return subject.gid.is_zero() ? names_port : is_named(subject.gid) || lids.contains(base_lid(subject.lid, lmc));
-    });
+    for (const Gid& gid : gids)
+        if (gid.is_multicast())
+            table_->erase_about(gid);
+        else
+            erase_port(gid);
     if (on_dropped_)
         on_dropped_(gids);
+}
+
+// A notice names a port's base GID alone, so whatever else leads to the same LIDs goes too.
+void Store::erase_port(const Gid& gid)
+{
+    const unsigned lmc = table_->settings().port.lmc;
+    std::set<Lid> base_lids;
+    for (const Lid lid : table_->erase_about(gid))
+        base_lids.insert(base_lid(lid, lmc));
+    for (ReplicaWriter& replica : replicas_)
+        if (const auto lid = replica.erase(gid.guid()))
+            base_lids.insert(base_lid(*lid, lmc));
+    base_lids.erase(Lid{});
+
+    for (const Lid base : base_lids)
+        for (unsigned path_bits = 0; path_bits < 1U << lmc; ++path_bits) {
+            const Lid lid{static_cast<std::uint16_t>(raw(base) | path_bits)};
+            table_->erase_at(lid);
+            for (ReplicaWriter& replica : replicas_)
+                replica.erase_at(lid);
+        }
+    // The answers about the whole fabric.
+    table_->erase_about(Gid{});
 }
 
 void Store::flush()

@@ -97,7 +97,7 @@ public:
     const ReplicaWriter* replica_of(const PathClass& path_class) const;
     const TableWriter& table() const { return *table_; }
 
-    // Drops all that is about a port or a group, within a few milliseconds: a storm of these costs one pass.
+    // Drops all that is about a port or a group, at the end of this round of the event loop.
     void drop(const Gid& gid);
     // The same, before returning.
     void drop_now(const Gid& gid);
@@ -123,6 +123,7 @@ private:
     void replace_table(std::uint32_t capacity, Settings settings);
     void add_beside_published(const ReplicaContents& contents);
     void apply_drops();
+    void erase_port(const Gid& gid);
     void publish_replicas();
     void remove_replicas_if(const std::function<bool(const ReplicaWriter&)>& matches);
 
