@@ -1,9 +1,7 @@
 // bench DIRECTORY [--against PREFIX] [PART...]: measures, prints the tables, and leaves them in the directory for scripts/bench.
 // Contenders take turns batch by batch, so that a change in the machine's load falls on all alike.
 #include "bench/meter.hpp"
-#include "bench/results.hpp"
-#include "bench/timing.hpp"
-#include "bench/yardsticks.hpp"
+#include "bench/parts.hpp"
 #include "support/fake/channel.hpp"
 #include "support/fake/fake_fabric.hpp"
 #include "support/fake/footprint.hpp"
@@ -18,38 +16,8 @@
 namespace sacache::test {
 namespace {
 
-constexpr int few = 2000, many = 48'000;
-constexpr auto exact_answers_only = "audit_interval = \"1h\"\nwarm_after = \"never\"\n";
-
 // Where the build to compare hits with is installed or staged. Empty if there is none.
 std::string other_prefix;
-
-using Contest = std::map<std::string, Batch>;
-
-void take_turns(Results& results, int rounds, const Contest& contest)
-{
-    while (rounds-- > 0)
-        for (const auto& [name, batch] : contest)
-            results.add(name, batch());
-}
-
-void require(bool condition, const std::string& complaint)
-{
-    if (!condition)
-        throw std::runtime_error(complaint);
-}
-
-void succeed(const Outcome& outcome)
-{
-    require(outcome.status == 0, outcome.err);
-}
-
-double cpu_time_of(pid_t pid)
-{
-    clockid_t clock = 0;
-    require(clock_getcpuclockid(pid, &clock) == 0, "cannot read a process's CPU time");
-    return nanoseconds_on(clock);
-}
 
 // While it lives, rigs start the programs of the build under `prefix`, unless that is empty.
 class TestedBuild {
@@ -267,7 +235,7 @@ void opensm(Results& results)
         results.add("opensm cpu a get", (cpu_time_of(fabric.sm().pid()) - start) / few);
         return time;
     };
-    take_turns(results, 7,
+    take_turns(results, 15,
                {{"opensm 2000", [&] { return plain("pass", few); }},
                 {"miss", [&] { return misses(1); }},
                 {"pipelined opensm", pipelined},
@@ -384,7 +352,7 @@ try {
     using namespace sacache::test;
     const std::map<std::string, void (*)(Results&)> parts{
         {"hits", hits},           {"job", cached_job_start}, {"job-plain", plain_job_start}, {"opensm", opensm},
-        {"other", other_traffic}, {"replica", replica},      {"scaling", scaling},           {"start-up", start_up}};
+        {"other", other_traffic}, {"replica", replica},      {"scaling", scaling},           {"start-up", start_up}, {"idle", idle_agent}, {"notices", notice_storm}, {"misses", misses_on_real_descriptors}};
     require(argc > 1, "usage: bench DIRECTORY [--against PREFIX] [PART...]");
     const bool compares = argc > 3 && argv[2] == std::string("--against");
     if (compares)

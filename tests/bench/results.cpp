@@ -166,6 +166,16 @@ std::vector<Row> cost_table(const Results& results)
     ratio("Hit with a thread a core, over one alone", "hit in threads", "hit alone");
     ratio("Cold miss over the plain query", "miss", "opensm 2000");
     ratio("The same, 32 in flight", "pipelined miss", "pipelined opensm");
+    ratio("Cold miss on real descriptors, over the plain query", "real fd miss", "real fd plain");
+    ratio("The same, 32 in flight", "real fd pipelined miss", "real fd pipelined plain");
+    const auto cpu = [&](const char* measure, const std::string& name, double unit) {
+        const Summary time = results.summary(name + " cpu");
+        rows.push_back({measure, with_spread({time.median / unit, time.lower / unit, time.upper / unit}),
+                        "and " + number(results[name + " wake-ups"]) + " wake-ups a second"});
+    };
+    cpu("Agent with 256 idle holders, ms of CPU a second", "idle", 1e6);
+    cpu("100 notices a second on 40,000 hosts, % of a core", "notices 1", 1e7);
+    cpu("The same, with 8 replicas", "notices 8", 1e7);
     value("Replica, bytes a path", results["replica bytes 48000"] / 48000,
           "and " + number(results["agent bytes 48000"] / 48000) + " in the agent");
     value("Replica size, 48,000 over 4,800", results["replica bytes 48000"] / results["replica bytes 4800"]);
