@@ -16,4 +16,5 @@ import('pkgconfig').generate(
   description: 'InfiniBand paths and multicast groups from the cache of this host',
   libraries: ['-L${libdir}', '-lsacache'])
 
+subdir('rank')
 subdir('shim')

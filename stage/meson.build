@@ -8,6 +8,7 @@ staged_files = {
   staged_libdir / 'libsacache.so.0': sacache_library,
   staged_libdir / 'libsacache-cm.so.0': cm_library,
   staged_libdir / 'sacache/stand-in/libibumad.so': ibumad_shim,
+  staged_libdir / 'sacache/audit/rank-setup.so': rank_setup,
 }
 if has_ibacm_provider
   staged_files += {staged_libdir / 'ibacm/libsacache-ibacm.so': ibacm_provider}

@@ -60,12 +60,11 @@ Malloced<char> preload_list(const char* list, const char* ours)
     return result;
 }
 
-int Preloading::find()
+int Preloading::find(const char* place)
 {
     char home[PATH_MAX];
     char directory[PATH_MAX];
-    // From the library itself, and from the program.
-    if (!find_own_directory(home) || !(find_directory_with(preload_name, home, ".", directory) ||
+    if (!find_own_directory(home) || !(find_directory_with(preload_name, home, place, directory) ||
                                        find_directory_with(preload_name, home, SACACHE_BINDIR_TO_LIBDIR, directory)))
         return ENOENT;
     if (std::snprintf(library_, sizeof library_, "%s/%s", directory, preload_name) >= PATH_MAX ||

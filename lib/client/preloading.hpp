@@ -15,7 +15,8 @@ Malloced<char> preload_list(const char* list, const char* ours);
 class Preloading {
 public:
     // Zero; ENOENT if the library is not where it belongs; EINVAL if the loader cannot take its path.
-    int find();
+    // A caller that is neither the library nor the program gives the library's directory, relative to its own.
+    int find(const char* place = ".");
     const char* library() const { return library_; }
 
     // Both take the variable's present value or null, and return null if memory is short.

@@ -3,6 +3,7 @@ subdir('publisher')
 
 sacache_program = executable('sacache',
   'control.cpp',
+  'launcher_settings.cpp',
   'launchers.cpp',
   'main.cpp',
   'output.cpp',
@@ -42,6 +43,6 @@ sacache_program = executable('sacache',
   dependencies: [agent, cli11, pcap],
   cpp_args: version_arg,
   # The last file, which alone includes CLI11, is a translation unit of its own.
-  override_options: 'unity_size=35',
+  override_options: 'unity_size=36',
   link_with: publisher_library,
   install: true)

@@ -98,39 +98,24 @@ TEST_CASE("run leaves an ordinary program's arguments alone, and gives it absolu
     CHECK(plugins_under("broken") == "own\n");
 }
 
-TEST_CASE("run gives Open MPI a -x for each program, or extends the user's list")
+TEST_CASE("run knows a launcher by the file that its name leads to, and leaves its loader's variables alone")
 {
-    const EchoingLauncher mpirun("orterun", "mpirun");
-    const std::string ours = "-x SACACHE_CONFIG -x LD_PRELOAD -x LD_LIBRARY_PATH ";
-    CHECK(mpirun({"-n", "2", "true", "-x", "LD_PRELOAD=its", ":", "false"}) ==
-          ours + "-n 2 true -x LD_PRELOAD=its : " + ours + "false");
-    CHECK(mpirun({"-x", "LD_PRELOAD=a.so", "true"}) ==
-          "-x SACACHE_CONFIG -x LD_LIBRARY_PATH -x LD_PRELOAD=P:a.so true");
-    CHECK(mpirun({"--mca", "mca_base_env_list", "A=1;LD_LIBRARY_PATH=/l", "true"}) ==
-          "--mca mca_base_env_list A=1;LD_LIBRARY_PATH=S:/l;LD_PRELOAD;SACACHE_CONFIG true");
-    CHECK(mpirun({"true"}, "OMPI_MCA_mca_base_env_list", "A") ==
-          "true with A;LD_LIBRARY_PATH;LD_PRELOAD;SACACHE_CONFIG");
-}
-
-TEST_CASE("run gives Hydra a -genv for each variable, and keeps the user's values")
-{
-    const EchoingLauncher mpiexec("mpiexec.hydra", "mpiexec");
-    const std::string config = "-genv SACACHE_CONFIG /dev/null ";
-    CHECK(mpiexec({"-genv", "LD_PRELOAD", "a.so", "-genv", "LD_LIBRARY_PATH=/l", "true"}) ==
-          config + "-genv LD_PRELOAD P:a.so -genv LD_LIBRARY_PATH=S:/l true");
-    CHECK(mpiexec({"true", ":", "-env", "EDITOR", "sh", "-env", "LD_PRELOAD", "a.so", "false"}) ==
-          config + "-genv LD_PRELOAD P -genv LD_LIBRARY_PATH S true : -env EDITOR sh -env LD_PRELOAD P:a.so false");
-}
-
-TEST_CASE("run extends srun's export list only where that would leave our variables out")
-{
+    const std::string audit = "LD_AUDIT=" + preload_directory() + "/sacache/audit/rank-setup.so";
     const EchoingLauncher srun("srun-23", "srun");
-    const std::string ours = "LD_LIBRARY_PATH,LD_PRELOAD,SACACHE_CONFIG";
-    CHECK(srun({"-n", "2", "true", "--export=NONE"}) == "-n 2 true --export=NONE");
-    CHECK(srun({"-J", "test", "--export=none", "true"}) == "-J test --export=" + ours + " true");
-    CHECK(srun({"--export", "A,B=1", "true"}) == "--export A,B=1," + ours + " true");
-    CHECK(srun({"--export=ALL,LD_PRELOAD=a.so", "true"}) == "--export=ALL,LD_PRELOAD=P:a.so true");
-    CHECK(srun({"true"}, "SLURM_EXPORT_ENV", "NONE") == "true with " + ours);
+    CHECK(srun({"true"}, "LD_PRELOAD", "libm.so.6") == "--export=" + audit + ",SACACHE_CONFIG,ALL true with libm.so.6");
+    const std::string ours = "-x SACACHE_CONFIG -x " + audit;
+    CHECK(EchoingLauncher("mpirun.openmpi", "mpirun")({"a", ":", "b"}) == ours + " a : " + ours + " b");
+    CHECK(EchoingLauncher("prterun", "link")({"a"}) == ours + " a");
+    CHECK(EchoingLauncher("mpirun", "link")({"a"}) == "a");
+}
+
+TEST_CASE("run starts the program even if the preload is missing")
+{
+    const TempDir directory;
+    std::filesystem::copy(sacache_program(), directory / "sacache");
+    const Outcome outcome = run({{directory / "sacache", "run", "--", "sh", "-c", "exit 7"}});
+    CHECK(outcome.status == 7);
+    CHECK(contains(outcome.err, "running without the cache: cannot find libsacache-preload.so"));
 }
 
 } // namespace sacache::test
