@@ -12,8 +12,8 @@ install_data('systemd/netlink.conf', install_dir: get_option('datadir') / 'sacac
 
 install_data('sacache.bash', rename: 'sacache', install_dir: get_option('datadir') / 'bash-completion/completions')
 install_data('../docs/examples/sacache.toml', install_dir: get_option('datadir') / 'doc/sacache/examples')
-install_data('../docs/examples/slurm-prolog', install_dir: get_option('datadir') / 'doc/sacache/examples',
-  install_mode: 'rwxr-xr-x')
+configure_file(input: '../docs/examples/slurm-prolog', output: 'slurm-prolog', configuration: {'bindir': bindir},
+  install_dir: get_option('datadir') / 'doc/sacache/examples', install_mode: 'rwxr-xr-x')
 
 # Each man page is made from the one description of its subject: a header, the manual, or --help.
 man_pages = []
