@@ -28,7 +28,7 @@ void read_hostlist(Bytes input)
             expect(!name.empty() && name.find_first_of("[],\n") == std::string::npos, "a name is expanded");
             expect(name.size() <= Hostlist::max_name, "a name has a bounded length");
             if (!parse_address(name))
-                nodes.find(name);
+                nodes.find(name, {"-ib[0-9]"});
         }
 }
 
@@ -41,13 +41,13 @@ std::vector<Input> hostlist_seeds()
 void read_hostfile(Bytes input)
 {
     try {
-        for (const std::string& host : parse_hostfile(text_of(input), "hosts"))
+        for (const std::string& host : parse_hostfile(text_of(input), "hosts", expect_printable))
             expect(!host.empty() && host.find_first_of(" \n#") == std::string::npos, "a host is one word");
     } catch (const InputError& error) {
         expect_printable(error.what());
     }
     try {
-        for (const auto& [guid, name] : parse_node_name_map(text_of(input), "map"))
+        for (const auto& [guid, name] : parse_node_name_map(text_of(input), "map", expect_printable))
             expect(!name.empty() && name.find('\n') == std::string::npos, "a node's name is one line");
     } catch (const InputError& error) {
         expect_printable(error.what());
@@ -57,7 +57,8 @@ void read_hostfile(Bytes input)
 std::vector<Input> hostfile_seeds()
 {
     using namespace std::string_view_literals;
-    return {input_of("\xef\xbb\xbfme@a slots = 4 # c\r\nb:8 ifhn=x\n^a\nrank 0=n[1, 2] slot=1\n"),
+    return {input_of("exec_host = a/0*4+b\n\t1/0-3,5\n4*c:2*d e 4 /* f\n*/ g*2,+n1\nh 4 all.q@h x\n^n[1-2]"),
+            input_of("\xef\xbb\xbfme@a slots = 4 # c\r\nb:8 ifhn=x\n^a\nrank 0=n[1, 2] slot=1\n"),
             input_of("\xff\xfeh\0001\0\r\0\n\0"sv), input_of("# map\n0x0002c90300000001 \"n1 HCA-1\"\n0x10002 n2\n")};
 }
 

@@ -18,12 +18,14 @@ std::string expanded(std::string_view text)
     return names;
 }
 
+// Each problem follows the hosts, after a bar.
 std::string hosts_in(std::string_view file)
 {
     std::string lines;
-    for (const std::string& host : parse_hostfile(file, "hosts"))
+    std::string problems;
+    for (const std::string& host : parse_hostfile(file, "hosts", [&](auto& problem) { problems += "|" + problem; }))
         lines += host + '\n';
-    return expanded(lines);
+    return expanded(lines) + problems;
 }
 
 // Port n has LID n and the GUID 0x10000 + n. The ports of a chassis, if one is given, share its GUID.
@@ -103,6 +105,37 @@ TEST_CASE("hostfiles of Open MPI, MPICH and the batch systems give their hosts o
     CHECK(hosts_in("fe80::2:c903:0:1 slots=2\n0002:c903:0000:0003\n5 7") == "fe80::2:c903:0:1 0002:c903:0000:0003 5 7");
 }
 
+TEST_CASE("Slurm's, PBS's and LSF's lists give every host on a line")
+{
+    CHECK(hosts_in("a*2,b\nn[1-2]*16\n") == "a b n1 n2");
+    CHECK(hosts_in("a/0+a/1+b/0*8+c.org/0-3,5+d/1") == "a b c.org d");
+    CHECK(hosts_in("    exec_host = a/0*4+node\n\t12/0*4+c/\n\t0\nd") == "a node12 c d");
+    CHECK(hosts_in("4*a:2*b:c\n2*d 16*10.0.0.5") == "a b c d 10.0.0.5");
+    CHECK(hosts_in("a 16 b 16 c 8 d 8\ne 0,1,2 0 1") == "a b c d e");
+}
+
+TEST_CASE("no host is lost behind an option, a count or a comment")
+{
+    CHECK(hosts_in("a slots=2 b:2 c 2 me@d 0x1f") == "a b c d 0x1f");
+    CHECK(hosts_in("a:2:mlx5_0\nn1:2:n2:2") == "a n1 n2");
+    CHECK(hosts_in("a /* b\nc */ d\ne # /*\nf") == "a d e f");
+    CHECK(hosts_in("n[1-3]\n^me@n2\nme@fd00::5") == "n1 n3 fd00::5");
+}
+
+TEST_CASE("an odd line or word of a hostfile is named, and the rest is used")
+{
+    CHECK(hosts_in("a\r\n\r\nslots=4\nb") == "a b|hosts:3: expected a host name before \"slots=4\"");
+    CHECK(hosts_in("a\nn[1-\nb") == "a b|hosts:2: \"n[1-\" is no hostlist: its brackets do not pair up");
+    CHECK(hosts_in(":4\na */x b") == "a b|hosts:1: \":4\" is not a host's name|hosts:2: \"*/x\" is not a host's name");
+    CHECK(hosts_in("a\nrank 0=+n1 slot=0") ==
+          "a|hosts:2: \"+n1\" is relative to a job's allocation, and names no host");
+    CHECK(hosts_in("a\n/* b\nc") == "a|hosts:2: the comment that starts here has no end");
+    std::string many = "a\n";
+    for (int i = 0; i < 25; ++i)
+        many += "=\n";
+    CHECK(hosts_in(many).ends_with("|hosts:21: expected a host name before \"=\"|hosts has 5 more such problems"));
+}
+
 TEST_CASE("a hostfile means the same however it was saved")
 {
     for (const std::string& file :
@@ -111,11 +144,9 @@ TEST_CASE("a hostfile means the same however it was saved")
         CHECK(hosts_in(file) == "h1 h2");
 }
 
-TEST_CASE("a bad hostfile is refused with its name and line")
+TEST_CASE("a hostfile that is no text, has too many names or has none is refused")
 {
-    CHECK_THROWS_WITH(hosts_in("a\r\n\r\nslots=4"), "hosts:3: expected a host name before \"slots=4\"");
-    CHECK_THROWS_WITH(hosts_in("a\nn[1-"), doctest::Contains("hosts:2: "));
-    CHECK_THROWS_WITH(hosts_in(":4"), doctest::Contains("hosts:1: expected a host name"));
+    CHECK_THROWS_WITH(hosts_in("a\nn[0-999999]"), doctest::Contains("hosts:2: "));
     CHECK_THROWS_WITH(hosts_in("h\0001\0"s), doctest::Contains("not text"));
     CHECK_THROWS_WITH(hosts_in("# nothing\n"), "hosts names no host");
 }
@@ -139,22 +170,52 @@ TEST_CASE("two hosts with one name are ambiguous, and one host's adapters are no
     CHECK(lids_named(*index_of({"n1 HCA", "n1 HCA"}, {}, Guid{7}), "n1") == "12");
 }
 
-TEST_CASE("a node-name-map renames nodes, and a bad line of it is named")
+TEST_CASE("a name with an IPoIB suffix stands for its host, unless a node has that very name")
 {
-    const auto map = parse_node_name_map("# site\r\n0x20001 \"gpu1 #0\" # new\r\n\r\n0X10002\tgpu2\r\n", "map");
+    const auto index = index_of({"n1 mlx5_0", "n2", "n2-ib0", "n3.a.org"});
+    const auto first_lid = [&](const char* name) {
+        const auto ports = index->find(name, {"-ib", "-ib[0-9]"}).ports;
+        return ports.empty() ? 0 : raw(ports[0]->lid);
+    };
+    CHECK(first_lid("N1-IB0") == 1);
+    CHECK(first_lid("n2-ib0") == 3);
+    CHECK(first_lid("n3-ib.fabric.a.org") == 4);
+    for (const char* name : {"n1-eth0", "n1-ib0x", "-ib0", "n4-ib0"})
+        CHECK(first_lid(name) == 0);
+}
+
+TEST_CASE("a node-name-map renames nodes")
+{
+    const auto map = parse_node_name_map("# site\r\n0x20001 \"gpu1 a\" # new\r\n\r\n0X10002\tgpu2\r\n", "map",
+                                         [](auto& problem) { FAIL(problem); });
     const auto index = index_of({"localhost", "localhost", "n3"}, map);
-    CHECK(lids_named(*index, "gpu1 #0") == "1");
+    CHECK(lids_named(*index, "gpu1 a") == "1");
     CHECK(lids_named(*index, "gpu2") == "2");
     CHECK(lids_named(*index, "n3") == "3");
-    for (const char* line : {"\ngpu1 0x20001", "\n0x20001", "\n0x20001 \"gpu1"})
-        CHECK_THROWS_WITH(parse_node_name_map(line, "map"), doctest::Contains("map:2: expected a GUID and a name"));
+}
+
+TEST_CASE("an odd line of a node-name-map is named, and the other lines are used")
+{
+    const std::map<std::string, std::string> problems{
+        {"gpu1 0x20001", "expected a GUID and a name"},
+        {"0x20001 # spare", "0x20001 is named \"spare\" after its comment"},
+        {"0x20001 \"\"", "0x20001 has no name"},
+        {"0x1 \"again\"", "0x1 is already named \"a\""},
+        {"0x20001 \"gpu #0\"", "the name is \"gpu\", and \"#0\"\" is ignored"},
+        {"0x20001 \"gpu\" 7", "the name is \"gpu\", and \"7\" is ignored"}};
+    for (const auto& each : problems) {
+        std::string said;
+        auto map = parse_node_name_map("0x1 a\n" + each.first + "\n0x2 b", "map", [&](auto& text) { said += text; });
+        CHECK(said.substr(0, each.second.size() + 7) == "map:2: " + each.second);
+        CHECK(map[Guid{1}] + map[Guid{2}] == "ab");
+    }
 }
 
 TEST_CASE("each destination that stands for no port is named, and each port is a target once")
 {
     const PortState port{.guid = Guid{0x10009}, .prefix = link_local_prefix, .lid = Lid{36}, .lmc = 2};
     Hostlist list;
-    list.add("a,A,twin,nobody,13,14,0,0xc001,ff12::1,fec0::5,10.0.0.1,0x10005,fe80::1:5,localhost");
+    list.add("a,A,twin,nobody,13,14,0,0xc001,ff12::1,fec0::5,192.0.2.77,0x10005,fe80::1:5,localhost");
     TargetFinder finder(list, port, index_of({"a", "twin", "twin"}));
     CHECK(!finder.step());
 
@@ -163,8 +224,8 @@ TEST_CASE("each destination that stands for no port is named, and each port is a
         found.emplace_back(raw(target.gid.guid()), raw(target.lid));
     CHECK((found == decltype(found){{0x10001, 1}, {0, 12}, {0x10005, 0}, {0x10009, 36}}));
     const std::vector<std::string> beginnings{
-        "\"twin\" is ambiguous", "no node is named \"nobody\"", "0 is not a unicast", "0xc001 is not a unicast",
-        "ff12::1 is no port",    "fec0::5 is no port",          "10.0.0.1 is an IP"};
+        "\"twin\" is ambiguous", "no node is named \"nobody\"", "0 is not a unicast",   "0xc001 is not a unicast",
+        "ff12::1 is no port",    "fec0::5 is no port",          "192.0.2.77 is no port"};
     REQUIRE(finder.outcome().problems.size() == beginnings.size());
     for (std::size_t i = 0; i < beginnings.size(); ++i)
         CHECK(finder.outcome().problems[i].substr(0, beginnings[i].size()) == beginnings[i]);

@@ -50,6 +50,7 @@ void read_settings(Section& file, Config& config)
             file.fail("plugins",
                       fmt::format("\"{}\" is not a name or an absolute path without a colon", printable(plugin)));
     file.absolute_path("node_name_map", config.node_name_map);
+    file.texts("name_suffixes", config.name_suffixes);
     file.absolute_path("sa_key_file", config.sa_key_file);
     file.absolute_path("qos_policy", config.qos_policy);
 

@@ -52,6 +52,8 @@ struct Config {
     std::vector<std::string> plugins;
     // A file that renames nodes, as for infiniband-diags. Empty for none.
     std::string node_name_map;
+    // Shell patterns for the endings that make a host's name into that of its IPoIB interface.
+    std::vector<std::string> name_suffixes{"-ib", "-ib[0-9]"};
     // Empty for none. It is read apart from the config, which every user may have to read.
     std::string sa_key_file;
     // A copy of OpenSM's QoS policy file. Empty for none.

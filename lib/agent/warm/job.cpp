@@ -76,7 +76,8 @@ void WarmJob::look_up_names()
         self->nodes_ = nodes ? nodes : self->nodes_;
         self->names_error_ = error;
         self->name_lookups_ += !error.empty();
-        self->finder_.emplace(self->destinations_, self->services_.port.state(), self->nodes_, error.empty());
+        self->finder_.emplace(self->destinations_, self->services_.port.state(), self->nodes_, error.empty(),
+                              self->services_.port.config().name_suffixes);
         self->find_targets();
     };
     directory_.get(max_age, std::move(take), is_forced());

@@ -72,6 +72,20 @@ NodeIndex::Match NodeIndex::find(std::string_view name) const
     return match;
 }
 
+NodeIndex::Match NodeIndex::find(std::string_view name, const std::vector<std::string>& suffixes) const
+{
+    Match match = find(name);
+    const std::string host = without_domain(host_in(name));
+    // The shortest ending first. The interface's domain need not be the host's.
+    for (std::size_t length = host.size(); match.ports.empty() && length > 1;) {
+        const char* ending = &host[--length];
+        const auto fits = [&](const std::string& suffix) { return fnmatch(suffix.c_str(), ending, FNM_CASEFOLD) == 0; };
+        if (std::ranges::any_of(suffixes, fits))
+            match = find(host.substr(0, length));
+    }
+    return match;
+}
+
 bool description_fits(const std::string& pattern, const std::string& description)
 {
     const std::array forms{description, host_in(description), without_domain(host_in(description))};

@@ -25,6 +25,8 @@ public:
 
     // By a whole description or its first word, in either letter case. Either side may leave out the domain.
     Match find(std::string_view name) const;
+    // Failing that, without an ending before the domain that fits one of these shell patterns, as "-ib0" does.
+    Match find(std::string_view name, const std::vector<std::string>& suffixes) const;
 
 private:
     std::vector<NodeRecord> nodes_;

@@ -1,6 +1,7 @@
 // From destinations as people write them to the ports that the SA can be asked about.
 #pragma once
 
+#include "agent/warm/ip_hosts.hpp"
 #include "agent/warm/node_index.hpp"
 #include "mad/port_state.hpp"
 #include "proto/warm_messages.hpp"
@@ -39,9 +40,10 @@ public:
     // More than a subnet has LIDs.
     static constexpr std::size_t max_targets = 1 << 16;
 
-    // The first two must outlive it. With no `nodes`, every name is unknown.
+    // The first two must outlive it. With no `nodes`, every name is unknown. `suffixes` are patterns for the
+    // endings that make a host's name into that of its IPoIB interface.
     TargetFinder(const Hostlist& destinations, const PortState& port, std::shared_ptr<const NodeIndex> nodes,
-                 bool has_all_nodes = true);
+                 bool has_all_nodes = true, std::vector<std::string> suffixes = {});
 
     // False once all are done.
     bool step();
@@ -55,12 +57,19 @@ public:
 private:
     void find(const std::string& written);
     void find_name(const std::string& name);
+    // Each is false if it knows no port, and has then reported nothing.
+    bool add_named(const std::string& name);
+    bool add_at(const IpAddress& address);
+    void find_ip_address(const std::string& written, const IpAddress& address);
+    const IpHosts& ip_hosts() { return ip_hosts_ ? *ip_hosts_ : ip_hosts_.emplace(); }
     void add(const Gid& gid, Lid lid);
 
     const Hostlist& destinations_;
     const PortState& port_;
     std::shared_ptr<const NodeIndex> nodes_;
     bool has_all_nodes_;
+    std::vector<std::string> suffixes_;
+    std::optional<IpHosts> ip_hosts_;
     std::size_t next_ = 0;
     std::set<std::pair<Gid, Lid>> seen_;
     std::vector<Target> targets_;

@@ -42,6 +42,17 @@ struct NeighbourFixture : GuestFabric {
 
 } // namespace
 
+TEST_CASE_FIXTURE(NeighbourFixture, "warm takes the IP addresses of IPoIB neighbours")
+{
+    ip_batch(neighbour_at("10.1.0.11", 1) + neighbour_at("fd00:1::12", 2, "stale"));
+    configure(quiet);
+    start_agent();
+    CHECK(sacache({"warm", "10.1.0.11", "fd00:1::12"}).status == 0);
+    CHECK(contains(sacache({"warm", "10.1.0.13"}).err, "no IPoIB neighbour"));
+    program.emplace(cached());
+    CHECK(cost(1) + cost(2) == 0);
+}
+
 TEST_CASE_FIXTURE(NeighbourFixture, "a neighbour that fails, is deleted or changes its address has its paths dropped")
 {
     // These two are there before the agent.

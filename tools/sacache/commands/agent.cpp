@@ -66,7 +66,8 @@ std::vector<std::string> file_warnings(const Config& config)
         need("no notices will be relayed", relay.key_file);
     try {
         if (const std::string& map = config.node_name_map; !map.empty())
-            parse_node_name_map(read_whole_file(map, max_node_name_map, FileCheck::no_wait), map);
+            parse_node_name_map(read_whole_file(map, max_node_name_map, FileCheck::no_wait), map,
+                                [&](const std::string& problem) { warnings.push_back(problem); });
     } catch (const InputError& error) {
         warnings.push_back(fmt::format("node_name_map will not be used: {}", error.what()));
     }

@@ -1,3 +1,4 @@
+#include "agent/config/config.hpp"
 #include "agent/warm/targets.hpp"
 #include "commands.hpp"
 #include "tables.hpp"
@@ -11,6 +12,14 @@ std::shared_ptr<const NodeIndex> ask_node_index(Guid local_port)
     for (const auto& [guid, description] : ask_node_names(local_port))
         nodes.push_back({.port = guid, .description = description});
     return std::make_shared<NodeIndex>(std::move(nodes), NodeNameMap());
+}
+
+std::vector<std::string> configured_suffixes()
+try {
+    return load_config("").name_suffixes;
+} catch (const InputError&) {
+    // The agent goes on with its last config, and must still be flushed.
+    return Config().name_suffixes;
 }
 
 struct Destinations {
@@ -28,7 +37,7 @@ Destinations find_destinations(const Hostlist& written, const Cache& cache)
     }
     if (finder->met_unknown_name()) {
         const auto nodes = ask_node_index(port.guid);
-        finder.emplace(written, port, nodes, !nodes->nodes().empty());
+        finder.emplace(written, port, nodes, !nodes->nodes().empty(), configured_suffixes());
         while (finder->step()) {
         }
     }

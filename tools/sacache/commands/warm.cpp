@@ -37,11 +37,13 @@ private:
 };
 
 // One on each line. They are checked here too, so that a typing error starts no agent.
-std::string destinations_text(std::vector<std::string> destinations, const std::vector<std::string>& hostfiles)
+std::string destinations_text(std::vector<std::string> destinations, const std::vector<std::string>& hostfiles,
+                              std::vector<std::string>& problems)
 {
     for (const std::string& path : hostfiles) {
-        const auto hosts =
-            parse_hostfile(read_whole_file(path == "-" ? "/dev/stdin" : path, max_hostfile, FileCheck::none), path);
+        const std::string contents = read_whole_file(path == "-" ? "/dev/stdin" : path, max_hostfile, FileCheck::none);
+        const auto hosts = parse_hostfile(
+            contents, path, [&](const std::string& problem) { print_notice(problems.emplace_back(problem)); });
         destinations.insert(destinations.end(), hosts.begin(), hosts.end());
     }
     std::string text;
@@ -130,10 +132,11 @@ int warm_command(CommandLine& line)
     Millis stagger = 0;
     bool force = false;
     bool json = false;
-    line.operands("DESTINATION...", destinations,
-                  "A GID, a port GUID, a LID, a node name or a Slurm hostlist; by default the whole fabric");
+    line.operands(
+        "DESTINATION...", destinations,
+        "A GID, a port GUID, a LID, an IP address, a node name or a Slurm hostlist; by default the whole fabric");
     line.option("-f,--hostfile", "FILE", {"FILE", [&](auto& path) { return !hostfiles.emplace_back(path).empty(); }},
-                "Warm the hosts of an Open MPI or MPICH hostfile; - is standard input");
+                "Warm the hosts of a file of Open MPI, MPICH, Slurm, PBS or LSF; - is standard input");
     line.text("-P,--port", "PORT", port,
               "The local port: a GUID, a device, mlx5_0/1, or all active ones with \"all\"; by default the one that "
               "programs get");
@@ -149,14 +152,23 @@ int warm_command(CommandLine& line)
                 "Example:\n  sacache warm --stagger 2s 'rack[0-3]_node[01-32]'");
     line.parse();
 
-    nlohmann::json request{
-        {"command", "warm"},     {"port", port},          {"destinations", destinations_text(destinations, hostfiles)},
-        {"timeout_ms", timeout}, {"stagger_ms", stagger}, {"force", force}};
+    std::vector<std::string> file_problems;
+    nlohmann::json request{{"command", "warm"},
+                           {"port", port},
+                           {"destinations", destinations_text(destinations, hostfiles, file_problems)},
+                           {"timeout_ms", timeout},
+                           {"stagger_ms", stagger},
+                           {"force", force}};
     if (pkey)
         request["pkey"] = *pkey;
     if (service_id)
         request["service_id"] = *service_id;
-    const nlohmann::json result = warm_up(request);
+    nlohmann::json result = warm_up(request);
+    // They may stand for hosts that stay cold.
+    if (!file_problems.empty())
+        result["complete"] = false;
+    if (json)
+        std::ranges::copy(file_problems, std::back_inserter(result["problems"]));
     json ? print_json(result) : print_warm_summary(result);
     return result.at("complete") ? 0 : 1;
 }
