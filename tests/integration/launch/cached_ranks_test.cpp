@@ -110,6 +110,8 @@ TEST_CASE("Open MPI's ranks on another host get the cache")
                        "-x",
                        "IBSIM_SOCKNAME",
                        "-x",
+                       "LD_PRELOAD",
+                       "-x",
                        "PATH"});
 }
 
@@ -118,7 +120,7 @@ TEST_CASE("Hydra's ranks get the cache, though it is told to pass nothing on")
     skip_without({"mpiexec.hydra"});
     Fabric fabric;
     check_job(fabric, {"mpiexec.hydra", "-launcher", "fork", "-localhost", "127.0.0.1", "-hosts", "127.0.0.1",
-                       "-genvlist", "SIM_HOST,IBSIM_SOCKNAME,PATH", "-n", std::to_string(ranks)});
+                       "-genvlist", "SIM_HOST,IBSIM_SOCKNAME,LD_PRELOAD,PATH", "-n", std::to_string(ranks)});
 }
 
 } // namespace sacache::test
