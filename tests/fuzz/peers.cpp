@@ -33,7 +33,8 @@ std::vector<Input> datagram_seeds()
     const Notice notice{UMAD_SM_GID_OUT_OF_SERVICE_TRAP, Gid::of(link_local_prefix, Guid{3})};
     std::vector<Input> seeds;
     for (const relay::Datagram& datagram :
-         {relay::Datagram{Kind::update, link_local_prefix, Guid{1}, 1'000'000, 5, 1, 2, 0, 1'000, 0, {notice, notice}},
+         {relay::Datagram{
+              Kind::update, link_local_prefix, Guid{1}, 1'000'000, 5, 1, 2, 0, 1'000, 0, 0, {notice, notice}},
           relay::Datagram{Kind::request, link_local_prefix, Guid{2}, 1'000'000, 5, 1, 2}}) {
         Input& body = seeds.emplace_back(relay::encode(datagram, relay_key()));
         body.resize(body.size() - relay::sign({}, relay_key()).size());
