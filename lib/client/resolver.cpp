@@ -69,7 +69,8 @@ void Resolver::keep_in_touch()
     const Millis now = coarse_now();
     if (now < next_call_ || (link.fd >= 0 && poll(&link, 1, 0) <= 0))
         return;
-    client_.link().close();
+    // It reads the hang-up, and forgets what it knew of that agent.
+    forwarder_.pump();
     // An agent that refuses us must not be called for every request.
     if (client_.reach_agent(may_start) != AgentLink::Reach::soon)
         next_call_ = now + call_interval;

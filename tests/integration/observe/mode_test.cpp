@@ -179,4 +179,23 @@ TEST_CASE("an observed program goes on with a dead agent, and is counted by the 
     CHECK(eventually([&] { return client.ask(path).ok() && report_of(rig).at("totals").at("would_hit") > 0; }));
 }
 
+TEST_CASE("a client that gave up on a stalled agent uses the next one, which a passed request has found")
+{
+    FakeFabric rig;
+    rig.configure(no_background_queries);
+    Process& agent = rig.start_agent();
+    Client client(rig.cached());
+    Request path = path_by_gid(rig_host(0).gid(), rig_host(1).gid());
+    path.timeout_ms = 1'000;
+    agent.signal(SIGSTOP);
+    REQUIRE(client.ask(path).ok());
+    agent.kill();
+    rig.start_agent();
+    REQUIRE(eventually([&] {
+        client.ask(sa_request(UMAD_METHOD_GET, UMAD_ATTR_CLASS_PORT_INFO));
+        return report_of(rig).at("totals").at("passed") > 0;
+    }));
+    CHECK(eventually([&] { return client.ask(path).ok() && report_of(rig).at("totals").at("hit") > 0; }));
+}
+
 } // namespace sacache::test
