@@ -58,6 +58,7 @@ enum class Reason : std::uint8_t {
     subscription,
     sharing,
     group_upkeep,
+    health,
     other,
 };
 
@@ -102,6 +103,7 @@ inline constexpr std::array<ReasonText, raw(Reason::other) + 1> reason_texts{{
     {"subscription", "subscription"},
     {"sharing", "to learn whether ServiceIDs share answers"},
     {"group_upkeep", "upkeep of multicast memberships"},
+    {"health", "a health check"},
     {"other", "the agent's other work"},
 }};
 

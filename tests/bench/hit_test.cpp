@@ -52,6 +52,16 @@ TEST_CASE("a hit makes no system call and no allocation although each query has 
     CHECK(rig.gate().traffic().paths() == 0);
 }
 
+TEST_CASE("a hit makes no system call and no allocation even while it is traced")
+{
+    FakeFabric rig;
+    REQUIRE(rig.sacache({"warm"}).status == 0);
+    Process trace(rig.plain({sacache_program(), "trace", "--verdict", "hit"}));
+    REQUIRE(eventually([&] { return contains(trace.errors(), "tracing"); }));
+    check_hits_are_free(rig);
+    trace.read_until(" hit ");
+}
+
 TEST_CASE("the meter notices the system calls and allocations of a miss")
 {
     FakeFabric rig;

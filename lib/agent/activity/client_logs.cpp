@@ -69,7 +69,7 @@ void ClientLogs::take(Connection& connection, Reading& reading, const LogEntry& 
                                     .request = MadView(entry.mad),
                                     .route = entry.route,
                                     .sent_at = entry.time,
-                                    .latency = entry.duration});
+                                    .latency = std::clamp<Nanos>(entry.duration, 0, max_wait_for_end * 1'000'000)});
 
     if (entry.kind == LogEntry::Kind::ended) {
         if (const auto found = reading.waiting.find(entry.transaction); found != reading.waiting.end()) {

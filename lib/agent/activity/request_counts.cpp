@@ -80,8 +80,8 @@ void RequestCounts::describe(nlohmann::json& report, std::optional<uid_t> only_u
     for (const auto& [program, counts] : programs_)
         if (is_shown(program.user)) {
             programs.push_back(counts_json(counts));
-            programs.back().update(
-                {{"program", program.name}, {"user", program.user}, {"origin", origin_names[raw(program.origin)]}});
+            programs.back().update(nlohmann::json{
+                {"program", program.name}, {"user", program.user}, {"origin", origin_names[raw(program.origin)]}});
         }
     for (const auto& [user, counts] : others_)
         if (is_shown(user)) {

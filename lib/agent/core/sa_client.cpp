@@ -77,10 +77,12 @@ void SaClient::count(const SaReply& reply)
 void SaClient::describe(nlohmann::json& port) const
 {
     const auto seconds_since = [this](std::optional<Millis> then) {
-        return then ? nlohmann::json(static_cast<double>(loop_.now() - *then) / 1000) : nullptr;
+        return then ? nlohmann::json(static_cast<double>(loop_.now() - *then) / 1000) : nlohmann::json();
     };
-    const auto while_silent = [&](Millis then) { return outcomes_.timeouts_in_a_row ? seconds_since(then) : nullptr; };
-    port.update({
+    const auto while_silent = [&](Millis then) {
+        return outcomes_.timeouts_in_a_row ? seconds_since(then) : nlohmann::json();
+    };
+    port.update(nlohmann::json{
         {"sa_queries", mads_sent_},
         {"sa_timeouts", outcomes_.timeouts},
         {"sa_errors", outcomes_.errors},

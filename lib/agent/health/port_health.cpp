@@ -4,7 +4,10 @@
 
 namespace sacache {
 
-PortHealth::PortHealth(ServedPort& port) : port_(port), was_active_(port.state().active != 0), probes_(port.sa()) {}
+PortHealth::PortHealth(ServedPort& port)
+    : port_(port), was_active_(port.state().active != 0), probes_(port.sa(), Reason::health)
+{
+}
 
 bool PortHealth::control(Connection& connection, std::uint64_t id, const nlohmann::json& request)
 {

@@ -1,6 +1,8 @@
 // A package upgrade from release 0.1.0, under running programs.
 #include "integration/compatibility/release.hpp"
 
+#include <nlohmann/json.hpp>
+
 namespace sacache::test {
 namespace {
 
@@ -187,6 +189,25 @@ TEST_CASE_FIXTURE(UpgradeFixture,
     client.kill();
     CHECK(eventually([&] { return join_state(2) == 0; }));
     CHECK(old_agent->running());
+}
+
+TEST_CASE("under an observe rule the library of 0.1.0 sends everything itself, and is counted")
+{
+    FakeFabric rig;
+    rig.configure("[[rule]]\nmode = 'observe'\n");
+    rig.start_agent();
+    Client client(rig.cached({}, released("usr/lib/libsacache-preload.so")));
+    for (const Request& request : {path_to(1), path_to(1), path_to(1), join(1), join(1), leave(1), join(2)})
+        CHECK(client.ask(request).ok());
+    CHECK(client.exit().status == 0);
+
+    const auto totals = nlohmann::json::parse(rig.sacache({"report", "--json"}).out).at("totals");
+    CHECK(totals.at("requests") == 7);
+    CHECK(totals.at("reached_sa") == 7);
+    CHECK(totals.at("would_hit") == 3);
+    REQUIRE(rig.sacache({"stop"}).status == 0);
+    CHECK(rig.gate().traffic().requests() == 7);
+    CHECK(rig.join_state(test_mgid(2)) == 1);
 }
 
 } // namespace sacache::test

@@ -272,4 +272,19 @@ TEST_CASE("status counts the requests by origin, and ibacm's counters are filled
 }
 
 } // namespace
+TEST_CASE("an observed ibacm asks the SA every time, and report has its would-be hits")
+{
+    if (!isolated())
+        return;
+    IbacmFixture site;
+    site.start({.environment = {{"SACACHE_MODE", "observe"}}});
+    AcmClient client;
+    for (int i = 0; i < 3; ++i)
+        CHECK(site.cost_of(client, by_gid(Fabric::gid(1)), 1) == 1);
+    const auto row = nlohmann::json::parse(succeeds(site.host.sacache({"report", "--json"}))).at("programs").at(0);
+    CHECK(row.at("origin") == "ibacm");
+    CHECK(row.at("would_miss") == 1);
+    CHECK(row.at("would_hit") == 2);
+}
+
 } // namespace sacache::test

@@ -1,4 +1,5 @@
 // `sacache trace`.
+#include "integration/api/remote.hpp"
 #include "integration/observe/reports.hpp"
 #include "support/fake/fake_fabric.hpp"
 #include "support/fake/opensm_fabric.hpp"
@@ -80,6 +81,23 @@ TEST_CASE("trace has a line for each request of a program that was already runni
     CHECK(rig.sacache({"trace", "--verdict", "hot"}).status == 2);
     CHECK(rig.sacache({"trace", "--attribute", "PathRec"}).status == 2);
     check_mentions(rig.sacache({"trace", "--pcap", "/dev/full"}).err, "cannot write /dev/full: No space");
+}
+
+TEST_CASE("trace has every hit of the C API, and none for a query that asks for a refresh")
+{
+    FakeFabric rig;
+    rig.start_agent();
+    succeeds(rig.sacache({"warm"}));
+    Remote remote(rig.plain());
+    for (int i = 0; i < 3; ++i)
+        REQUIRE(remote.resolve(query_to(1)) == SACACHE_HIT);
+    Process trace = start_trace(rig, {"--json", "-n5", "--program", "api-client"});
+    for (const int mode : {SACACHE_CACHED, SACACHE_CACHED, SACACHE_CACHED, SACACHE_REFRESH, SACACHE_CACHED})
+        remote.resolve(query_to(1, mode));
+    Json verdicts;
+    for (const Json& line : lines_by_time(trace))
+        verdicts.push_back(line.at("verdict"));
+    CHECK(verdicts == Json{"hit", "hit", "hit", "miss", "hit"});
 }
 
 TEST_CASE("tshark decodes the requests and OpenSM's responses in a capture, which has no SM_Key")

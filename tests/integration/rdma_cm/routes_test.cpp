@@ -73,4 +73,31 @@ TEST_CASE_TEMPLATE("a peer's new LID, an SM restart and an unplugged cable are f
     CHECK(rig.bare.resolve(rig.ip(1), ephemeral_port) == failed);
 }
 
+TEST_CASE("observed routes all reach the SA, and each is counted once, for its program or else for the kernel")
+{
+    RdmaCmFixture<ByNetlink> rig;
+    const CmRoute expected = rig.bare.resolve(rig.ip(1), ephemeral_port);
+    const auto totals = [&] { return nlohmann::json::parse(rig.sacache({"report", "--json"}).out).at("totals"); };
+
+    // The kernel's own requests would be cached here.
+    rig.start();
+    RouteClient observed(rig.cached().with("SACACHE_MODE", "observe"));
+    CHECK(rig.cost_of(observed, 1, ephemeral_port, 10, expected) == 10);
+    CHECK(totals().at("would_hit") == 9);
+
+    rig.configure("netlink = true\n[[rule]]\nmode = 'observe'\n");
+    REQUIRE(rig.sacache({"reload"}).status == 0);
+    CHECK(rig.cost_of(*rig.program, 1, ephemeral_port, 10, expected) == 10);
+    CHECK(rig.cost_of(*rig.program, 1, nvme_port, 1, rig.bare.resolve(rig.ip(1), nvme_port)) == 1);
+
+    const auto report = nlohmann::json::parse(rig.sacache({"report", "--json"}).out);
+    INFO(report);
+    std::map<std::string, int> would_hit;
+    for (const auto& row : report.at("programs"))
+        would_hit[row.at("origin")] = row.at("would_hit");
+    CHECK(would_hit == std::map<std::string, int>{{"kernel", 10}, {"rdmacm", 9}});
+    CHECK(report.at("totals").at("own") == 0);
+    CHECK(report.at("totals").at("saved") == 0);
+}
+
 } // namespace sacache::test

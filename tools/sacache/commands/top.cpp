@@ -138,7 +138,8 @@ nlohmann::json activity_json(const std::vector<PortActivity>& ports)
         fields["sa_latency_p99_s"] = port.latency.quantile(0.99).value_or(no_value);
         fields["programs"] = nlohmann::json::array();
         for (const ProgramActivity& program : port.programs) {
-            nlohmann::json& entry = fields["programs"].emplace_back(rates_json(program.rates));
+            fields["programs"].push_back(rates_json(program.rates));
+            nlohmann::json& entry = fields["programs"].back();
             entry["user"] = program.user;
             entry["program"] = program.program;
             entry["origin"] = program.origin;

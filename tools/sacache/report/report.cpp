@@ -202,9 +202,9 @@ nlohmann::json Report::to_json() const
                                        {"seconds", seconds}});
     for (const auto& [program, counts] : ranked_programs()) {
         nlohmann::json row = counts_json(counts);
-        row.update({{"program", text_or_null(program.name)},
-                    {"origin", text_or_null(program.origin)},
-                    {"user", text_or_null(program.user)}});
+        row.update(nlohmann::json{{"program", text_or_null(program.name)},
+                                  {"origin", text_or_null(program.origin)},
+                                  {"user", text_or_null(program.user)}});
         document["programs"].push_back(std::move(row));
     }
     for (const auto& [row, count] : at_sa)
@@ -215,11 +215,11 @@ nlohmann::json Report::to_json() const
 
     const Totals sums = totals();
     document["totals"] = counts_json(sums.counts);
-    document["totals"].update({{"reached_sa", sums.reached_sa},
-                               {"own", sums.own},
-                               {"saved", sums.saved},
-                               {"would_save", sums.would_save},
-                               {"would_save_unshared", sums.would_save_unshared}});
+    document["totals"].update(nlohmann::json{{"reached_sa", sums.reached_sa},
+                                             {"own", sums.own},
+                                             {"saved", sums.saved},
+                                             {"would_save", sums.would_save},
+                                             {"would_save_unshared", sums.would_save_unshared}});
     return document;
 }
 

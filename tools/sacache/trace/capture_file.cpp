@@ -62,7 +62,8 @@ void CaptureFile::add(const TracedRequest& line)
         request.mad_hdr.tid = line.response.mad_hdr.tid;
     add_packet(line.time, line.lid, line.sm_lid, line.route, request);
     if (line.response_length > 0)
-        add_packet(line.time + std::max<Nanos>(line.latency, 0), line.sm_lid, line.lid, line.route, line.response);
+        add_packet(std::min<Nanos>(line.time, INT64_MAX / 2) + std::max<Nanos>(line.latency, 0), line.sm_lid, line.lid,
+                   line.route, line.response);
 }
 
 void CaptureFile::flush()
