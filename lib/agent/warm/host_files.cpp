@@ -5,6 +5,7 @@
 #include "mad/address.hpp"
 
 #include <set>
+#include <utility>
 
 namespace sacache {
 namespace {

@@ -246,6 +246,7 @@ TEST_CASE("Slurm's jobs run as they do without sacache, and their tasks get the 
          {"RUN srun -Q rank exit=7", 1, "", "", true},
          {"RUN srun -Q -w h1 rank a : -w h2 rank b"},
          {"salloc -Q -N 2 RUN srun rank"},
+         {"srun -Q -N 2 RUN" + rank},
          {"RUN salloc -Q -N 2 srun --export=ALL,LD_LIBRARY_PATH=/a rank", 2, "LD_LIBRARY_PATH=/a", "salloc may not"},
          {batch("exec %s") + "RUN sbatch -Q -W --export=NONE job", 1, "", "sbatch may not"},
          {batch("srun --export=ALL,LD_PRELOAD=libm.so.6 %s") + "RUN sbatch -Q -W -N 2 job", 2, "LD_PRELOAD=libm.so.6",

@@ -19,9 +19,10 @@ TEST_CASE("under slurmd the prolog finds sacache under any prefix, and a silent 
     fs::copy(build_path("packaging/slurm-prolog"), prefix + "/share/doc/sacache/examples");
     fs::create_symlink(prefix + "/share/doc/sacache/examples/slurm-prolog", "/run/sacache-prolog");
     // Only the rig's run directory is added to what slurmd gives a prolog.
-    write_script("/run/prolog",
+    fs::create_directory("/run/prolog.d");
+    write_script("/run/prolog.d/sacache",
                  "SACACHE_DIR='" + rig.script({}).environment.at("SACACHE_DIR") + "' exec /run/sacache-prolog");
-    cluster.start_slurm("Prolog=/run/prolog\nPrologFlags=Alloc");
+    cluster.start_slurm("Prolog=/run/prolog.d/*\nPrologFlags=Alloc");
 
     CHECK(cluster.shell("srun -N 2 true").status == 0);
     CHECK(rig.is_hit(1));

@@ -1,5 +1,4 @@
 // Writes what it was started with to a new file in /run/ranks, and exits with the status in an argument "exit=N".
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
