@@ -287,6 +287,16 @@ void Store::drop_own_paths(const std::unordered_set<Guid>& destinations)
         if (!is_published(replica.header()))
             replica.erase_if(
                 [&](const Answer& path) { return destinations.contains(PathView(path.record).dgid().guid()); });
+
+    if (!on_dropped_ || destinations.empty())
+        return;
+    // For many, saying that all has changed is quicker than listing them.
+    constexpr std::size_t max_listed = 1'024;
+    std::set<Gid> gids;
+    if (destinations.size() <= max_listed)
+        for (const Guid guid : destinations)
+            gids.insert(Gid::of(0, guid));
+    on_dropped_(gids);
 }
 
 void Store::drop_own_answers_before(Millis oldest)
@@ -295,6 +305,8 @@ void Store::drop_own_answers_before(Millis oldest)
     for (ReplicaWriter& replica : replicas_)
         if (!is_published(replica.header()))
             replica.erase_if([&](const Answer& path) { return path.asked_at <= oldest; });
+    if (on_dropped_)
+        on_dropped_({});
 }
 
 const ReplicaWriter* Store::replica_of(const PathClass& path_class) const

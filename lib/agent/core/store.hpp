@@ -105,7 +105,7 @@ public:
     {
         table_->erase_if(matches);
     }
-    // Both leave the published replicas alone.
+    // Both leave the published replicas alone, and tell the listener of on_dropped().
     void drop_own_paths(const std::unordered_set<Guid>& destinations);
     void drop_own_answers_before(Millis oldest);
     void flush();

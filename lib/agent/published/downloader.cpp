@@ -14,6 +14,8 @@ constexpr long stall_timeout_s = 10;
 constexpr long min_bytes_a_second = 1'024;
 constexpr std::size_t max_etag_size = 256;
 
+} // namespace
+
 // It is loaded on first use. Linked, it and its thirty libraries would slow the start of every sacache command.
 class Libcurl {
     static void* open()
@@ -59,13 +61,11 @@ public:
 };
 
 // After a failure, the next call tries again.
-const Libcurl& libcurl()
+static const Libcurl& libcurl()
 {
     static const Libcurl loaded;
     return loaded;
 }
-
-} // namespace
 
 // The multi interface, because it can wait for the cancelling descriptor beside its own.
 class Downloader::Transfer {

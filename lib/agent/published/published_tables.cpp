@@ -19,6 +19,8 @@ constexpr Millis confirmation_overdue = publish::OutputDirectory::confirm_interv
 constexpr Millis publisher_silent_after = 60'000;
 // After this long, another URL's generation is loaded beside a slow one.
 constexpr Millis slow_load = 3'000;
+// A refresh does not wait for a server that takes this long over a manifest.
+constexpr Millis slow_poll = 2'000;
 // For a refresh that has a generation to fall back on.
 constexpr Millis short_refresh_time = 1'000;
 
@@ -249,13 +251,10 @@ void PublishedTables::install(const Source& source, const published::Offer& offe
         (installed_ && installed_->generation >= pass.generation))
         return discard(std::move(result.replicas));
 
-    // What the port has asked for itself follows the change too.
-    if (result.changed)
-        store.drop_own_paths(*result.changed);
-    else if (last_tables_)
-        store.drop_own_answers_before(offer.asked_at);
     discard(store.replace_published(std::move(result.replicas), result.highest_lid, begun_in, port_.config().replicas));
     sharing_.use_published(pass.equivalence);
+    // What the port has asked for itself follows the change too.
+    result.changed ? store.drop_own_paths(*result.changed) : store.drop_own_answers_before(offer.asked_at);
 
     ++fetches_;
     if (!installed_)
@@ -327,7 +326,8 @@ void PublishedTables::end_refreshes()
     const auto is_over = [&](const Refresh& refresh) {
         const auto has_answered = [&](const Source& source) { return source.polled_at() >= refresh.asked_at; };
         const auto is_settled = [&](const Source& source) {
-            return is_of_other_subnet(source) || (has_answered(source) && !awaits_confirmation(source));
+            const bool hangs = source.is_busy() && now - source.started_at() >= slow_poll;
+            return hangs || is_of_other_subnet(source) || (has_answered(source) && !awaits_confirmation(source));
         };
         const auto has_ours = [&](const Source& source) {
             return has_answered(source) && source.fault().empty() && source.url() == origin_->url;
@@ -422,10 +422,10 @@ void PublishedTables::describe(nlohmann::json& port) const
     std::string line = state;
     if (serves) {
         const Millis now = port_.loop().now();
-        fields.update({{"url", origin_->url},
-                       {"generation", installed_->generation},
-                       {"age_s", seconds_since(installed_->asked_at, now)},
-                       {"confirmed_s", seconds_since(installed_->confirmed_at, now)}});
+        fields.update(nlohmann::json{{"url", origin_->url},
+                                     {"generation", installed_->generation},
+                                     {"age_s", seconds_since(installed_->asked_at, now)},
+                                     {"confirmed_s", seconds_since(installed_->confirmed_at, now)}});
         line += fmt::format(", {} paths from {}, {:.0f} s old", paths, origin_->url,
                             seconds_since(installed_->asked_at, now));
     }

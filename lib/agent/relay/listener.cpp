@@ -43,8 +43,10 @@ std::optional<Guid> Listener::receive(Bytes bytes, Clocks now)
     stream.sm_restarted = update->sm_restarted;
     stream.heard_at = now.steady;
     stream.heartbeat = update->heartbeat;
-    // A batch of notices takes a heartbeat's place. While they keep coming there is no news, and the listener polls.
-    stream.generation = update->generation;
+    if (update->notices.empty()) {
+        stream.generation = update->generation;
+        stream.generation_at = now.steady;
+    }
     if (std::exchange(stream.epoch, update->epoch) != update->epoch) {
         stream.latest = update->notices.empty() ? update->last : update->first - 1;
         stream.begin(now.steady - (update->notices.empty() ? update->quiet : 0));
@@ -179,11 +181,12 @@ void Listener::set_relayed(bool relayed)
         effects_.set_relayed(relayed);
 }
 
+// Batches of notices take the heartbeats' place, so during a long storm there is no news.
 std::uint64_t Listener::generation() const
 {
     std::uint64_t newest = 0;
     for (const auto& [relay, stream] : streams_)
-        if (stream.epoch != 0)
+        if (stream.epoch != 0 && stream.heard_at - stream.generation_at < max_missed_heartbeats * stream.heartbeat)
             newest = std::max(newest, stream.generation);
     return newest;
 }

@@ -72,7 +72,9 @@ private:
         Stamp sm_restarted = 0;
         Millis heard_at = 0;
         Millis heartbeat = 0;
+        // Of the last heartbeat, and when that was heard.
         std::uint64_t generation = 0;
+        Millis generation_at = 0;
         // Zero if the relay is silent or not subscribed. The rest is about this epoch.
         std::uint64_t epoch = 0;
         // Every notice from this time on has been applied, or is in the gap.

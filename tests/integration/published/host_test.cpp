@@ -1,4 +1,5 @@
 // One host, and generations that the test writes itself, so that it can get each of them wrong.
+#include "integration/api/remote.hpp"
 #include "integration/published/web_server.hpp"
 #include "publish/output.hpp"
 #include "support/fake/fake_fabric.hpp"
@@ -152,7 +153,7 @@ TEST_CASE("a host fills its replicas from nginx at start, and serves the SA's ow
 {
     WebServer::prepare();
     PublishedFixture rig;
-    WebServer server(rig.root());
+    WebServer server({rig.root()});
     const auto generation = rig.pass({{}, {PKey{0xffff}}});
     rig.output.write(generation, rig.key);
     rig.start({server.url()});
@@ -191,7 +192,7 @@ TEST_CASE("https needs a certificate that ca_file vouches for")
 {
     WebServer::prepare();
     PublishedFixture rig;
-    WebServer server(rig.root(), true);
+    WebServer server({rig.root()}, true);
     rig.start({server.url()});
     rig.expect_problem("certificate");
     rig.configure(published_table({server.url()}, rig.key_file()) + "ca_file = '" + server.certificate() + "'\n");
@@ -209,7 +210,7 @@ TEST_CASE("each kind of bad file means ordinary misses, and a warning that names
 {
     WebServer::prepare();
     PublishedFixture rig;
-    WebServer server(rig.root());
+    WebServer server({rig.root()});
     rig.start({server.url()});
     int next_host = 2;
     const auto expect = [&](const std::string& problem) {
@@ -301,6 +302,21 @@ TEST_CASE("a new generation replaces the paths that changed without a trap, and 
     CHECK(rig.is_hit(5));
 }
 
+TEST_CASE("the C API is served from a generation, and its watches learn what the next one changes")
+{
+    PublishedFixture rig;
+    rig.start();
+    rig.serve(rig.pass());
+    Remote program(rig.plain());
+    REQUIRE(program.call("watch-path", query_to(5), context_of(1), path_to(5)).result == 0);
+    CHECK(program.resolve(query_to(6)) == SACACHE_HIT);
+    CHECK(rig.gate().traffic().paths() == 0);
+
+    rig.with_sa([](ModelSa& sa) { sa.set_sl(5, 11); });
+    rig.serve(rig.pass());
+    CHECK(be16toh(program.next_event().path.qosclass_sl) == 11);
+}
+
 TEST_CASE("a port that has gone since the publisher asked is not taken from its generation")
 {
     PublishedFixture rig;
@@ -356,8 +372,8 @@ TEST_CASE("a server that hangs delays no lookup, no other server and no exit")
 {
     WebServer::prepare();
     PublishedFixture rig;
-    WebServer hanging(rig.root());
-    WebServer working(rig.root());
+    WebServer hanging({rig.root()});
+    WebServer working({rig.root()});
     hanging.process().signal(SIGSTOP);
     // Nothing can interrupt this one.
     std::filesystem::create_directory(rig.directory() + "/stuck");
@@ -465,7 +481,7 @@ TEST_CASE("a host of 48,000 downloads less than 1 MB without names")
 {
     WebServer::prepare();
     PublishedFixture rig({.hosts = 48'000});
-    WebServer server(rig.root());
+    WebServer server({rig.root()});
     const auto generation = largest_pass(rig);
     rig.start({server.url()}, "audit_interval = '1h'\n", "", "20s");
     rig.output.write(generation, rig.key);

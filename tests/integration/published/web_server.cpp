@@ -26,10 +26,8 @@ void WebServer::prepare()
         skip_and_exit(obstacle);
 }
 
-WebServer::WebServer(const std::string& root, bool uses_tls)
+WebServer::WebServer(const std::vector<std::string>& roots, bool uses_tls)
 {
-    const std::string address = "127.0.0.1:" + std::to_string(next_port++);
-    url_ = (uses_tls ? "https://" : "http://") + address;
     std::string settings = "log_format short '$status $bytes_sent $uri';\naccess_log off;\n";
     for (const std::string kind : {"client_body", "proxy", "fastcgi", "uwsgi", "scgi"})
         settings.append(kind).append("_temp_path .;\n");
@@ -42,13 +40,17 @@ WebServer::WebServer(const std::string& root, bool uses_tls)
         settings += "ssl_certificate certificate;\nssl_certificate_key key;\n";
     }
 
-    std::string server = read_file(source_path("docs/examples/nginx.conf"));
-    server = with_directive(server, "listen", address + (uses_tls ? " ssl" : ""));
-    server = with_directive(server, "root", root);
-    server = with_directive(server, "access_log", "requests short");
+    for (const std::string& root : roots) {
+        const std::string address = "127.0.0.1:" + std::to_string(next_port++);
+        urls_.push_back((uses_tls ? "https://" : "http://") + address);
+        std::string server = read_file(source_path("docs/examples/nginx.conf"));
+        server = with_directive(server, "listen", address + (uses_tls ? " ssl" : ""));
+        server = with_directive(server, "root", root);
+        settings += with_directive(server, "access_log", "requests short");
+    }
     write_file(directory_ / "nginx.conf", "daemon off;\nmaster_process off;\nuser root root;\npid pid;\nerror_log "
                                           "stderr;\nevents {}\nhttp {\n" +
-                                              settings + server + "}\n");
+                                              settings + "}\n");
     nginx_.emplace(
         Command{{"sh", "-c", R"(PATH=$PATH:/usr/sbin exec nginx -p "$0/" -c nginx.conf)", directory_.path()}});
     // It writes this file once it listens.

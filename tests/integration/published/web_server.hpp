@@ -11,10 +11,11 @@ public:
     // Call it before anything else is started. It skips the case if the machine cannot run one.
     static void prepare();
 
-    // With `uses_tls` it makes a certificate for itself. Returns when it accepts connections.
-    explicit WebServer(const std::string& root, bool uses_tls = false);
+    // Each root has a port of its own. With `uses_tls` it makes a certificate for itself. Returns when it accepts
+    // connections.
+    explicit WebServer(const std::vector<std::string>& roots, bool uses_tls = false);
 
-    const std::string& url() const { return url_; }
+    const std::string& url(size_t root = 0) const { return urls_.at(root); }
     std::string certificate() const { return directory_ / "certificate"; }
     Process& process() { return *nginx_; }
     // A line for each request: "STATUS BYTES PATH".
@@ -22,7 +23,7 @@ public:
 
 private:
     TempDir directory_;
-    std::string url_;
+    std::vector<std::string> urls_;
     std::optional<Process> nginx_;
 };
 

@@ -86,7 +86,8 @@ nlohmann::json warm_active_ports(Control& control, nlohmann::json request)
 
     nlohmann::json sum{{"complete", true}, {"timed_out", false}, {"problems", nlohmann::json::array()}};
     for (auto& [port, job] : jobs) {
-        nlohmann::json& result = sum["ports"].emplace_back(wait_for_result(job));
+        sum["ports"].push_back(wait_for_result(job));
+        nlohmann::json& result = sum["ports"].back();
         result["port"] = port;
         sum["complete"] = sum["complete"] && result.at("complete");
         sum["timed_out"] = sum["timed_out"] || result.at("timed_out");
