@@ -1,6 +1,7 @@
 fuzz_targets = declare_dependency(
   link_whole: static_library('fuzz-targets',
-    'files.cpp', 'libfuzzer.cpp', 'mads.cpp', 'messages.cpp', 'netlink.cpp', 'peers.cpp', 'qos_policy.cpp', 'tables.cpp',
+    'files.cpp', 'libfuzzer.cpp', 'mads.cpp', 'messages.cpp', 'netlink.cpp', 'peers.cpp', 'published.cpp',
+    'qos_policy.cpp', 'tables.cpp',
     'target.cpp', 'words.cpp',
     dependencies: [test_support, client, fmt], override_options: quick_build),
   dependencies: [test_support, agent])
@@ -8,7 +9,7 @@ fuzz_targets = declare_dependency(
 fuzz_driver = executable('fuzz-driver', 'driver.cpp', dependencies: fuzz_targets, override_options: quick_build)
 foreach name : [
   'cm', 'config', 'holds', 'hostfile', 'hostlist', 'journal', 'messages', 'relay', 'replica', 'requests', 'snapshot',
-  'table', 'netlink', 'qos', 'wire', 'words',
+  'table', 'netlink', 'published', 'qos', 'wire', 'words',
 ]
   test('mutations break no promise of ' + name, fuzz_driver, args: name, suite: 'fuzz',
     depends: [fuzz_driver, supervise], timeout: 120)
