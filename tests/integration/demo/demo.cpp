@@ -1,4 +1,5 @@
 // demo HOSTS [--shell]: what scripts/demo runs. It fails if sacache changes an answer.
+#include "integration/demo/published_step.hpp"
 #include "integration/demo/screen.hpp"
 #include "support/ibsim/fabric.hpp"
 #include "support/ibsim/sa_tap.h"
@@ -233,6 +234,7 @@ try {
         show_librdmacm(fabric);
 #endif
     show_multicast(fabric);
+    show_published_tables(tree.hosts);
     show_status(fabric);
 } catch (const std::exception& error) {
     std::fprintf(stderr, "demo: %s\n", error.what());

@@ -1,6 +1,7 @@
-demo = executable('demo', 'demo.cpp',
-  dependencies: get_variable('ibacm_rig', test_support), override_options: quick_build)
-demo_needs = get_variable('ibacm_programs', fabric_programs)
+demo = executable('demo', 'demo.cpp', 'published_step.cpp', '../published/cluster.cpp',
+  dependencies: [get_variable('ibacm_rig', test_support), fake_fabric, json, project_headers],
+  override_options: quick_build)
+demo_needs = [get_variable('ibacm_programs', []), fake_programs]
 if has_guest
   cluster_demo = executable('cluster-demo', 'cluster_demo.cpp', dependencies: guest_main, override_options: quick_build)
 endif
