@@ -126,7 +126,11 @@ TEST_CASE("the units wait for an adapter that comes 30 s late, and the timer wri
     CHECK(contains(property("StatusText"), "Serving vib0/1"));
     CHECK(within_a_minute(
         [&] { return contains(read_file(collector + "/sacache.prom"), "sacache_health{check=\"no_port\"} 0\n"); }));
-    shell("systemctl stop sacache-metrics.timer");
+    shell("systemctl stop sacache-metrics.timer && mkdir /etc/systemd/system/sacache-metrics.service.d");
+    write_file("/etc/systemd/system/sacache-metrics.service.d/override.conf",
+               "[Service]\nEnvironment=METRICS_FILE=/var/lib/elsewhere.prom\n");
+    shell("systemctl daemon-reload && systemctl start sacache-metrics");
+    CHECK(contains(read_file("/var/lib/elsewhere.prom"), "\nsacache_up 1\n"));
 
     CHECK(contains(shell("journalctl -u sacache -p warning"), "waiting for a port"));
     CHECK_FALSE(contains(shell("journalctl -u sacache -p warning"), "serving vib0/1"));
@@ -157,6 +161,19 @@ TEST_CASE("a bad config fails a reload and a restart with its cause, and the nex
     write_file(installed_config, "capacity = 1000\n");
     shell("systemctl start sacache");
     CHECK(health().status == 0);
+}
+
+TEST_CASE("health says that netlink lacks its capability, until the shipped drop-in gives it")
+{
+    ensure_running();
+    write_file(installed_config, "netlink = true\n");
+    shell("systemctl reload sacache");
+    CHECK(contains(health().out, "WARNING: the kernel's queries are not answered"));
+    shell("install -D -m 644 -t /etc/systemd/system/sacache.service.d " + source_path("packaging/systemd/netlink.conf") +
+          " && systemctl daemon-reload && systemctl restart sacache");
+    CHECK_MESSAGE(health().status == 0, health().out);
+    write_file(installed_config, "");
+    shell("systemctl reload sacache");
 }
 
 TEST_CASE("the watchdog replaces a hung agent, and a job keeps its answers and its group")
