@@ -87,13 +87,16 @@ TEST_CASE("agent --check warns of each missing file and of a doubtful rule, and 
 {
     const CommandFixture place;
     const std::string none = place.directory / "none";
-    write_file(place.directory / "a.toml", "plugins = ['absent', '" + none + ".so']\nnode_name_map = '" + none +
-                                               ".map'\nsnapshot = '" + none + "/snapshot'\n[[rule]]\nmax_age = 1");
+    write_file(place.directory / "a.toml",
+               "plugins = ['absent', '" + none + ".so']\nnode_name_map = '" + none + ".map'\nsnapshot = '" + none +
+                   "/snapshot'\n[[rule]]\nmax_age = 1\n[published]\nurls = 'file:///t'\npublic_key_file = '" + none +
+                   ".pub'");
     const Outcome outcome = place.sacache({"agent", "--check", "-c", "a.toml"});
-    for (const std::string& part : {std::string("/sacache/absent.so: No such"), none + ".so: No such",
-                                    none + ".map: No such", none + "/: No such", std::string("line 4 hides")})
+    for (const std::string& part :
+         {std::string("/sacache/absent.so: No such"), none + ".so: No such", none + ".map: No such",
+          none + "/: No such", none + ".pub: No such", std::string("line 4 hides")})
         check_failure(outcome, 0, part);
-    CHECK(place.json({"agent", "--check", "-c", "a.toml"})["warnings"].size() == 5);
+    CHECK(place.json({"agent", "--check", "-c", "a.toml"})["warnings"].size() == 6);
 
     const std::string here = place.directory / "here";
     write_file(here, "");

@@ -64,6 +64,10 @@ std::vector<std::string> file_warnings(const Config& config)
         need("no snapshot will be saved", std::filesystem::path(config.snapshot).parent_path() / "");
     for (const RelaySettings& relay : config.relays)
         need("no notices will be relayed", relay.key_file);
+    if (config.published)
+        need("no published table will be used", config.published->public_key_file);
+    if (config.published && !config.published->ca_file.empty())
+        need("no https server will be trusted", config.published->ca_file);
     try {
         if (const std::string& map = config.node_name_map; !map.empty())
             parse_node_name_map(read_whole_file(map, max_node_name_map, FileCheck::no_wait), map,
