@@ -55,6 +55,8 @@ TEST_CASE("Prometheus answers every query of the dashboard from a real host's me
     CHECK(first_values.at("Hosts with a problem") == 1);
     CHECK(first_values.at("Hit rate") == doctest::Approx(0.75));
     CHECK(first_values.at("Requests") == doctest::Approx(3.0 / 60));
+    CHECK(first_values.at("Net saving") == doctest::Approx(3.0 / 60));
+    CHECK(first_values.at("Busiest programs") == doctest::Approx(4.0 / 60));
     CHECK(first_values.at("Cached answers") == 7);
     CHECK(first_values.at("Multicast") == 1);
 }

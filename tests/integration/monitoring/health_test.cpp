@@ -267,6 +267,24 @@ TEST_CASE_FIXTURE(NeedsPromtool, "health and an alert report a rejected config, 
     check_host(rig, critical, "sacache.toml:1: capacty", {"SacacheAgentDown", "SacacheConfigRejected"});
 }
 
+TEST_CASE_FIXTURE(NeedsPromtool, "health and an alert report a stale publisher, until it publishes")
+{
+    OpenSmFabric rig;
+    const std::string here = rig.directory();
+    write_file(here + "/sa.key", "1\n");
+    std::filesystem::permissions(here + "/sa.key", std::filesystem::perms::owner_read);
+    REQUIRE(rig.sacache({"publish", "--new-key", "key"}).status == 0);
+    rig.configure("sa_key_file = '" + here + "/sa.key'\n[published]\nurls = 'file://" + here +
+                  "/tables'\npublic_key_file = '" + here + "/key.pub'\npoll_interval = '200ms'\n");
+    rig.start_agent();
+    check_host(rig, warning, "fake0/1: the publisher is stale: ", {"SacachePublisherStale"});
+
+    const Outcome published = rig.sacache({"publish", "--key", "key", "--output", "tables", "--once"});
+    REQUIRE_MESSAGE(published.status == 0, published.err);
+    check_host(rig, ok, "serving", {});
+    CHECK(contains(rig.sacache({"metrics"}).out, "\nsacache_published_age_seconds{"));
+}
+
 TEST_CASE_FIXTURE(NeedsPromtool, "health and an alert report that the kernel's queries cannot be answered")
 {
     FakeFabric rig({.hosts = 8});

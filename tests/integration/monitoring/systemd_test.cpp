@@ -68,14 +68,15 @@ void add_adapter()
     shell("fabric devices 2 && fabric sm");
 }
 
-// For a case that is run without those before it.
+// With the default config, whatever the cases before have done or left undone.
 void ensure_running()
 {
     if (!std::filesystem::exists(installed_program))
         install_todays();
     if (!std::filesystem::exists("/sys/module/vib"))
         add_adapter();
-    shell("systemctl start sacache");
+    const bool had_config = std::filesystem::remove(installed_config);
+    shell(had_config ? "systemctl reload-or-restart sacache" : "systemctl start sacache");
 }
 
 struct Job : Client {
@@ -169,11 +170,21 @@ TEST_CASE("health says that netlink lacks its capability, until the shipped drop
     write_file(installed_config, "netlink = true\n");
     shell("systemctl reload sacache");
     CHECK(contains(health().out, "WARNING: the kernel's queries are not answered"));
-    shell("install -D -m 644 -t /etc/systemd/system/sacache.service.d " + source_path("packaging/systemd/netlink.conf") +
-          " && systemctl daemon-reload && systemctl restart sacache");
+    shell("install -D -m 644 -t /etc/systemd/system/sacache.service.d " +
+          source_path("packaging/systemd/netlink.conf") + " && systemctl daemon-reload && systemctl restart sacache");
     CHECK_MESSAGE(health().status == 0, health().out);
-    write_file(installed_config, "");
-    shell("systemctl reload sacache");
+}
+
+TEST_CASE("the service's sandbox lets the agent load published tables")
+{
+    ensure_running();
+    write_file(installed_config, "sa_key_file = '/etc/sacache/sa.key'\n[published]\nurls = 'file:///var/lib/tables'\n"
+                                 "public_key_file = '/etc/sacache/key.pub'\n");
+    const std::string publish = installed_program + " publish ";
+    shell("cd /etc/sacache && (umask 077 && echo 1 >sa.key) && " + publish + "--new-key key && " + publish +
+          "--key key --output /var/lib/tables --once -P vib0 && systemctl reload sacache");
+    const auto status = [] { return shell(installed_program + " status"); };
+    CHECK_MESSAGE(within_a_minute([&] { return contains(status(), "paths from file:///var/lib/tables"); }), status());
 }
 
 TEST_CASE("the watchdog replaces a hung agent, and a job keeps its answers and its group")
