@@ -21,58 +21,87 @@ struct Way {
 
 class Walk {
 public:
-    explicit Walk(const Subnet& subnet) : subnet_(subnet), ways_(subnet.switches.size()) {}
+    explicit Walk(const Subnet& subnet) : subnet_(subnet), ways_(subnet.switches.size()), exits_(ways_.size())
+    {
+        // With both ends of each link in one place, since there are tens of millions of steps to take.
+        for (const Switch& each : subnet.switches) {
+            first_link_.push_back(links_.size());
+            for (SwitchPort port : each.ports) {
+                if (port.peer == Peer::end_port)
+                    port.capacity = port.capacity.limited_by(subnet.ports[port.peer_index].capacity);
+                else if (port.peer == Peer::other_switch)
+                    port.capacity =
+                        port.capacity.limited_by(subnet.switches[port.peer_index].ports[port.peer_port].capacity);
+                links_.push_back(port);
+            }
+        }
+        first_link_.push_back(links_.size());
+    }
 
     void start(std::uint32_t destination)
     {
         destination_ = destination;
-        lid_ = raw(subnet_.ports[destination].node.lid);
+        const std::size_t lid = raw(subnet_.ports[destination].node.lid);
+        if (const std::size_t first = lid - lid % LftRecord::lids_in_block; first != first_lid_) {
+            first_lid_ = first;
+            for (std::size_t i = 0; i < exits_.size(); ++i) {
+                const std::vector<std::uint8_t>& lft = subnet_.switches[i].lft;
+                std::memcpy(exits_[i].data(), &lft[first], std::min(exits_[i].size(), lft.size() - first));
+            }
+        }
+        place_in_block_ = lid - first_lid_;
         std::ranges::fill(ways_, Way{});
     }
 
     const Way& from(std::uint32_t index)
     {
-        Way& way = ways_[index];
-        if (way.state == Way::State::unvisited) {
-            // A route that loops finds this.
-            way.state = Way::State::unreachable;
-            way = next_hop(subnet_.switches[index]);
-        }
-        return way;
+        if (ways_[index].state == Way::State::unvisited)
+            visit(index);
+        return ways_[index];
     }
 
 private:
-    Way next_hop(const Switch& here)
-    {
-        using Peer = SwitchPort::Peer;
-        const std::uint8_t out = here.lft[lid_];
-        if (out == LftRecord::no_port)
-            return {.state = Way::State::unreachable};
-        if (out >= here.ports.size() || here.ports[out].peer == Peer::unknown)
-            return {.state = Way::State::unknown};
-        const SwitchPort& port = here.ports[out];
-        if (port.peer == Peer::end_port && port.peer_index == destination_)
-            return {port.capacity.limited_by(subnet_.ports[destination_].capacity), Way::State::reachable, 1};
-        if (port.peer != Peer::other_switch)
-            return {.state = Way::State::unreachable};
+    using Peer = SwitchPort::Peer;
 
-        Way way = from(port.peer_index);
-        if (way.state == Way::State::reachable && way.hops++ == max_hops)
-            return {.state = Way::State::unreachable};
-        const Capacity entry = subnet_.switches[port.peer_index].ports[port.peer_port].capacity;
-        way.capacity = way.capacity.limited_by(port.capacity).limited_by(entry);
-        return way;
+    void visit(std::uint32_t index)
+    {
+        Way& way = ways_[index];
+        // A route that loops finds this.
+        way.state = Way::State::unreachable;
+        const std::uint8_t out = exits_[index][place_in_block_];
+        if (out == LftRecord::no_port)
+            return;
+        const std::size_t at = first_link_[index] + out;
+        if (at >= first_link_[index + 1] || links_[at].peer == Peer::unknown) {
+            way.state = Way::State::unknown;
+        } else if (const SwitchPort& link = links_[at]; link.peer == Peer::other_switch) {
+            if (const Way& rest = from(link.peer_index); rest.hops < max_hops)
+                way = {rest.capacity.limited_by(link.capacity), rest.state, static_cast<std::uint8_t>(rest.hops + 1)};
+        } else if (link.peer == Peer::end_port && link.peer_index == destination_) {
+            way = {link.capacity, Way::State::reachable, 1};
+        }
     }
 
     const Subnet& subnet_;
+    std::vector<SwitchPort> links_;
+    // Into links_, for each switch and one more.
+    std::vector<std::size_t> first_link_;
     std::vector<Way> ways_;
+    // Each switch's block of the forwarding table that has the destination.
+    std::vector<std::array<std::uint8_t, LftRecord::lids_in_block>> exits_;
+    std::size_t first_lid_ = SIZE_MAX;
+    std::size_t place_in_block_ = 0;
     std::uint32_t destination_ = 0;
-    std::uint16_t lid_ = 0;
 };
 
 std::uint64_t mixed(std::uint64_t hash, std::uint64_t value)
 {
     return fold_multiply(hash ^ golden_ratio, golden_ratio) + value;
+}
+
+Capacity link_of(const Subnet& subnet, const EndPort& port)
+{
+    return port.capacity.limited_by(subnet.switches[port.leaf].ports[port.leaf_port].capacity);
 }
 
 // The hosts of one leaf whose own links are alike. A faster uplink changes none of their paths.
@@ -100,7 +129,7 @@ std::vector<RouteSignature> route_signatures(const Subnet& subnet, const std::se
             counted_switches.push_back(port.leaf);
             continue;
         }
-        const Capacity link = port.capacity.limited_by(subnet.switches[port.leaf].ports[port.leaf_port].capacity);
+        const Capacity link = link_of(subnet, port);
         const auto [known, is_new] = known_sources.try_emplace({port.leaf, link}, sources.size());
         if (is_new)
             sources.push_back({port.leaf, link});
@@ -120,12 +149,20 @@ std::vector<RouteSignature> route_signatures(const Subnet& subnet, const std::se
             if (const Way::State state = walk.from(index).state; state != Way::State::reachable)
                 inward = mixed(inward, state == Way::State::unknown ? raw(subnet.ports[destination].node.port)
                                                                     : guid_of_switch(index));
+        // Only a path that is worse than the links at its two ends counts, and few are.
+        const EndPort& port = subnet.ports[destination];
+        const Capacity last_link = link_of(subnet, port);
         for (Source& source : sources) {
             const Way& way = walk.from(source.leaf);
+            const bool is_reached = way.state == Way::State::reachable;
+            if (is_reached && way.capacity == last_link)
+                continue;
             const Capacity path = way.capacity.limited_by(source.link);
-            source.signature = mixed(source.signature, way.state == Way::State::reachable ? path.rate << 8 | path.mtu
-                                                       : way.state == Way::State::unknown ? guid_of_switch(source.leaf)
-                                                                                          : 0);
+            const std::uint64_t value = is_reached                         ? path.rate << 8 | path.mtu
+                                        : way.state == Way::State::unknown ? guid_of_switch(source.leaf)
+                                                                           : 0;
+            if (!is_reached || path != last_link.limited_by(source.link))
+                source.signature = mixed(mixed(source.signature, raw(port.node.lid)), value);
         }
     }
     for (std::size_t i = 0; i < signatures.size(); ++i)
