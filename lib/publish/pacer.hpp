@@ -11,10 +11,12 @@ class Pacer {
 public:
     static constexpr Millis burst = 3'000;
 
-    // The SA worked on a query from `sent_at` until `answered_at`.
-    void charge(Millis sent_at, Millis answered_at)
+    // Time far beyond what the records can have cost is not ours: the SA answers nothing while the SM computes routes,
+    // and the pass after that is the one that must not be late.
+    void charge(Millis sent_at, Millis answered_at, std::size_t records)
     {
-        paid_until_ = std::max(paid_until_, sent_at) + share * (answered_at - sent_at);
+        const Millis longest = 50 + static_cast<Millis>(records / 50);
+        paid_until_ = std::max(paid_until_, sent_at) + share * std::min(answered_at - sent_at, longest);
     }
     Millis next_query_at() const { return paid_until_ - share * burst; }
 

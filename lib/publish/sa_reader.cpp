@@ -13,7 +13,16 @@ constexpr std::size_t max_lft_records_at_once = 50'000;
 
 bool SaReader::has_qos()
 {
-    return sa_may_have_qos(MadView(class_port_info()));
+    const SaPacket request = make_sa_request(UMAD_METHOD_GET, UMAD_ATTR_CLASS_PORT_INFO, 0, {});
+    std::vector<std::uint8_t> response = send_with_key(request);
+    if (response.empty()) {
+        // OpenSM drops a request with another key than its own.
+        if (ask_(request).empty())
+            throw Disturbed("the SA does not answer");
+        if ((response = send_with_key(request)).empty())
+            throw Refusal("the SA answers only requests without the key in sa_key_file (is that OpenSM's sa_key?)");
+    }
+    return sa_may_have_qos(MadView(response));
 }
 
 SmInfoRecord SaReader::sm_info()
@@ -26,7 +35,7 @@ SmInfoRecord SaReader::sm_info()
 
 Subnet SaReader::subnet()
 {
-    const std::vector<std::uint8_t> nodes = ask_with_key(make_nodes_query(), "nodes");
+    const std::vector<std::uint8_t> nodes = checked_response(make_nodes_query(), "nodes");
     SubnetBuilder builder(NodeRecord::in(MadView(nodes)), NodeInfo::in(MadView(nodes)));
     builder.add(table<PortInfoRecord>(PortInfoRecord::query(), "ports"));
     builder.add(table<PKeyTableRecord>(PKeyTableRecord::query(), "P_Key tables"));
@@ -44,7 +53,7 @@ Subnet SaReader::subnet()
 std::vector<RecordWords> SaReader::paths(PathQuery query)
 {
     const SaPacket request = query.path_count(1).request(UMAD_SA_METHOD_GET_TABLE);
-    const std::vector<std::uint8_t> bytes = ask_with_key(request, "a table of paths");
+    const std::vector<std::uint8_t> bytes = checked_response(request, "a table of paths");
     const MadView response(bytes);
     std::vector<RecordWords> records(response.record_count());
     if (records.empty())
@@ -57,30 +66,21 @@ std::vector<RecordWords> SaReader::paths(PathQuery query)
     return records;
 }
 
-// An SA answers this without its key, whatever its trust model.
-std::vector<std::uint8_t> SaReader::class_port_info()
+std::vector<std::uint8_t> SaReader::send_with_key(SaPacket request)
 {
-    ++queries_;
-    std::vector<std::uint8_t> response = ask_(make_sa_request(UMAD_METHOD_GET, UMAD_ATTR_CLASS_PORT_INFO, 0, {}));
-    if (response.empty())
-        throw Disturbed("the SA does not answer");
-    return response;
-}
-
-std::vector<std::uint8_t> SaReader::ask_with_key(SaPacket request, const char* what)
-{
-    const bool is_first = records_ == 0;
     store(request.sm_key, htobe64(sa_key_));
     ++queries_;
-    std::vector<std::uint8_t> bytes = ask_(request);
-    if (bytes.empty() && is_first) {
-        // OpenSM drops a request with another key than its own.
-        class_port_info();
-        if ((bytes = ask_(request)).empty())
-            throw Refusal("the SA answers only requests without the key in sa_key_file (is that OpenSM's sa_key?)");
-    }
+    return ask_(request);
+}
+
+std::vector<std::uint8_t> SaReader::checked_response(const SaPacket& request, const char* what)
+{
+    std::vector<std::uint8_t> bytes = send_with_key(request);
     if (bytes.empty())
-        throw Disturbed(fmt::format("the SA did not answer a query for {}", what));
+        throw Disturbed(
+            fmt::format("the SA did not answer a query for {} (it is busy, or has a trust model and another "
+                        "key than sa_key_file)",
+                        what));
 
     const MadView response(bytes);
     if (response.status() == sa_status(UMAD_SA_STATUS_NO_RESOURCES))
@@ -95,7 +95,7 @@ std::vector<std::uint8_t> SaReader::ask_with_key(SaPacket request, const char* w
 template <class Record>
 std::vector<Record> SaReader::table(const SaPacket& request, const char* what)
 {
-    return Record::in(MadView(ask_with_key(request, what)));
+    return Record::in(MadView(checked_response(request, what)));
 }
 
 } // namespace sacache::publish

@@ -30,6 +30,7 @@ public:
     {
     }
 
+    // Call it first, since it also tests the key.
     bool has_qos();
     SmInfoRecord sm_info();
     Subnet subnet();
@@ -42,8 +43,8 @@ public:
     std::uint64_t records() const { return records_; }
 
 private:
-    std::vector<std::uint8_t> class_port_info();
-    std::vector<std::uint8_t> ask_with_key(SaPacket request, const char* what);
+    std::vector<std::uint8_t> send_with_key(SaPacket request);
+    std::vector<std::uint8_t> checked_response(const SaPacket& request, const char* what);
     template <class Record>
     std::vector<Record> table(const SaPacket& request, const char* what);
 

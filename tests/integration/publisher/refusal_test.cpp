@@ -65,6 +65,15 @@ TEST_CASE("a publisher refuses with no SA key, and with a wrong one")
     check_refusal(fixture, "set sa_key_file");
 }
 
+TEST_CASE("an SA that answers only ClassPortInfo for a while, as during routing, is waited for")
+{
+    PublisherFixture fixture(FabricOptions{});
+    fixture.rig.gate().set_script([until = Clock::now() + 5s](const umad_sa_packet& request) {
+        return Fault{.silent = be16toh(request.mad_hdr.attr_id) != UMAD_ATTR_CLASS_PORT_INFO && Clock::now() < until};
+    });
+    CHECK(fixture.publish()["hosts"] == 17);
+}
+
 TEST_CASE("a publisher refuses on a limited member of the default partition")
 {
     PublisherFixture fixture(

@@ -186,11 +186,18 @@ TEST_CASE("a publisher takes a tenth of the SA's time once its burst is spent")
         if (busy <= publish::Pacer::burst)
             REQUIRE(now == start + busy);
         REQUIRE(busy <= publish::Pacer::burst + (now - start) / 10);
-        pacer.charge(now, now + 30);
+        pacer.charge(now, now + 30, 48'000);
         now += 30;
         busy += 30;
     }
     CHECK(now - start <= 10 * busy);
+}
+
+TEST_CASE("waiting for an SM that computes routes does not slow the pass down")
+{
+    publish::Pacer pacer;
+    pacer.charge(1'000'000, 1'025'000, 48'000);
+    CHECK(pacer.next_query_at() <= 1'025'000);
 }
 
 } // namespace sacache::test

@@ -31,25 +31,26 @@ std::vector<std::uint8_t> SaPort::ask(const SaPacket& request)
     // This also brings the loop's clock up to date after a long computation.
     wait_until(pacer_.next_query_at());
 
-    // A table is waited for, since asking again would only double the SA's work.
+    // A table is waited for, since asking again would only double the SA's work. Only ClassPortInfo is answered while
+    // the SM computes routes.
     const bool is_table = MadView(request).method() == UMAD_SA_METHOD_GET_TABLE;
+    const Millis budget = MadView(request).attribute() == UMAD_ATTR_CLASS_PORT_INFO ? 2'000 : 30'000;
     std::vector<std::uint8_t> response;
     SaReply outcome;
     bool is_done = false;
     SaCall call(sa_);
     const Millis sent_at = precise_now();
-    call.start({request, state_.default_route(), is_table ? 8'000 : 500, is_table ? 30'000 : 2'000},
-               [&](const SaReply& reply) {
-                   response.assign(reply.mad.bytes().begin(), reply.mad.bytes().end());
-                   outcome.error = reply.error;
-                   is_done = true;
-               });
+    call.start({request, state_.default_route(), is_table ? 8'000 : 500, budget}, [&](const SaReply& reply) {
+        response.assign(reply.mad.bytes().begin(), reply.mad.bytes().end());
+        outcome.error = reply.error;
+        is_done = true;
+    });
     run_until(is_done);
 
     if (outcome.is_unsendable())
         throw publish::Disturbed(failure_of(outcome));
     if (outcome.is_answered()) {
-        pacer_.charge(sent_at, loop_.now());
+        pacer_.charge(sent_at, loop_.now(), MadView(response).record_count());
         sa_time_ += loop_.now() - sent_at;
         if (is_table && device_.transport().is_cut(MadView(response)))
             throw publish::Refusal("this port cuts the SA's tables short, since it has no RMPP");
