@@ -1,6 +1,7 @@
 #include "agent/host.hpp"
 
 #include "agent/core/log.hpp"
+#include "agent/core/signals.hpp"
 #include "agent/services.hpp"
 #include "mad/text.hpp"
 
@@ -14,17 +15,6 @@ namespace {
 
 constexpr Millis tick_interval = 1'000;
 constexpr Millis max_shutdown_time = 1'000;
-
-// Before any thread starts, so that all of them have these blocked.
-Fd block_signals()
-{
-    sigset_t wanted;
-    sigemptyset(&wanted);
-    for (const int signal : {SIGINT, SIGTERM, SIGHUP})
-        sigaddset(&wanted, signal);
-    pthread_sigmask(SIG_BLOCK, &wanted, nullptr);
-    return Fd(signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK));
-}
 
 // Keeps the connection where the protocol has a way to say no, since the client may need it for its lookups.
 void deny(Connection& connection, const Message& message)

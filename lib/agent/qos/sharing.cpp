@@ -26,14 +26,6 @@ SaRequest single_try(const SaPacket& mad, Route route)
             .send_only_once = true};
 }
 
-// An SA that refuses to say may have it.
-bool may_have_qos(MadView class_port_info)
-{
-    auto info = class_port_info.record<umad_class_port_info>();
-    return class_port_info.status() != 0 || info.class_ver == 0 ||
-           (umad_class_cap_mask2(&info) & UMAD_SA_CAP_MASK2_IS_QOS_SUP);
-}
-
 std::vector<RecordWords> paths_in(const SaReply& reply)
 {
     std::vector<RecordWords> paths;
@@ -214,7 +206,7 @@ void Sharing::ask_class_port_info()
     class_port_info_.start(single_try(mad, port_.state().default_route()), [this](const SaReply& reply) {
         is_silent_ = !reply.is_answered() || reply.mad.is_busy();
         if (!is_silent_) {
-            has_qos_ = may_have_qos(reply.mad) ? Known::yes : Known::no;
+            has_qos_ = sa_may_have_qos(reply.mad) ? Known::yes : Known::no;
             has_borrowed_ = false;
             expiry_.start_at(asked_at_ + port_.store().policy().audit_age);
         }
