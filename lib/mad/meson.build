@@ -14,6 +14,10 @@ mad_library = static_library('mad',
   kwargs: client_options)
 mad = declare_dependency(link_with: mad_library, dependencies: base)
 
+if not has_published
+  subdir_done()
+endif
+
 # OpenSM's headers include each other by their paths from this directory. Nothing of OpenSM is linked.
 opensm_headers = declare_dependency(
   compile_args: '-idirafter' + ibumad.get_variable(pkgconfig: 'includedir') / 'infiniband')

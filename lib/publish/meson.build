@@ -8,6 +8,10 @@ publish_format_library = static_library('publish-format',
   dependencies: publish_format_dependencies)
 publish_format = declare_dependency(link_with: publish_format_library, dependencies: publish_format_dependencies)
 
+if not has_published
+  subdir_done()
+endif
+
 publish_pass_dependencies = [publish_format, qos, subnet_records]
 publish_pass_library = static_library('publish-pass',
   'classes.cpp',

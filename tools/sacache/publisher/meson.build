@@ -1,3 +1,9 @@
+if not has_published
+  publisher_library = static_library('publisher', 'left_out.cpp', include_directories: command_includes,
+    dependencies: agent)
+  subdir_done()
+endif
+
 # A part of the command, in a translation unit of its own.
 publisher_library = static_library('publisher',
   '../commands/publish.cpp',
