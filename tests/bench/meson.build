@@ -19,6 +19,11 @@ test_programs += {'hits': {
 leaves_bench = executable('leaves-bench', 'leaves.cpp',
   dependencies: [fake_fabric, dependency('fmt')], override_options: quick_build, build_by_default: false)
 
+publishing_bench = executable('publishing-bench', 'publishing.cpp', 'results.cpp',
+  link_with: static_library('tree-model', 'tree_model.cpp',
+    dependencies: [fake_fabric, opensm_headers], override_options: measured_build, build_by_default: false),
+  dependencies: [fake_fabric, fmt, json], override_options: quick_build, build_by_default: false)
+
 if has_guest and is_variable('ibacm_rig')
   alias_target('route-bench-programs', guest_programs,
     executable('route-bench', 'routes.cpp',
@@ -34,6 +39,6 @@ if opasadb.found()
     export_dynamic: true, build_by_default: false)
   api_meter = executable('api-meter', 'api_meter.cpp',
     dependencies: [sacache_api, test_support], override_options: measured_build, build_by_default: false)
-  alias_target('bench-programs', bench, bench_meter, api_meter, leaves_bench, fake_programs, supervise,
+  alias_target('bench-programs', bench, bench_meter, api_meter, leaves_bench, publishing_bench, fake_programs, supervise,
     shared_module('empty', 'empty.c', build_by_default: false))
 endif
