@@ -6,8 +6,14 @@ fuzz_targets = declare_dependency(
     dependencies: [test_support, client, fmt], override_options: quick_build),
   dependencies: [test_support, agent])
 
+# Apart, since OpenSM's headers define macros such as IN and TRUE.
+fuzz_targets = declare_dependency(dependencies: [fuzz_targets, publish_pass],
+  link_whole: static_library('fuzz-subnet', 'subnet.cpp', dependencies: [test_support, publish_pass, opensm_headers],
+    override_options: quick_build))
+
 fuzz_driver = executable('fuzz-driver', 'driver.cpp', dependencies: fuzz_targets, override_options: quick_build)
 foreach name : [
+  'subnet',
   'cm', 'config', 'holds', 'hostfile', 'hostlist', 'journal', 'messages', 'relay', 'replica', 'requests', 'snapshot',
   'table', 'netlink', 'published', 'qos', 'wire', 'words',
 ]

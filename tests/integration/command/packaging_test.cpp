@@ -40,7 +40,7 @@ TEST_CASE("systemd-analyze accepts the units without a remark, and finds the ser
     if (!is_installed("systemd-analyze"))
         return skip("systemd is not installed");
     const TempDir units;
-    for (const std::string name : {"sacache.service", "sacache-metrics.service"}) {
+    for (const std::string name : {"sacache.service", "sacache-metrics.service", "sacache-publish.service"}) {
         std::string service = read_file(source_path("packaging/systemd/" + name + ".in"));
         for (std::size_t at = 0; (at = service.find("@bindir@")) != std::string::npos;)
             service.replace(at, std::strlen("@bindir@"), staged_bindir());
@@ -54,13 +54,15 @@ TEST_CASE("systemd-analyze accepts the units without a remark, and finds the ser
 
     const Outcome verdict =
         run({{"systemd-analyze", "verify", "--man=no", units / "sacache.service", units / "sacache.socket",
-              units / "sacache-metrics.service", units / "sacache-metrics.timer"}});
+              units / "sacache-metrics.service", units / "sacache-metrics.timer", units / "sacache-publish.service"}});
     CHECK(verdict.status == 0);
     CHECK_MESSAGE(!contains(verdict.out + verdict.err, "sacache"), verdict.out, verdict.err);
-    const Outcome exposure =
-        run({{"systemd-analyze", "security", "--offline=yes", "--threshold=30", units / "sacache.service"}});
-    if (!contains(exposure.err, "unrecognized option"))
-        CHECK_MESSAGE(exposure.status == 0, exposure.out, exposure.err);
+    for (const char* name : {"sacache.service", "sacache-publish.service"}) {
+        const Outcome exposure =
+            run({{"systemd-analyze", "security", "--offline=yes", "--threshold=30", units / name}});
+        if (!contains(exposure.err, "unrecognized option"))
+            CHECK_MESSAGE(exposure.status == 0, exposure.out, exposure.err);
+    }
 }
 
 TEST_CASE("bash completes commands, options and their values")
