@@ -243,6 +243,10 @@ TEST_CASE("published tables are exact with a QoS rule for one pair")
     const Exact exact = check_exact(fixture);
     CHECK(exact.served.sls == std::set{0, 3});
     CHECK(differences_of(exact, 20) == R"(1["QoS port groups: from"])");
+
+    // The comparison sees a single stale record, in each of the host's two tables.
+    fixture.change_policy(policy_with("", ""));
+    CHECK(fixture.compare().wrong == 2);
 }
 
 TEST_CASE("published tables are exact with QoS rules by name, by partition and for the SM")
