@@ -52,8 +52,7 @@ int fetch_path(Session& session, const sacache_query& query, Way way, Millis due
     return error;
 }
 
-[[gnu::noinline]] int try_cache(Session& session, const sacache_query& query, ibv_path_record& path,
-                                            Way& way)
+[[gnu::noinline]] int try_cache(Session& session, const sacache_query& query, ibv_path_record& path, Way& way)
 {
     const LockGuard held(session.lock());
     return held ? look_up_path(session, query, path, way) : -EDEADLK;
@@ -109,7 +108,7 @@ private:
 {
     // The lock is held, and the clock and the table's state are read once, for some microseconds' worth.
     constexpr std::size_t max_run = 256;
-    const std::size_t done = answer_repeated(session, queries, std::min(count, max_run), paths);
+    const std::size_t done = answer_repeated(session, {queries, std::min(count, max_run)}, paths);
     std::fill_n(results, done, SACACHE_HIT);
     return done;
 }
@@ -145,7 +144,7 @@ using namespace sacache;
 
 int sacache_resolve(sacache_port* port, const sacache_query* query, ibv_path_record* path)
 {
-    if (port && query && path && answer_repeated(Session::of(port), query, 1, path)) [[likely]]
+    if (port && query && path && answer_repeated(Session::of(port), *query, *path)) [[likely]]
         return SACACHE_HIT;
     return resolve_slowly(port, query, path);
 }
@@ -185,7 +184,7 @@ int sacache_resolve_batch(sacache_port* port, const sacache_query* queries, size
 
 int sacache_submit(sacache_port* port, const sacache_query* query, void* context, ibv_path_record* path)
 {
-    if (port && query && path && answer_repeated(Session::of(port), query, 1, path)) [[likely]]
+    if (port && query && path && answer_repeated(Session::of(port), *query, *path)) [[likely]]
         return SACACHE_HIT;
     if (const int error = port ? check_query(query) : -EINVAL) [[unlikely]]
         return error;

@@ -72,39 +72,65 @@ inline Submission submission_for(const QueryKey& key, int mode, Millis max_age)
 
 [[gnu::always_inline]] inline bool repeats_hit(const Session::LastHit& last, const sacache_query& query)
 {
-    // The size comes first, since a smaller struct may end early.
-    return query.size == sizeof query && last.path.matches(&query.path, last.envelope.difference(&query));
+    return last.path.matches(&query.path, last.envelope.difference(&query));
 }
 
 [[gnu::noinline]] inline void remember_hit(Session& session, const sacache_query& query, const Client::Plan& plan)
 {
     Session::LastHit& last = session.last_hit();
-    if (last.path.view() == plan.view && repeats_hit(last, query))
+    if (last.path.holds(session.client()) && repeats_hit(last, query))
         return;
     last.envelope.learn(&query);
     last.path.learn(session.client(), plan, query.mask, &query.path, max_age_of(query));
 }
 
-// Answers the first of `count` unchecked queries, for as long as they repeat the last hit. Returns how many. No lookup
-// depends on another, so the processor overlaps their waits for memory.
-[[gnu::always_inline]] inline std::size_t answer_repeated(Session& session, const sacache_query* queries,
-                                                          std::size_t count, ibv_path_record* paths)
+// Needs the lock, and a last hit that holds. `query` is unchecked, but `place` is its own.
+[[gnu::always_inline]] inline bool find_repeated(const Session::LastHit& last, const sacache_query& query,
+                                                 CellReader::Place place, ibv_path_record& path)
+{
+    const PathSource& source = last.path.source();
+    CompactPath found;
+    if (!repeats_hit(last, query) || !source.find(&query.path, place, found)) [[unlikely]]
+        return false;
+    copy_fixed<offsetof(ibv_path_record, dlid)>(&path, source.common().data());
+    found.write_to(&path);
+    return true;
+}
+
+// False unless `query`, which is unchecked, repeats the last hit and is one too.
+[[gnu::always_inline]] inline bool answer_repeated(Session& session, const sacache_query& query, ibv_path_record& path)
 {
     const LockGuard held(session.lock(), LockGuard::WithoutWaiting{});
-    if (!held) [[unlikely]]
+    Session::LastHit& last = session.last_hit();
+    // A smaller struct may end early.
+    if (!held || query.size != sizeof query || !last.path.holds(session.client())) [[unlikely]]
+        return false;
+    const auto place = last.path.source().prefetch(&query.path);
+    if (!last.path.check_time(session.client()) || !find_repeated(last, query, place, path)) [[unlikely]]
+        return false;
+    session.count_hits(1);
+    return true;
+}
+
+// The same for the first queries of an array, up to one that is not. Returns how many it has answered.
+inline std::size_t answer_repeated(Session& session, std::span<const sacache_query> queries, ibv_path_record* paths)
+{
+    const LockGuard held(session.lock(), LockGuard::WithoutWaiting{});
+    Session::LastHit& last = session.last_hit();
+    if (!held || !last.path.holds(session.client()) || !last.path.check_time(session.client()))
         return 0;
-    const Millis now = coarse_now();
-    const Session::LastHit& last = session.last_hit();
-    const Cache* cache = last.path.cache(session.client(), now);
-    if (!cache) [[unlikely]]
-        return 0;
+    // The cells are fetched this many queries ahead.
+    std::array<CellReader::Place, 8> places;
+    const auto prefetch = [&](std::size_t i) {
+        if (i < queries.size())
+            places[i % places.size()] = last.path.source().prefetch(&queries[i].path);
+    };
+    for (std::size_t i = 0; i < places.size(); ++i)
+        prefetch(i);
     std::size_t done = 0;
-    for (CompactPath path; done < count; ++done) {
-        if (!repeats_hit(last, queries[done]) || !last.path.find(*cache, &queries[done].path, now, path)) [[unlikely]]
-            break;
-        copy_fixed<offsetof(ibv_path_record, dlid)>(&paths[done], last.path.source().common().data());
-        path.write_to(&paths[done]);
-    }
+    for (; done < queries.size() && find_repeated(last, queries[done], places[done % places.size()], paths[done]);
+         ++done)
+        prefetch(done + places.size());
     session.count_hits(done);
     return done;
 }

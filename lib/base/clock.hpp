@@ -12,11 +12,16 @@ using Millis = std::int64_t;
 // Far enough away, and still safe to add to.
 inline constexpr Millis forever = std::numeric_limits<Millis>::max() / 4;
 
+inline Millis to_millis(const timespec& time)
+{
+    return time.tv_sec * 1000 + static_cast<std::uint32_t>(time.tv_nsec) / 1'000'000;
+}
+
 inline Millis read_clock(clockid_t clock)
 {
     timespec time;
     clock_gettime(clock, &time);
-    return time.tv_sec * 1000 + static_cast<std::uint32_t>(time.tv_nsec) / 1'000'000;
+    return to_millis(time);
 }
 
 // For ages. It lags by a scheduler tick, and never enters the kernel.

@@ -70,11 +70,10 @@ public:
     // False once sync() has seen the port, the policy or the table change.
     bool still_holds(const Plan& plan) const { return plan.view == view_; }
 
-    // The cache of a plan with that view, made while there was one. Null if sync() would find anything to do.
-    [[gnu::always_inline]] const Cache* unchanged_cache(std::uint64_t view, Millis now) const
-    {
-        return view == view_ && !cache_.is_outdated() && cache_.is_live(now) ? &cache_ : nullptr;
-    }
+    // The same for the plan's view alone.
+    bool still_holds(std::uint64_t view) const { return view == view_; }
+    // Needs a plan that still holds, and that may hit.
+    const Cache& planned_cache() const { return cache_; }
 
     // Harmless with any plan, even one that no longer holds.
     [[gnu::always_inline]] void prefetch(const Plan& plan, const QueryKey& key) const
@@ -105,7 +104,10 @@ public:
         return look_up(planned, planned.key, now, max_age, answer);
     }
 
-    [[gnu::always_inline]] void count_hits(std::size_t count) { store_relaxed(counters_->hits, counters_->hits + count); }
+    [[gnu::always_inline]] void count_hits(std::size_t count)
+    {
+        store_relaxed(counters_->hits, counters_->hits + count);
+    }
     [[gnu::always_inline]] void count_hit() { count_hits(1); }
     // Counts a request as passed, and tells the agent of it and of its end.
     void log_sent(const WireRequest& request);

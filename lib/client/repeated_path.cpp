@@ -25,6 +25,20 @@ bool RepeatedPath::learn(const Client& client, const Client::Plan& plan, std::ui
     max_age_ = std::min(max_age, plan.max_age);
     class_hash_ = plan.prepared.class_hash;
     source_ = *source;
+    checked_at_ = {.tv_sec = -1};
+    return true;
+}
+
+bool RepeatedPath::set_time(const Cache& cache, timespec now)
+{
+    // Read first, so that a table that is retired meanwhile is noticed next time.
+    const Millis heartbeat = cache.heartbeat();
+    const Millis millis = to_millis(now);
+    if (!cache.is_live(millis) ||
+        !source_.set_earliest(std::max(millis - max_age_ + 1, cache.audited_since(class_hash_, millis))))
+        return false;
+    checked_at_ = now;
+    heartbeat_ = heartbeat;
     return true;
 }
 

@@ -13,10 +13,21 @@ public:
     // such queries are kept in compact form. `max_age` can only tighten the policy.
     bool learn(const Client& client, const Client::Plan& plan, std::uint64_t mask, const void* record, Millis max_age);
 
-    // The cache, unless it has changed since learn() or its agent is gone.
-    [[gnu::always_inline]] const Cache* cache(const Client& client, Millis now) const
+    // Comes before all of the rest. False once the client has reloaded its cache.
+    [[gnu::always_inline]] bool holds(const Client& client) const { return client.still_holds(view_); }
+
+    // False if the settings have changed, or the agent is gone. What depends on the time is worked out again only when
+    // the coarse clock has moved.
+    [[gnu::always_inline]] bool check_time(const Client& client)
     {
-        return client.unchanged_cache(view_, now);
+        timespec now;
+        clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+        const Cache& cache = client.planned_cache();
+        if (now.tv_nsec != checked_at_.tv_nsec || now.tv_sec != checked_at_.tv_sec || cache.heartbeat() != heartbeat_)
+            [[unlikely]]
+            if (!set_time(cache, now))
+                return false;
+        return !cache.is_outdated();
     }
 
     // `others` are the differences that the caller has found around the record.
@@ -27,17 +38,12 @@ public:
                be64toh(load<std::uint64_t>(bytes)) - first_service_id_ <= service_id_span_;
     }
 
-    // Needs cache() and matches(). The caller counts the hit.
-    [[gnu::always_inline]] bool find(const Cache& cache, const void* record, Millis now, CompactPath& path) const
-    {
-        return source_.find(record, path) && now - path.asked_at < max_age_ &&
-               !cache.is_audit_due(class_hash_, path.asked_at, now);
-    }
-
-    std::uint64_t view() const { return view_; }
+    // Its find() needs check_time() and matches(). The caller counts the hit.
     const PathSource& source() const { return source_; }
 
 private:
+    bool set_time(const Cache& cache, timespec now);
+
     // The SGID, and all that follows the DLID.
     BytePattern<offsetof(ibv_path_record, sgid), offsetof(ibv_path_record, slid), sizeof(ibv_path_record) - 16> rest_;
     // Of the DGID.
@@ -45,6 +51,8 @@ private:
     std::uint64_t first_service_id_ = 0;
     std::uint64_t service_id_span_ = 0;
     std::uint64_t view_ = 0;
+    timespec checked_at_{};
+    Millis heartbeat_ = 0;
     Millis max_age_ = 0;
     std::uint64_t class_hash_ = 0;
     PathSource source_;

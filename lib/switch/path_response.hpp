@@ -44,8 +44,12 @@ public:
         copy_fixed<sizeof start_>(to, start_.data());
         store(to + tid_offset, hit.tid);
         hit.path.write_to(to + record_offset);
-        if (is_padded)
-            zero_fixed<mad_size - unpadded_length>(to + sizeof(ib_user_mad_t) + unpadded_length);
+        if (is_padded) {
+            // One word first, so that no vector lies across two cache lines.
+            std::uint8_t* padding = to + sizeof(ib_user_mad_t) + unpadded_length;
+            store(padding, std::uint64_t{0});
+            zero_fixed<mad_size - unpadded_length - 8>(padding + 8);
+        }
     }
 
 private:

@@ -55,8 +55,7 @@ bool Port::close()
         // On the wire these would have left by now.
         forwarder().abandon_unsent();
         cancel_pending();
-        bypassed_ = true;
-        stop_repeating();
+        bypass();
         ++incarnation_;
         id_ = -1;
         had_pump = pump_.dismiss();
@@ -131,9 +130,9 @@ void Port::repeat_hit(const Plugin& plugin, const Outgoing& request, const Clien
 {
     const std::uint32_t agent = request.header.agent_id;
     PathResponse* response = queue_.hit_response();
-    // While a request is pending, each new one must be checked for the same TID.
-    if (!response || !pending_.empty() || !plan.key.is_path() ||
-        (repeating_agent_ == agent && repeated_path_.view() == plan.view && repeats_hit(request.header)))
+    // While a request is pending, each new one must be checked for the same TID. A waiter must be woken.
+    if (!response || !pending_.empty() || somebody_may_wait() || !plan.key.is_path() ||
+        (repeating_agent_ == agent && repeated_path_.holds(client()) && repeats_hit(request.header)))
         return;
     stop_repeating();
     const auto claims = [&](const Plugin& other) { return other.claims(request.mad); };
@@ -151,19 +150,17 @@ void Port::repeat_hit(const Plugin& plugin, const Outgoing& request, const Clien
 [[gnu::always_inline]] inline bool Port::answer_repeated(const ib_user_mad_t& request)
 {
     const LockGuard held(lock_, LockGuard::WithoutWaiting{});
-    if (!held || bypassed_ || repeating_agent_.load(std::memory_order_relaxed) != request.agent_id) [[unlikely]]
+    if (!held || repeating_agent_.load(std::memory_order_relaxed) != request.agent_id ||
+        !repeated_path_.holds(client())) [[unlikely]]
         return false;
-    const Millis now = coarse_now();
-    const Cache* cache = repeated_path_.cache(client(), now);
-    PathResponse::Hit hit;
-    if (!cache || !repeats_hit(request) || !repeated_path_.find(*cache, record_of(request), now, hit.path)) [[unlikely]]
-        return false;
-    hit.tid = PathResponse::tid_of(request);
-    if (!queue_.push_hit(hit)) [[unlikely]]
+    const PathSource& source = repeated_path_.source();
+    const auto place = source.prefetch(record_of(request));
+    CompactPath path;
+    if (!repeated_path_.check_time(client()) || !repeats_hit(request) ||
+        !source.find(record_of(request), place, path) || !queue_.push_hit({PathResponse::tid_of(request), path}))
+        [[unlikely]]
         return false;
     client().count_hit();
-    if (somebody_may_wait()) [[unlikely]]
-        announce();
     return true;
 }
 

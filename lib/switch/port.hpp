@@ -144,8 +144,13 @@ private:
     int registered(int agent, bool by_plugin, const Registration& registration);
     bool repeats_hit(const ib_user_mad_t& request) const;
     bool answer_repeated(const ib_user_mad_t& request);
-    // For whatever changes the response's header, or makes a request depend on more than its bytes.
+    // Call it whenever a condition of repeat_hit() ends, or the response's header changes.
     void stop_repeating() { repeating_agent_.store(no_agent, std::memory_order_relaxed); }
+    void bypass()
+    {
+        bypassed_ = true;
+        stop_repeating();
+    }
     int send_slowly(int agent, void* umad, int length, int timeout_ms, int retries);
     Offer offer(const Outgoing& outgoing);
     void count_passed(const Outgoing& request, bool was_given_back);
@@ -168,7 +173,7 @@ private:
 
     // Threads inside await(). One that is cancelled there stays counted, which costs a needless signal and no more.
     unsigned sleepers_ = 0;
-    // The program is an SA itself, or cannot be woken.
+    // The program is an SA itself, or cannot be woken. Only bypass() sets it.
     bool bypassed_ = false;
     // The MAD agent whose last hit may be repeated. No int equals no_agent.
     static constexpr std::int64_t no_agent = INT64_MIN;

@@ -72,7 +72,8 @@ int Port::registered(int agent, bool by_plugin, const Registration& registration
     agents_[agent] = {static_cast<std::uint8_t>(registration.management_class),
                       registration.gets_whole_tables || !transport().traits().has_rmpp, by_plugin,
                       static_cast<std::uint32_t>(agent) + 1};
-    bypassed_ = bypassed_ || wants_method(registration, UMAD_METHOD_GET);
+    if (wants_method(registration, UMAD_METHOD_GET))
+        bypass();
     if (is_claimed(registration.management_class))
         queue_.prepare();
     return agent;

@@ -119,11 +119,12 @@ int Port::watch_fd()
     if (!held || !resolver_ || (bypassed_ && !ready_.is_watched()))
         return real().get_fd(id());
 
+    stop_repeating();
     const int wire = transport().pollable_fd(id());
     const int fd = wire < 0 ? -1 : ready_.watch(wire);
     if (fd < 0 || (!forwarder().is_idle() && !start_pump())) {
         // We could not wake the program, so from here on we keep out of its way.
-        bypassed_ = true;
+        bypass();
         return real().get_fd(id());
     }
     if (!queue_.empty())
@@ -143,7 +144,7 @@ int Port::read_wire(void* umad, int* length, int timeout_ms)
     // The device is gone. From here on its sends must fail too, not be answered.
     if (result == -EIO && errno == EIO)
         if (const LockGuard held(lock_); held)
-            bypassed_ = true;
+            bypass();
     if (result < 0 || *length < static_cast<int>(mad_header_size))
         return result;
     const auto& header = *static_cast<const ib_user_mad_t*>(umad);
@@ -204,6 +205,7 @@ Port::Ready Port::await(Millis deadline)
                 return Ready::nothing;
             plan = plan_sleep(deadline);
             ++sleepers_;
+            stop_repeating();
         }
         woken_by = sleep(plan);
     }

@@ -54,7 +54,7 @@ public:
     }
 
     void push(MadBuffer& buffer) { queue_.push_back(buffer); }
-    bool empty() const { return !has_hit_ && queue_.empty(); }
+    bool empty() const { return !has_hit_ && queue_.begin() == queue_.end(); }
 
     // The response that push_hit() completes. Null while it must stay as it is.
     PathResponse* hit_response() { return has_hit_ ? nullptr : &hit_response_; }

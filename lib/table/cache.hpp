@@ -23,6 +23,7 @@ public:
         const auto silence = static_cast<std::uint64_t>(now) - static_cast<std::uint64_t>(table_.heartbeat());
         return silence + 1000 <= heartbeat_timeout + 1000;
     }
+    Millis heartbeat() const { return table_.heartbeat(); }
     const Settings& settings() const { return settings_; }
 
     // What lookups of one shape have in common. It holds until the cache is reloaded.
@@ -73,12 +74,13 @@ public:
     // If so, the lookup must go to the agent, which makes it the audit of its class.
     [[gnu::always_inline]] bool is_audit_due(const Prepared& prepared, const Answer& answer, Millis now) const
     {
-        return is_audit_due(prepared.class_hash, answer.asked_at, now);
+        return now - answer.asked_at >= settings_.policy.audit_age &&
+               answer.asked_at < table_.confirmations().confirmed_since(prepared.class_hash, now);
     }
-    [[gnu::always_inline]] bool is_audit_due(std::uint64_t class_hash, Millis asked_at, Millis now) const
+    // No audit is due for the class's answers that were asked for then or later.
+    Millis audited_since(std::uint64_t class_hash, Millis now) const
     {
-        return now - asked_at >= settings_.policy.audit_age &&
-               !table_.confirmations().covers(class_hash, asked_at, now);
+        return std::min(now - settings_.policy.audit_age + 1, table_.confirmations().confirmed_since(class_hash, now));
     }
 
     // Writes the answer's records to a buffer of at least 64 bytes. False if they are gone.

@@ -29,21 +29,23 @@ struct alignas(32) Confirmation {
         return class_hash + since * golden_ratio + due;
     }
 
-    [[gnu::always_inline]] bool covers(std::uint64_t class_hash, Millis asked_at, Millis now) const
+    // `forever` if it is another class's, or has ended.
+    [[gnu::always_inline]] Millis start_for(std::uint64_t class_hash, Millis now) const
     {
         const Millis from = load_relaxed(since);
         const Millis until = load_relaxed(due);
-        return load_relaxed(check) == check_for(class_hash, from, until) && asked_at >= from && now < until;
+        return load_relaxed(check) == check_for(class_hash, from, until) && now < until ? from : forever;
     }
 };
 
 // A class has a place in one pair, which is one cache line. One that has lost its place is answered by the agent.
 class Confirmations {
 public:
-    [[gnu::always_inline]] bool covers(std::uint64_t class_hash, Millis asked_at, Millis now) const
+    // The class's answers that were asked for then or later are confirmed.
+    [[gnu::always_inline]] Millis confirmed_since(std::uint64_t class_hash, Millis now) const
     {
         const auto& pair = pairs_[scale_hash(class_hash, pair_count)];
-        return pair[0].covers(class_hash, asked_at, now) || pair[1].covers(class_hash, asked_at, now);
+        return std::min(pair[0].start_for(class_hash, now), pair[1].start_for(class_hash, now));
     }
 
     // Replaces the class's own entry, or else the one that is due first.

@@ -89,6 +89,8 @@ struct PathShape {
     Framing framing{};
     std::uint64_t seed = 0;
     Millis start = 0;
+    // Its place among the shapes, which its cells carry.
+    std::uint64_t tag = 0;
 
     static bool can_hold(const QueryKey& asked)
     {

@@ -12,30 +12,11 @@
 
 namespace sacache {
 
-// The words of a PathRecord that differ between destinations, in wire order.
-struct CompactPath {
-    std::uint64_t guid;
-    std::uint64_t lids_and_flow;
-    std::uint64_t class_to_rate;
-    std::uint64_t lifetime_and_preference;
-    Millis asked_at;
-
-    // The other words of `record`, and zeros for these.
-    static RecordWords common_words(const RecordWords& record)
-    {
-        return {record[0], record[1], 0, record[3], record[4], 0, 0, 0};
-    }
-
-    // Completes a record that has its common words.
-    [[gnu::always_inline]] void write_to(void* record) const
-    {
-        auto* bytes = static_cast<std::uint8_t*>(record);
-        store(bytes + 8 * QueryKey::guid_word, guid);
-        store(bytes + 8 * QueryKey::lid_word, lids_and_flow);
-        store(bytes + 8 * 6, class_to_rate);
-        store(bytes + 8 * 7, lifetime_and_preference);
-    }
-};
+// The words of `record` that all paths of a replica or a shape have in common, and zeros for the others.
+inline RecordWords common_words(const RecordWords& record)
+{
+    return {record[0], record[1], 0, record[3], record[4], 0, 0, 0};
+}
 
 // The response is one MAD with one PathRecord.
 inline bool frames_one_path(const Framing& framing)
@@ -44,7 +25,7 @@ inline bool frames_one_path(const Framing& framing)
            framing.length <= mad_size;
 }
 
-// All of a CompactPath but its destination and its time.
+// What differs between paths, besides their destinations.
 struct PathTuple {
     // The word with the LIDs, which has PacketLifeTime and Preference in the DLID's place.
     std::uint64_t first;
@@ -70,26 +51,36 @@ inline std::uint64_t word_starting_with(std::uint16_t bytes)
     return std::endian::native == std::endian::little ? bytes : std::uint64_t{bytes} << 48;
 }
 
-// One word, so that a cell is dropped in one store. It is zero in a free cell.
+// One word, so that a cell is dropped in one store. It is zero in a free cell. From the lowest bit: the DLID (16), the
+// tuple's number plus one (16), the tag (8), and the time in seconds (24).
 struct CellValue {
+    // The number of a shape in the table. In a replica, these flags.
+    enum Tag : std::uint8_t {
+        answers_dlid = 1 << 0,
+        is_reversible = 1 << 1,
+        // Its Preference is zero.
+        is_preferred = 1 << 2,
+        has_common_slid = 1 << 3,
+    };
     static constexpr std::uint32_t max_tuples = 0xffff;
     static constexpr Millis max_time = Millis{0xff'ffff} * 1000;
-    static constexpr std::uint64_t answers_dlid_bit = std::uint64_t{1} << 39;
 
     std::uint64_t word = 0;
 
     // `time` counts from the start of the replica or shape. It is rounded down, so that no age is understated.
-    static CellValue of(const RecordWords& record, std::uint32_t tuple, unsigned shape, Millis time, bool answers_dlid)
+    static CellValue of(const RecordWords& record, std::uint32_t tuple, std::uint8_t tag, Millis time)
     {
-        return {first_bytes_of(record[QueryKey::lid_word]) | std::uint64_t{tuple + 1} << 16 |
-                std::uint64_t{shape} << 32 | (answers_dlid ? answers_dlid_bit : 0) |
-                static_cast<std::uint64_t>(time / 1000) << 40};
+        return {first_bytes_of(record[QueryKey::lid_word]) | std::uint64_t{tuple + 1} << 16 | tag_bits(tag) |
+                time_bits(time)};
     }
+    static std::uint64_t tag_bits(std::uint8_t tag) { return std::uint64_t{tag} << 32; }
+    // Words compare as their times do.
+    static std::uint64_t time_bits(Millis time) { return static_cast<std::uint64_t>(time / 1000) << 40; }
+
     __be16 dlid() const { return word; }
     // Beyond any dictionary in a free cell.
     std::uint32_t tuple() const { return (static_cast<std::uint32_t>(word) >> 16) - 1; }
-    unsigned shape() const { return word >> 32 & 0x7f; }
-    bool answers_dlid() const { return word & answers_dlid_bit; }
+    std::uint8_t tag() const { return word >> 32; }
     Millis time() const { return static_cast<Millis>(word >> 40) * 1000; }
 
     [[gnu::always_inline]] std::uint64_t checksum(const PathTuple& attributes, std::uint64_t seed) const
@@ -104,6 +95,25 @@ struct alignas(16) PathCell {
     // destination's, and that it is neither torn nor damaged.
     std::uint64_t key;
     CellValue value;
+};
+
+// A path as it is read from a cell.
+struct CompactPath {
+    // In wire order.
+    std::uint64_t guid;
+    CellValue value;
+    PathTuple tuple;
+
+    // Completes a record that has its common words.
+    [[gnu::always_inline]] void write_to(void* record) const
+    {
+        auto* bytes = static_cast<std::uint8_t*>(record);
+        store(bytes + 8 * QueryKey::guid_word, guid);
+        store(bytes + 8 * QueryKey::lid_word,
+              (tuple.first & ~QueryKey::dlid_bits()) | word_starting_with(value.dlid()));
+        store(bytes + 8 * 6, tuple.class_to_rate);
+        store(bytes + 8 * 7, tuple.first & QueryKey::dlid_bits());
+    }
 };
 
 // No two GUIDs have the same hash. `guid` is in wire order.
@@ -143,8 +153,6 @@ struct CellReader {
     const PathTuple* tuples = nullptr;
     PerfectHash placement;
     std::uint32_t tuple_count = 0;
-    // Zero in a replica.
-    unsigned shape = 0;
     std::uint64_t seed = 0;
     Millis start = 0;
 
@@ -153,31 +161,33 @@ struct CellReader {
         return placement.cell_of(hash, load_relaxed(pilots[placement.group_of(hash)]));
     }
 
+    // Where a GUID would be.
+    struct Place {
+        std::uint64_t hash;
+        const PathCell* cell;
+    };
     // `guid` is in wire order.
-    [[gnu::always_inline]] bool find(std::uint64_t guid, CompactPath& path) const
+    [[gnu::always_inline]] Place place_of(std::uint64_t guid) const
     {
-        const std::uint64_t wanted = hash_guid(guid, seed);
-        CellValue value;
-        std::uint64_t hash = 0;
-        path.guid = guid;
-        return read(locate(wanted), value, hash, path) && hash == wanted && value.shape() == shape;
+        const std::uint64_t hash = hash_guid(guid, seed);
+        return {hash, &cells[locate(hash)]};
     }
 
-    // False if the cell is free. Fills in all of `path` but the GUID. Damage shows only as another `hash`.
-    [[gnu::always_inline]] bool read(std::uint32_t number, CellValue& value, std::uint64_t& hash,
-                                     CompactPath& path) const
+    // These two fill in all of `path` but the GUID.
+    [[gnu::always_inline]] bool find(Place place, CompactPath& path) const
     {
-        const PathCell& cell = cells[number];
-        value.word = load_relaxed(cell.value.word);
-        if (value.tuple() >= tuple_count) [[unlikely]]
+        std::uint64_t hash = 0;
+        return read(*place.cell, hash, path) && hash == place.hash;
+    }
+    // False if the cell is free. Damage shows only as another `hash`.
+    [[gnu::always_inline]] bool read(const PathCell& cell, std::uint64_t& hash, CompactPath& path) const
+    {
+        path.value.word = load_relaxed(cell.value.word);
+        if (path.value.tuple() >= tuple_count) [[unlikely]]
             return false;
-        const PathTuple& shared = tuples[value.tuple()];
-        const PathTuple tuple{load_relaxed(shared.first), load_relaxed(shared.class_to_rate)};
-        hash = load_relaxed(cell.key) ^ value.checksum(tuple, seed);
-        path.lids_and_flow = (tuple.first & ~QueryKey::dlid_bits()) | word_starting_with(value.dlid());
-        path.class_to_rate = tuple.class_to_rate;
-        path.lifetime_and_preference = tuple.first & QueryKey::dlid_bits();
-        path.asked_at = start + value.time();
+        const PathTuple& shared = tuples[path.value.tuple()];
+        path.tuple = {load_relaxed(shared.first), load_relaxed(shared.class_to_rate)};
+        hash = load_relaxed(cell.key) ^ path.value.checksum(path.tuple, seed);
         return true;
     }
 };

@@ -17,7 +17,7 @@ struct alignas(64) ReplicaHeader {
     std::uint64_t magic = replica_magic;
     std::uint64_t id = 0;
     PathClass path_class;
-    // CompactPath::common_words() of all its records.
+    // common_words() of all its records.
     RecordWords common{};
     Framing get_framing{};
     Framing table_framing{};
@@ -31,7 +31,9 @@ struct alignas(64) ReplicaHeader {
     std::uint32_t first_lid = 0;
     std::uint32_t lid_count = 0;
     // Zero if the port has alias GUIDs, since a query by SLID is then answered for each of them.
-    std::uint32_t answers_slid = 0;
+    std::uint16_t answers_slid = 0;
+    // That of the paths that are tagged has_common_slid.
+    Lid slid{};
     std::uint64_t checksum = 0;
 
     static Check check_of(std::uint64_t hash) { return fold_multiply(hash, golden_ratio); }
@@ -76,8 +78,8 @@ public:
     // These three fill in the record and its time, but no framing.
     [[gnu::always_inline]] bool find(Guid guid, Answer& answer) const
     {
-        CompactPath path;
-        return cells_.find(htobe64(raw(guid)), path) && expand(path, answer);
+        CompactPath path{htobe64(raw(guid))};
+        return cells_.find(cells_.place_of(path.guid), path) && expand(path, answer);
     }
     [[gnu::always_inline]] bool find(Lid lid, Answer& answer) const
     {
@@ -88,8 +90,7 @@ public:
     bool read_cell(std::uint32_t number, Answer& answer) const
     {
         CompactPath path;
-        CellValue value;
-        return read_cell(number, value, path) && expand(path, answer);
+        return read_cell(number, path) && expand(path, answer);
     }
 
     [[gnu::always_inline]] bool find(Lid lid, CompactPath& path) const
@@ -97,9 +98,9 @@ public:
         const std::uint32_t place = raw(lid) - header_.first_lid;
         if (place >= header_.lid_count)
             return false;
-        CellValue value;
         for (std::size_t number = load_relaxed(lid_index_[place]); number < cells_.placement.cells; number += 1 << 16)
-            if (read_cell(number, value, path) && value.answers_dlid() && value.dlid() == htobe16(raw(lid))) [[likely]]
+            if (read_cell(number, path) && (path.value.tag() & CellValue::answers_dlid) &&
+                path.value.dlid() == htobe16(raw(lid))) [[likely]]
                 return true;
         return false;
     }
@@ -116,10 +117,10 @@ public:
 
 private:
     // A path that cannot be found by its GUID could not be dropped either, so it does not count.
-    [[gnu::always_inline]] bool read_cell(std::uint32_t number, CellValue& value, CompactPath& path) const
+    [[gnu::always_inline]] bool read_cell(std::uint32_t number, CompactPath& path) const
     {
         std::uint64_t hash = 0;
-        if (!cells_.read(number, value, hash, path))
+        if (!cells_.read(cells_.cells[number], hash, path))
             return false;
         path.guid = guid_with_hash(hash, cells_.seed);
         return load_relaxed(checks_[number]) == ReplicaHeader::check_of(hash) && cells_.locate(hash) == number;
@@ -128,7 +129,7 @@ private:
     // Always true.
     [[gnu::always_inline]] bool expand(const CompactPath& path, Answer& answer) const
     {
-        answer.asked_at = path.asked_at;
+        answer.asked_at = cells_.start + path.value.time();
         answer.record = header_.common;
         path.write_to(answer.record.data());
         return true;

@@ -51,7 +51,6 @@ CellReader TableReader::cells_of(const CellState& state, const PathShape& shape)
             .tuples = array_at<PathTuple>(file_, geometry_.tuples_offset()),
             .placement = state.placement,
             .tuple_count = geometry_.max_tuples(),
-            .shape = static_cast<unsigned>(&shape - state.shapes.data()),
             .seed = shape.seed,
             .start = shape.start};
 }

@@ -11,6 +11,7 @@ namespace sacache::fuzz {
 namespace {
 
 constexpr std::uint32_t stored_paths = 3;
+constexpr std::uint8_t stored_tag = CellValue::answers_dlid | CellValue::is_preferred | CellValue::has_common_slid;
 
 struct Patch {
     std::uint8_t part;
@@ -72,7 +73,7 @@ PerfectHash::Pilot write_cells(Input& file, std::size_t offset, PerfectHash plac
         for (std::uint32_t number = 0; number < stored_paths; ++number) {
             const RecordWords record = stored_record(number);
             const std::uint64_t hash = hash_guid(record[QueryKey::guid_word], seed);
-            const auto value = CellValue::of(record, 0, 0, 0, true);
+            const auto value = CellValue::of(record, 0, stored_tag, 0);
             cells[placement.cell_of(hash, pilot)] = {hash ^ value.checksum({}, seed), value};
         }
         if (cells.size() < stored_paths)
@@ -87,12 +88,12 @@ PerfectHash::Pilot write_cells(Input& file, std::size_t offset, PerfectHash plac
 bool read_source(const PathSource& source, const QueryKey& key, std::uint32_t number, bool is_resealed)
 {
     CompactPath path;
-    if (!source.find(key.fields.data(), path))
+    if (!source.find(key.fields.data(), source.prefetch(key.fields.data()), path))
         return false;
     RecordWords record = source.common();
     path.write_to(record.data());
     expect(frames_one_path(source.framing()), "a compact answer fits one MAD");
-    expect(is_resealed || (record == stored_record(number) && path.asked_at == 0), "damage is a miss");
+    expect(is_resealed || (record == stored_record(number) && path.value.time() == 0), "damage is a miss");
     return true;
 }
 
@@ -115,7 +116,7 @@ Input sound_table()
     const Geometry& geometry = small_geometry;
     Input file(geometry.file_size());
     CellState cells{{1, geometry.max_placement().cells}};
-    cells.shapes[0] = {stored_key(0), CompactPath::common_words(stored_record(0)), framing_of(1), geometry.seed};
+    cells.shapes[0] = {stored_key(0), common_words(stored_record(0)), framing_of(1), geometry.seed, 0, stored_tag};
     cells.shapes[0].key.fields[QueryKey::guid_word] = 0;
     store(&file[geometry.pilots_offset()], write_cells(file, geometry.cells_offset(), cells.placement, geometry.seed));
     change_at<TableHeader>(file, 0, [&](TableHeader& header) {

@@ -76,25 +76,19 @@ ReplicaContents contents_for(unsigned hosts)
     return contents;
 }
 
-// The record that the compact form has for `key`, and its time.
-std::optional<std::pair<RecordWords, Millis>> compact_path_for(MappedCache<Mapping>& cache, const QueryKey& key)
+// As records_for(), from the compact form alone.
+std::vector<RecordWords> compact_records_for(MappedCache<Mapping>& cache, const QueryKey& key, Millis oldest = 0)
 {
     if (!cache.is_open() || (cache.is_outdated() && !cache.reload()))
         return {};
-    const auto source = cache.source_for(cache.prepare(key), key);
+    auto source = cache.source_for(cache.prepare(key), key);
     CompactPath path;
-    if (!source || !source->find(key.fields.data(), path))
+    if (!source || !source->set_earliest(oldest + 1) ||
+        !source->find(key.fields.data(), source->prefetch(key.fields.data()), path))
         return {};
     RecordWords record = source->common();
     path.write_to(record.data());
-    return std::pair(record, path.asked_at);
-}
-
-// Empty for a miss.
-std::vector<RecordWords> compact_records_for(MappedCache<Mapping>& cache, const QueryKey& key)
-{
-    const auto path = compact_path_for(cache, key);
-    return path ? std::vector{path->first} : std::vector<RecordWords>{};
+    return {record};
 }
 
 // A replica's two ways of being read must agree.
@@ -207,7 +201,9 @@ TEST_CASE("a compact copy never understates an age, and an answer that it cannot
     TableFixture scene(8);
     scene.put(1, 0, 1, 5'000);
     scene.put(2, 0, 1, 7'999);
-    CHECK(compact_path_for(scene.cache, key_to_host(2)).value().second == 7'000);
+    CHECK(compact_records_for(scene.cache, key_to_host(2), 6'999).size() == 1);
+    for (const Millis oldest : {Millis{7'000}, Millis{7'999}, 2 * CellValue::max_time})
+        CHECK(compact_records_for(scene.cache, key_to_host(2), oldest).empty());
 
     RecordWords record = record_to_host(2);
     Framing framing = framing_for(1);
@@ -383,9 +379,9 @@ TEST_CASE("each flipped bit of a compact copy causes a miss or changes nothing")
     for (std::size_t bit = 8 * mapping.at<Geometry>()->cells_offset(); bit < 8 * mapping.bytes().size(); ++bit) {
         mapping.at<std::uint8_t>()[bit / 8] ^= 1 << bit % 8;
         for (unsigned host = 0; host < hosts; ++host) {
-            const auto path = compact_path_for(scene.cache, key_to_host(host));
-            misses += !path;
-            REQUIRE((!path || *path == std::pair(record_to_host(host, host % 3), Millis{1})));
+            const auto records = compact_records_for(scene.cache, key_to_host(host));
+            misses += records.empty();
+            REQUIRE((records.empty() || records == std::vector{record_to_host(host, host % 3)}));
         }
         mapping.at<std::uint8_t>()[bit / 8] ^= 1 << bit % 8;
     }

@@ -14,7 +14,7 @@ constexpr std::uint32_t min_growth = 4'096;
 bool fits_shape(const Answer& answer, const PathShape& shape)
 {
     const Millis time = answer.asked_at - shape.start;
-    return time >= 0 && time <= CellValue::max_time && CompactPath::common_words(answer.record) == shape.common &&
+    return time >= 0 && time <= CellValue::max_time && common_words(answer.record) == shape.common &&
            std::ranges::equal(bytes_of(answer.framing), bytes_of(shape.framing));
 }
 
@@ -46,7 +46,7 @@ bool CellWriter::put(const QueryKey& key, const Answer& answer)
         has_changed = true;
     }
     const PathShape& shape = state_.shapes[*shape_number];
-    const auto value = CellValue::of(answer.record, *tuple_number, *shape_number, answer.asked_at - shape.start, false);
+    const auto value = CellValue::of(answer.record, *tuple_number, *shape_number, answer.asked_at - shape.start);
     const std::uint64_t hash = hash_guid(guid, shape.seed);
     ++size_;
     ++shape_sizes_[*shape_number];
@@ -95,8 +95,12 @@ std::optional<unsigned> CellWriter::shape_for(const QueryKey& key, const Answer&
 
     // It starts well before this answer, since older ones may follow from a snapshot.
     PathShape& shape = state_.shapes[number];
-    shape = {key, CompactPath::common_words(answer.record), answer.framing, random_word(),
-             answer.asked_at - CellValue::max_time / 4'000 * 1'000};
+    shape = {key,
+             common_words(answer.record),
+             answer.framing,
+             random_word(),
+             answer.asked_at - CellValue::max_time / 4'000 * 1'000,
+             number};
     shape.key.fields[QueryKey::guid_word] = 0;
     is_new = true;
     return number;
@@ -125,7 +129,7 @@ std::optional<std::uint32_t> CellWriter::use_tuple(const PathTuple& tuple)
 void CellWriter::release(CellValue value)
 {
     --size_;
-    --shape_sizes_[value.shape()];
+    --shape_sizes_[value.tag()];
     if (const auto tuple = tuples_by_number_[value.tuple()]; --tuple->second.cells == 0) {
         dictionary_.erase(tuple);
         free_tuples_.push_back(value.tuple());

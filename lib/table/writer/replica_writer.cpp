@@ -40,7 +40,8 @@ ReplicaWriter::Layout::Layout(const ReplicaContents& contents)
     if (!contents.paths.empty()) {
         const auto [oldest, newest] = std::ranges::minmax(contents.paths, {}, &ReplicaPath::asked_at);
         header.start = std::max(oldest.asked_at, newest.asked_at - CellValue::max_time);
-        header.common = CompactPath::common_words(contents.paths.back().record);
+        header.common = common_words(contents.paths.back().record);
+        header.slid = PathView(contents.paths.back().record).slid();
     }
     choose_paths(contents.paths);
     place_paths();
@@ -61,8 +62,8 @@ void ReplicaWriter::Layout::choose_paths(const std::vector<ReplicaPath>& offered
     for (auto path = offered.rbegin(); path != offered.rend(); ++path) {
         const std::uint64_t guid = path->record[QueryKey::guid_word];
         const auto tuple = PathTuple::of(path->record);
-        if (!tuple || guid == 0 || path->asked_at < header.start ||
-            CompactPath::common_words(path->record) != header.common || !guids.insert(guid).second)
+        if (!tuple || guid == 0 || path->asked_at < header.start || common_words(path->record) != header.common ||
+            !guids.insert(guid).second)
             continue;
         const auto [entry, is_new] = dictionary.try_emplace(*tuple, dictionary.size());
         if (entry->second >= CellValue::max_tuples)
@@ -70,15 +71,19 @@ void ReplicaWriter::Layout::choose_paths(const std::vector<ReplicaPath>& offered
         if (is_new)
             tuples.push_back(*tuple);
 
-        const std::uint32_t lid = raw(PathView(path->record).dlid());
+        const PathView view(path->record);
+        const std::uint32_t lid = raw(view.dlid());
         const bool answers_dlid = path->answers_dlid && !lid_taken[lid];
         lid_taken[lid] = true;
         if (answers_dlid) {
             first_lid = std::min(first_lid, lid);
             last_lid = std::max(last_lid, lid);
         }
-        paths.push_back(
-            {guid, CellValue::of(path->record, entry->second, 0, path->asked_at - header.start, answers_dlid)});
+        const std::uint8_t tag = (answers_dlid ? CellValue::answers_dlid : 0) |
+                                 (view.reversible() ? CellValue::is_reversible : 0) |
+                                 (view.preference() == 0 ? CellValue::is_preferred : 0) |
+                                 (view.slid() == header.slid ? CellValue::has_common_slid : 0);
+        paths.push_back({guid, CellValue::of(path->record, entry->second, tag, path->asked_at - header.start)});
     }
     header.tuple_count = tuples.size();
     header.first_lid = first_lid;
@@ -118,7 +123,7 @@ ReplicaWriter::ReplicaWriter(const FileAccess& file_access, Guid port, const Lay
         cell(number) = {hash ^ value.checksum(layout.tuples[value.tuple()], header_.seed), value};
         file_.at<ReplicaHeader::Check>(header_.checks_offset())[number] = ReplicaHeader::check_of(hash);
         const Lid lid{be16toh(value.dlid())};
-        if (value.answers_dlid())
+        if (value.tag() & CellValue::answers_dlid)
             file_.at<ReplicaHeader::LidEntry>(header_.lid_index_offset())[raw(lid) - header_.first_lid] = number;
         else
             unindexed_.push_back({lid, number});

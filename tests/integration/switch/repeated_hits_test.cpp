@@ -117,6 +117,14 @@ TEST_CASE_FIXTURE(RepeatFixture, "an unread hit keeps its form when a query of a
         CHECK(client.receive().content() == plain.ask(request).content());
 }
 
+TEST_CASE_FIXTURE(RepeatFixture, "a repeated query stops being a hit when its agent has stopped")
+{
+    REQUIRE(rig.sacache({"stop"}).status == 0);
+    REQUIRE(eventually([&] { return rig.agent_pid() == 0; }));
+    rig.with_sa([](ModelSa& sa) { sa.set_sl(3, 9); });
+    CHECK(be16toh(client.ask(query_for(3)).path().qosclass_sl) == 9);
+}
+
 TEST_CASE_FIXTURE(RepeatFixture, "a query that would be a hit is refused while a miss with its TID is in flight")
 {
     rig.gate().set_fault({.silent = true});

@@ -273,6 +273,21 @@ void repeats_hits()
     expect(port.receive(-1).has_record(), "the SA's path");
 
     hit_twice();
+    std::thread waiter = sleeper([&] { expect(port.receive(30'000).has_record(), "a hit to wake the waiter"); });
+    port.send(request_for(1));
+    waiter.join();
+    hit_twice();
+    pollfd watched{umad_get_fd(port.id()), POLLIN, 0};
+    for (int i = 0; i < 3; ++i)
+        expect(port.send(request_for(1)) == 0 && poll(&watched, 1, 0) == 1 && port.receive(0).has_record(),
+               "a hit to make the descriptor readable");
+}
+
+void unregisters_after_hits()
+{
+    const SaPort port;
+    for (int i = 0; i < 3; ++i)
+        expect_path(port, 1);
     umad_unregister(port.id(), port.agent());
     expect(port.send(request_for(1)) == -EIO, "a send by an unregistered agent to fail");
 }
@@ -308,6 +323,7 @@ try {
         {"sees-no-child", sees_no_child},
         {"out-of-descriptors", out_of_descriptors},
         {"repeats-hits", repeats_hits},
+        {"unregisters-after-hits", unregisters_after_hits},
         {"watched-after-closing-strangers", watched_after_closing_strangers},
     };
     scenarios.at(count == 2 ? arguments[1] : "")();

@@ -75,9 +75,14 @@ TEST_CASE("a program that has started the agent has no child and gets no SIGCHLD
     CHECK(rig.agent_pid() != 0);
 }
 
-TEST_CASE("a repeated hit sets errno, survives a short buffer, and ends with the wire's mark or its MAD agent")
+TEST_CASE("a repeated hit sets errno, survives a short buffer, heeds the wire's mark, and wakes whoever waits")
 {
     CHECK(play_with_agent("repeats-hits") == 2);
+}
+
+TEST_CASE("a MAD agent that has been unregistered gets no more hits")
+{
+    CHECK(play_with_agent("unregisters-after-hits") == 1);
 }
 
 TEST_CASE("a program with no descriptor to spare gets its answers")
