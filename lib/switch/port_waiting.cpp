@@ -159,7 +159,8 @@ int Port::read_wire(void* umad, int* length, int timeout_ms)
 
 void Port::observe(const ib_user_mad_t& header, MadView mad)
 {
-    if (bypassed_)
+    // Another thread may have closed the port since the MAD was read.
+    if (bypassed_ || !resolver_)
         return;
     if (header.agent_id < agents_.size() && (mad.is_response() || header.status != 0)) {
         if (std::exchange(agents_[header.agent_id].kernel_tid, mad.kernel_tid()) != mad.kernel_tid())
