@@ -1,5 +1,5 @@
-// bench DIRECTORY [--against PREFIX] [PART...]: measures, prints the tables, and leaves them in the directory for scripts/bench.
-// Contenders take turns batch by batch, so that a change in the machine's load falls on all alike.
+// bench DIRECTORY [--against PREFIX] [PART...]: measures, prints the tables, and leaves them in the directory for
+// scripts/bench. Contenders take turns batch by batch, so that a change in the machine's load falls on all alike.
 #include "bench/meter.hpp"
 #include "bench/parts.hpp"
 #include "support/fake/channel.hpp"
@@ -15,157 +15,6 @@
 
 namespace sacache::test {
 namespace {
-
-// Where the build to compare hits with is installed or staged. Empty if there is none.
-std::string other_prefix;
-
-// While it lives, rigs start the programs of the build under `prefix`, unless that is empty.
-class TestedBuild {
-public:
-    explicit TestedBuild(const std::string& prefix)
-    {
-        if (prefix.empty())
-            return;
-        preload_.clear();
-        for (const auto& file : std::filesystem::recursive_directory_iterator(prefix))
-            if (file.path().filename() == "libsacache-preload.so")
-                preload_ = file.path();
-        require(!preload_.empty(), "there is no libsacache-preload.so under " + prefix);
-        setenv(tested_prefix_variable, prefix.c_str(), 1);
-    }
-    TestedBuild(const TestedBuild&) = delete;
-    TestedBuild& operator=(const TestedBuild&) = delete;
-    ~TestedBuild() { before_.empty() ? unsetenv(tested_prefix_variable) : setenv(tested_prefix_variable, before_.c_str(), 1); }
-
-    const std::string& preload() const { return preload_; }
-
-private:
-    std::string before_ = getenv(tested_prefix_variable) ? getenv(tested_prefix_variable) : "";
-    std::string preload_ = sacache_preload();
-};
-
-// One build's caches of one size, warmed and asked before, and the ways to hit them.
-class Hits {
-public:
-    Hits(int paths, const std::string& prefix) : paths_(paths), warmed_({.hosts = paths}), asked_({.hosts = paths})
-    {
-        const TestedBuild build(prefix);
-        succeed(warmed_.sacache({"warm"}));
-        asked_.configure(exact_answers_only);
-        asked_.start_agent();
-        const Command warmed = warmed_.cached({}, build.preload()), asked = asked_.cached({}, build.preload());
-        Meter{asked}("pass", paths, 32);
-        warmed_.gate().take_traffic();
-        asked_.gate().take_traffic();
-
-        ways_ = {{"replica", {warmed, "bench-meter"}},
-                 {"exact", {asked, "bench-meter"}},
-                 {"lid", {warmed, "bench-meter", 1, true}},
-                 {"api", {warmed, "api-meter"}},
-                 {"batch", {warmed, "api-meter", 64}}};
-        for (const auto& [name, way] : ways_)
-            meters_.emplace(name, way.start({}));
-    }
-
-    Batch batch(const std::string& name)
-    {
-        return [this, name] { return meters_.at(name)("hits", paths_, ways_.at(name).width); };
-    }
-    void enter(Contest& contest, const std::string& before)
-    {
-        for (const auto& [name, way] : ways_)
-            contest[before + name + " " + std::to_string(paths_)] = batch(name);
-    }
-
-    // Inside the library's calls, and without the kernel's part of reading the clock.
-    void count_instructions(Results& results, const std::string& before) const
-    {
-        const std::string counts = warmed_.directory() + "/callgrind.out";
-        for (const auto& [name, way] : ways_) {
-            Arguments callgrind{"valgrind", "--tool=callgrind", "--callgrind-out-file=" + counts,
-                                "--zero-before=begin_counting"};
-            for (const std::string call : {"umad_send", "umad_recv", "sacache_resolve", "sacache_resolve_batch"})
-                callgrind.push_back("--toggle-collect=" + call);
-            Meter meter = way.start(callgrind);
-            const double lookups = meter("counted", paths_, way.width);
-            succeed(meter.process().finish());
-            const std::string text = read_file(counts), label = "\ntotals: ";
-            require(contains(text, label), "callgrind left no totals");
-            results.add(before + name + " instructions",
-                        std::stod(text.substr(text.find(label) + label.size())) / lookups);
-        }
-    }
-
-    // Ends two meters.
-    void count_system_calls_and_allocations(Results& results)
-    {
-        Meter &replica = meters_.at("replica"), &exact = meters_.at("exact");
-        results.add("allocations", replica("allocations", paths_) + exact("allocations", paths_));
-        // The first one is fatal, so each meter counts to one at most.
-        results.add("system calls",
-                    !replica.passes_without_system_call(paths_) + !exact.passes_without_system_call(paths_));
-    }
-
-    void require_only_hits()
-    {
-        require(warmed_.gate().traffic().paths() + asked_.gate().traffic().paths() == 0, "not every lookup was a hit");
-    }
-
-private:
-    struct Way {
-        Command command;
-        std::string program;
-        int width = 1;
-        bool is_by_lid = false;
-
-        Meter start(const Arguments& tool) const
-        {
-            Command under_tool = command;
-            under_tool.arguments = tool;
-            Meter meter(under_tool, program);
-            if (is_by_lid)
-                meter("lids", 1);
-            return meter;
-        }
-    };
-
-    int paths_;
-    FakeFabric warmed_;
-    FakeFabric asked_;
-    std::map<std::string, Way> ways_;
-    std::map<std::string, Meter> meters_;
-};
-
-void compare_hits(Results& results, Hits& ours, int paths)
-{
-    const auto size = " " + std::to_string(paths);
-    Contest contest{{"floor" + size, floor_lookups(paths)}, {"opasadb" + size, opasadb_lookups(paths)}};
-    ours.enter(contest, "");
-    std::optional<Hits> other;
-    if (!other_prefix.empty())
-        other.emplace(paths, other_prefix).enter(contest, "other ");
-    take_turns(results, 21, contest);
-    if (other && paths == few)
-        other->count_instructions(results, "other ");
-    if (other)
-        other->require_only_hits();
-}
-
-void hits(Results& results)
-{
-    Hits small(few, ""), large(many, "");
-    compare_hits(results, small, few);
-    compare_hits(results, large, many);
-    take_turns(results, 21,
-               {{"replica small", small.batch("replica")},
-                {"replica large", large.batch("replica")},
-                {"exact small", small.batch("exact")},
-                {"exact large", large.batch("exact")}});
-    small.count_instructions(results, "");
-    small.count_system_calls_and_allocations(results);
-    small.require_only_hits();
-    large.require_only_hits();
-}
 
 void scaling(Results& results)
 {
@@ -207,8 +56,7 @@ void measure_opensm_table(Results& results)
         const double start = cpu_time_of(fabric.sm().pid());
         write_to_channel(channel, table.mad);
         const size_t records = (read_from_channel(channel).size() - sa_header_size) / sizeof(ibv_path_record);
-        results.add("opensm cpu a record",
-                           (cpu_time_of(fabric.sm().pid()) - start) / static_cast<double>(records));
+        results.add("opensm cpu a record", (cpu_time_of(fabric.sm().pid()) - start) / static_cast<double>(records));
     }
     close(channel);
 }
@@ -350,13 +198,22 @@ void start_up(Results& results)
 int main(int argc, char** argv)
 try {
     using namespace sacache::test;
-    const std::map<std::string, void (*)(Results&)> parts{
-        {"hits", hits},           {"job", cached_job_start}, {"job-plain", plain_job_start}, {"opensm", opensm},
-        {"other", other_traffic}, {"replica", replica},      {"scaling", scaling},           {"start-up", start_up}, {"idle", idle_agent}, {"notices", notice_storm}, {"misses", misses_on_real_descriptors}};
     require(argc > 1, "usage: bench DIRECTORY [--against PREFIX] [PART...]");
     const bool compares = argc > 3 && argv[2] == std::string("--against");
-    if (compares)
-        other_prefix = std::filesystem::absolute(argv[3]);
+    const std::string other_prefix = compares ? std::filesystem::absolute(argv[3]) : "";
+    const std::map<std::string, std::function<void(Results&)>> parts{
+        {"hits", [&](Results& results) { hits(results, other_prefix); }},
+        {"idle", idle_agent},
+        {"job", cached_job_start},
+        {"job-plain", plain_job_start},
+        {"misses", misses_on_real_descriptors},
+        {"notices", notice_storm},
+        {"opensm", opensm},
+        {"other", other_traffic},
+        {"replica", replica},
+        {"scaling", scaling},
+        {"start-up", start_up},
+    };
     const std::set<std::string> chosen(argv + (compares ? 4 : 2), argv + argc);
     for (const auto& name : chosen)
         require(parts.contains(name), "there is no part '" + name + "'; see --help");

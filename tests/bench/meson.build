@@ -34,7 +34,7 @@ opasadb = cpp.find_library('opasadb', required: false)
 if opasadb.found()
   yardsticks = static_library('yardsticks', 'floor.cpp', 'opasadb.cpp',
     dependencies: [opasadb, dl, test_support], override_options: measured_build, build_by_default: false)
-  bench = executable('bench', 'agent.cpp', 'bench.cpp', 'results.cpp',
+  bench = executable('bench', 'agent.cpp', 'bench.cpp', 'hits.cpp', 'results.cpp',
     dependencies: [fake_fabric, dependency('fmt')], link_with: yardsticks, override_options: quick_build,
     export_dynamic: true, build_by_default: false)
   api_meter = executable('api-meter', 'api_meter.cpp',

@@ -38,6 +38,9 @@ inline double cpu_time_of(pid_t pid)
     return nanoseconds_on(clock);
 }
 
+// In hits.cpp. `other_prefix` is where a build to compare with is installed or staged, or empty.
+void hits(Results& results, const std::string& other_prefix);
+
 // The parts in agent.cpp.
 void idle_agent(Results& results);
 void notice_storm(Results& results);
