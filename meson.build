@@ -32,6 +32,10 @@ boost = dependency('boost', version: '>=1.66')
 cli11 = dependency('CLI11', version: '>=2.1')
 dl = cpp.find_library('dl')
 fmt = dependency('fmt', version: '>=6.2')
+if fmt.version().version_compare('>=11')
+  # fmt::join has moved there.
+  fmt = declare_dependency(dependencies: fmt, compile_args: ['-include', 'fmt/ranges.h'])
+endif
 json = dependency('nlohmann_json', version: '>=3.6.1')
 pcap = dependency('libpcap', version: '>=1.9')
 sodium = dependency('libsodium', version: '>=1.0.18')

@@ -11,7 +11,8 @@ install_data('monitoring/alerts.yml', 'monitoring/dashboard.json', install_dir: 
 install_data('systemd/netlink.conf', install_dir: get_option('datadir') / 'sacache')
 
 install_data('sacache.bash', rename: 'sacache', install_dir: get_option('datadir') / 'bash-completion/completions')
-install_data('../docs/examples/sacache.toml', install_dir: get_option('datadir') / 'doc/sacache/examples')
+install_data('../docs/examples/sacache.toml', '../docs/examples/nginx.conf',
+  install_dir: get_option('datadir') / 'doc/sacache/examples')
 configure_file(input: '../docs/examples/slurm-prolog', output: 'slurm-prolog', configuration: {'bindir': bindir},
   install_dir: get_option('datadir') / 'doc/sacache/examples', install_mode: 'rwxr-xr-x')
 

@@ -17,7 +17,8 @@ endif
 # The outputs are empty files that record when each copy was made.
 copies = []
 foreach path, target : staged_files
-  copies += custom_target(input: target, output: target.name() + '@0@.staged'.format(copies.length()),
+  record = target.name() + '@0@.staged'.format(copies.length())
+  copies += custom_target(record, input: target, output: record,
     command: ['install', '-D', '@INPUT@', path], capture: true)
 endforeach
 stage = custom_target('stage', input: copies, output: 'staged', capture: true, build_by_default: true,
