@@ -506,6 +506,16 @@ TEST_SUITE("slow" * doctest::skip())
         // The first is a hit. The second goes through the agent's thread each time.
         Client hits(rig.cached());
         Client misses(rig.cached().with("SACACHE_MODE", "refresh"));
+        const auto longest_while = [&](const auto& goes_on) {
+            std::array<double, 2> longest{};
+            while (goes_on())
+                for (const size_t which : {0, 1}) {
+                    const auto start = Clock::now();
+                    REQUIRE((which == 0 ? hits : misses).ask(rig_query(5)).has_record());
+                    longest[which] = std::max<double>(longest[which], (Clock::now() - start) / 1.0ms);
+                }
+            return "longest hit " + std::to_string(longest[0]) + " ms, miss " + std::to_string(longest[1]) + " ms";
+        };
         for (int round = 0; round < 8; ++round) {
             const bool looks_up = round % 2 == 1;
             generation.pass.generation = publish::wall_now();
@@ -513,17 +523,15 @@ TEST_SUITE("slow" * doctest::skip())
             const double before = loop_time();
             // It has the agent look for a generation, and then finds nothing to warm.
             Process warm(rig.plain({sacache_program(), "warm", "0xc000"}));
-            std::array<std::chrono::duration<double, std::milli>, 2> longest{};
-            while (looks_up && warm.running())
-                for (const size_t which : {0, 1}) {
-                    const auto start = Clock::now();
-                    REQUIRE((which == 0 ? hits : misses).ask(rig_query(5)).has_record());
-                    longest[which] = std::max<decltype(longest)::value_type>(longest[which], Clock::now() - start);
-                }
+            if (looks_up) {
+                const auto start = Clock::now();
+                const std::string during = longest_while([&] { return warm.running(); });
+                // As long again with no install, which shows what the scheduler alone adds.
+                const auto end = Clock::now() + (Clock::now() - start);
+                MESSAGE("installing: ", during, "; idle: ", longest_while([&] { return Clock::now() < end; }));
+            }
             warm.finish();
-            if (looks_up)
-                MESSAGE("longest hit ", longest[0].count(), " ms, longest miss ", longest[1].count(), " ms");
-            else
+            if (!looks_up)
                 MESSAGE("the agent's thread ran for ", loop_time() - before, " ms");
             CHECK(rig.state()["generation"] == generation.pass.generation);
         }
