@@ -11,7 +11,7 @@ set bmargin 3.5
 blue = "#2a6fb0"
 orange = "#e08a2e"
 
-set terminal svg size 760,400 font "sans-serif,13" background "white" noenhanced
+set terminal svg size 760,480 font "sans-serif,13" background "white" noenhanced
 set output "lookups.svg"
 set xrange [1:1e6]
 set yrange [] reverse

@@ -55,15 +55,14 @@ public:
                  {"lid", {warmed, "bench-meter", 1, true}},
                  {"api", {warmed, "api-meter"}},
                  {"batch", {warmed, "api-meter", 64}}};
-        for (const auto& [name, way] : ways_)
-            meters_.emplace(name, way.start({}));
     }
 
-    Batch batch(const std::string& name)
+    // Each round has a new process, since where its memory happens to lie moves the time by a tenth.
+    Batch batch(const std::string& name) const
     {
-        return [this, name] { return meters_.at(name)("hits", paths_, ways_.at(name).width); };
+        return [way = ways_.at(name), paths = paths_] { return way.start({})("hits", paths, way.width); };
     }
-    void enter(Contest& contest, const std::string& before)
+    void enter(Contest& contest, const std::string& before) const
     {
         for (const auto& [name, way] : ways_)
             contest[before + name + " " + std::to_string(paths_)] = batch(name);
@@ -88,10 +87,12 @@ public:
         }
     }
 
-    // Ends two meters.
-    void count_system_calls_and_allocations(Results& results)
+    void count_system_calls_and_allocations(Results& results) const
     {
-        Meter &replica = meters_.at("replica"), &exact = meters_.at("exact");
+        Meter replica = ways_.at("replica").start({}), exact = ways_.at("exact").start({});
+        // The first hit maps the cache.
+        replica("pass", 1);
+        exact("pass", 1);
         results.add("allocations", replica("allocations", paths_) + exact("allocations", paths_));
         // The first one is fatal, so each meter counts to one at most.
         results.add("system calls",
@@ -125,10 +126,9 @@ private:
     FakeFabric warmed_;
     FakeFabric asked_;
     std::map<std::string, Way> ways_;
-    std::map<std::string, Meter> meters_;
 };
 
-void compare_hits(Results& results, Hits& ours, int paths, const std::string& other_prefix)
+void compare_hits(Results& results, const Hits& ours, int paths, const std::string& other_prefix)
 {
     const auto size = " " + std::to_string(paths);
     Contest contest{{"floor" + size, floor_lookups(paths)}, {"opasadb" + size, opasadb_lookups(paths)}};
