@@ -65,9 +65,9 @@ void Resolver::keep_in_touch()
     if (!forwarder_.is_idle() || !(client_.cache() || may_start))
         return;
     // A hang-up is reported whatever events are asked for.
-    pollfd link{client_.link().fd(), 0, 0};
+    const pollfd link{client_.link().fd(), 0, 0};
     const Millis now = coarse_now();
-    if (now < next_call_ || (link.fd >= 0 && poll(&link, 1, 0) <= 0))
+    if (now < next_call_ || (link.fd >= 0 && poll_until({link, 0}) <= 0))
         return;
     // It reads the hang-up, and forgets what it knew of that agent.
     forwarder_.pump();

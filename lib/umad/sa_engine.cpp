@@ -1,5 +1,7 @@
 #include "umad/sa_engine.hpp"
 
+#include "base/delays.hpp"
+
 namespace sacache {
 namespace {
 
@@ -8,17 +10,10 @@ constexpr Millis min_try = 50;
 constexpr Millis max_try = 8'000;
 constexpr Millis min_busy_pause = 8;
 constexpr Millis max_busy_pause = 256;
-// How long our own requests may keep a caller's from the SA.
-constexpr Millis max_hold = 80;
 constexpr Millis max_wait_without_answers = 1'000;
 // A TID is the transaction's serial and the number of the try, so a late response to any try finds it.
 constexpr unsigned try_bits = 8;
 constexpr std::uint32_t try_mask = (1U << try_bits) - 1;
-
-Millis doubled(Millis first, unsigned tries)
-{
-    return std::min(std::clamp(first, min_try, max_try) << std::min(tries - 1, 8U), max_try);
-}
 
 } // namespace
 
@@ -112,7 +107,7 @@ void SaEngine::wait_for_turn(SaTransaction& transaction, Millis now)
     if (!transaction.queue_link_.is_linked())
         queue_.insert(transaction);
     const SaRequest& request = transaction.request_;
-    const Millis check_at = request.for_caller ? now + std::clamp<Millis>(request.timeout / 10, 1, max_hold) : forever;
+    const Millis check_at = request.for_caller ? now + std::clamp<Millis>(request.timeout / 10, 1, max_delay) : forever;
     set_due(transaction, std::min(transaction.deadline_, check_at));
 }
 
@@ -144,7 +139,7 @@ void SaEngine::send(SaTransaction& transaction, Millis now)
     const unsigned tries = transaction.times_sent_;
     Millis wait = std::max<Millis>(request.timeout, 1);
     if (request.backs_off) {
-        wait = doubled(wait, tries + 1);
+        wait = doubled(std::clamp(wait, min_try, max_try), tries, max_try);
         wait = jitter_(wait, wait + wait / 4);
     }
     // No try starts so late that its response could hardly come in time.
@@ -188,7 +183,7 @@ void SaEngine::expire(SaTransaction& transaction, Millis now)
 
 void SaEngine::retry_later(SaTransaction& transaction, Millis now)
 {
-    const Millis pause = doubled(min_try, transaction.times_sent_);
+    const Millis pause = doubled(min_try, transaction.times_sent_ - 1, max_try);
     leave_window(transaction);
     set_due(transaction, std::min(transaction.deadline_, now + jitter_(pause / 2, pause)));
 }

@@ -5,11 +5,9 @@
 #include "agent/core/sa_client.hpp"
 #include "agent/core/service.hpp"
 #include "agent/core/store.hpp"
+#include "base/delays.hpp"
 
 namespace sacache {
-
-// The longest that a lookup waits for an audit or a table. The promise is 100 ms, and the rest is for the scheduler.
-inline constexpr Millis max_hold = 80;
 
 // What all ports share. It outlives them.
 struct AgentContext {

@@ -69,7 +69,7 @@ bool Auditor::should_hold(const QueryKey& key) const
 {
     const auto found = classes_.find(audit_class_of(key));
     return found != classes_.end() && key.names_destination() &&
-           coarse_now() - found->second.waiting_since.value_or(-forever) < max_hold;
+           coarse_now() - found->second.waiting_since.value_or(-forever) < max_delay;
 }
 
 void Auditor::judge(const QueryKey& asked, const QueryKey& key, const SaReply& reply, bool is_audit)

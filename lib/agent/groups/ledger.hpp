@@ -1,6 +1,7 @@
 #pragma once
 
 #include "agent/groups/hold_set.hpp"
+#include "base/delays.hpp"
 #include "mad/member_rules.hpp"
 
 #include <deque>
@@ -65,8 +66,6 @@ struct GroupOutcome {
 // ledger.cpp has the holds; ledger_requests.cpp the programs' requests; ledger_transactions.cpp the requests to the SA.
 class Ledger {
 public:
-    static constexpr Millis max_delay = 80;
-
     // The clock, the journal, the SA and the clients. None of these may call the ledger.
     class Io {
     public:

@@ -17,18 +17,13 @@ constexpr Millis max_pause_after_refusal = 60'000;
 // A request with a longer budget takes several transactions.
 constexpr Millis max_transaction = 60'000;
 
-Millis doubled_for(unsigned failures, Millis first, Millis longest)
-{
-    return std::min(first << std::min(failures, 16U), longest);
-}
-
 } // namespace
 
 Ledger::Pending& Ledger::send(Group& group, Purpose purpose, const MemberRequest& request, const Request* on_behalf_of)
 {
     // The agent's own requests are sent once, so that each retry is decided anew.
     const Backoff& backoff = request.is_join() ? group.rejoining : group.cleaning;
-    const Millis timeout = doubled_for(backoff.failures, first_timeout, max_timeout);
+    const Millis timeout = doubled(first_timeout, backoff.failures, max_timeout);
     Pending pending{purpose, {group.key, ++last_transaction_, request, group.route, timeout, timeout, true}};
     if (on_behalf_of) {
         GroupTransaction& sent = pending.sent;
@@ -182,7 +177,7 @@ void Ledger::confirm(Group& group, const Pending& pending, JoinState state)
 
 void Ledger::back_off(Backoff& backoff, Millis first, Millis longest)
 {
-    const Millis pause = doubled_for(backoff.failures++, first, longest);
+    const Millis pause = doubled(first, backoff.failures++, longest);
     backoff.due = io_.now() + io_.jitter(pause / 2, pause);
 }
 

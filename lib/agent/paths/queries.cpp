@@ -160,7 +160,7 @@ void Queries::hold(WaiterId id, Waiter& waiter)
     if (!held_.insert(id).second)
         return;
     waiter.held_at = port_.loop().now();
-    waiter.timer.start_in(std::min(max_hold, waiter.query.timeout / 8));
+    waiter.timer.start_in(std::min(max_delay, waiter.query.timeout / 8));
 }
 
 void Queries::wait_for_sa(WaiterId id, Waiter& waiter, Purpose purpose)

@@ -10,9 +10,8 @@ constexpr std::uint32_t min_misses = 64;
 constexpr std::size_t max_classes_counted = 1'024;
 
 constexpr Millis unasked_fetch_budget = 30'000;
-// It doubles with each further failure, to about an hour and a half.
 constexpr Millis pause_after_failure = 10'000;
-constexpr unsigned max_pause_doublings = 9;
+constexpr Millis max_pause_after_failure = 85 * Millis{60'000};
 
 } // namespace
 
@@ -82,7 +81,7 @@ bool Replicator::should_hold(const QueryKey& key, bool others_are_held)
     const bool may_hold = (others_are_held || in_flight > 0) && !tables_fail();
 
     if (const auto found = fetches_.find(path_class); found != fetches_.end())
-        return may_hold && port_.loop().now() - found->second.started_at < max_hold;
+        return may_hold && port_.loop().now() - found->second.started_at < max_delay;
     if (answered + in_flight < threshold() || !may_fetch_unasked(path_class))
         return false;
     // Otherwise the misses in flight will earn the table if they succeed.
@@ -97,7 +96,7 @@ bool Replicator::should_hold(const QueryKey& key, bool others_are_held)
 bool Replicator::may_fetch_unasked(const PathClass& path_class) const
 {
     const Millis now = port_.loop().now();
-    const auto is_slow = [&](const auto& entry) { return now - entry.second.started_at >= max_hold; };
+    const auto is_slow = [&](const auto& entry) { return now - entry.second.started_at >= max_delay; };
     // Else all hosts would fetch their own tables as soon as the publishers fail.
     return !port_.config().published && threshold() > 0 && now >= paused_until_ && has_room_for(path_class) &&
            std::ranges::none_of(fetches_, is_slow) && port_.can_pay(table_cost(), credit_at_);
@@ -161,7 +160,7 @@ Replicator::Result Replicator::take_table(const QueryKey& query, const SaReply& 
     // A send that failed here says nothing about the SA.
     if (reply.is_unsendable())
         return {.error = failure_of(reply)};
-    const Millis pause = pause_after_failure << std::min(failures_++, max_pause_doublings);
+    const Millis pause = doubled(pause_after_failure, failures_++, max_pause_after_failure);
     paused_until_ = port_.loop().now() + port_.loop().jitter(pause, pause + pause / 2);
     if (!reply.succeeded())
         return {reply.is_answered() ? Result::Outcome::failed : Result::Outcome::unanswered, 0, failure_of(reply)};

@@ -1,11 +1,12 @@
 #include "agent/published/source.hpp"
 
+#include "base/delays.hpp"
+
 namespace sacache::published {
 namespace {
 
 // Longer than any timeout of a poll. libcurl cannot interrupt a read of a file.
 constexpr Millis overdue_after = 15'000;
-constexpr unsigned max_retry_doublings = 3;
 
 } // namespace
 
@@ -69,7 +70,7 @@ void Source::reject(publish::WallTime generation, const std::exception& error)
 {
     rejection_ = {generation, error.what(), dynamic_cast<const publish::NotForHost*>(&error) != nullptr};
     if (!rejection_.is_not_for_host)
-        rejection_.retry_at = loop_.now() + (poll_interval_ / 2 << std::min(failed_loads_++, max_retry_doublings));
+        rejection_.retry_at = loop_.now() + doubled(poll_interval_ / 2, failed_loads_++, 4 * poll_interval_);
 }
 
 std::string Source::fault() const

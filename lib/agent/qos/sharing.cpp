@@ -107,7 +107,7 @@ bool Sharing::should_hold(const QueryKey& asked, Millis max_age)
     const auto earlier = misses_.find(key);
     const bool repeats_miss = earlier != misses_.end() && earlier->second.asked != asked;
     const bool would_hit = repeats_miss || is_stored(key, now - max_age);
-    const bool awaits_echo = echoes_ == Known::unknown && now - last_miss_at_ < max_hold;
+    const bool awaits_echo = echoes_ == Known::unknown && now - last_miss_at_ < max_delay;
 
     if (needs_class_port_info() && !class_port_info_.is_pending() && (echoes_ == Known::no || awaits_echo)) {
         // Then ClassPortInfo takes the place of this lookup's own query.
@@ -117,7 +117,7 @@ bool Sharing::should_hold(const QueryKey& asked, Millis max_age)
         if (is_free || ((would_hit || misses_.size() >= max_misses) && may_ask && port_.pay(1, credit_at_)))
             ask_class_port_info();
     }
-    const bool awaits_sa = class_port_info_.is_pending() && !is_silent_ && now - asked_at_ < max_hold;
+    const bool awaits_sa = class_port_info_.is_pending() && !is_silent_ && now - asked_at_ < max_delay;
     if (would_hit && (needs_class_port_info() ? awaits_sa : awaits_echo))
         return true;
 

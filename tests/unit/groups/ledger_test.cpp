@@ -170,7 +170,7 @@ TEST_CASE_FIXTURE(LedgerFixture, "equal joins share their transactions when the 
     io.latency = 600;
     for (unsigned holder = 1; holder <= 100; ++holder)
         submit(holder, model_join(group));
-    io.pass(600 + Ledger::max_delay + 5);
+    io.pass(600 + max_delay + 5);
     CHECK(std::ranges::count_if(outcomes, [](const auto& entry) { return entry.second.succeeded(); }) == 100);
     CHECK(sent(UMAD_METHOD_SET) == 1);
 }

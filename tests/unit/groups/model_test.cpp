@@ -220,7 +220,7 @@ private:
         const auto& [holder, request, sent_at] = entry.mapped();
         if (!loses_mads_) {
             REQUIRE(outcome.kind != GroupOutcome::Kind::timed_out);
-            REQUIRE(io_.now() - sent_at <= Ledger::max_delay + slow_queue_time + slow_latency + 4);
+            REQUIRE(io_.now() - sent_at <= max_delay + slow_queue_time + slow_latency + 4);
         }
         ProcessTree* tree = find(holder);
         if (!tree)
