@@ -100,5 +100,6 @@ agent_library = static_library('agent',
   # libcurl is loaded at run time, so only its headers are used.
   dependencies: [agent_dependencies, dl, threads, curl.partial_dependency(compile_args: true, includes: true)],
   cpp_args: version_arg,
-  override_options: 'unity_size=18')
+  # Each unit spends most of its time on the same headers, so there are only two.
+  override_options: 'unity_size=50')
 agent = declare_dependency(link_with: agent_library, dependencies: agent_dependencies)
