@@ -19,7 +19,10 @@ using WordPair [[gnu::vector_size(16)]] = std::uint64_t;
 template <std::size_t... offsets>
 class BytePattern {
 public:
-    void learn(const void* start) { expected_ = {load<WordPair>(static_cast<const std::uint8_t*>(start) + offsets)...}; }
+    void learn(const void* start)
+    {
+        expected_ = {load<WordPair>(static_cast<const std::uint8_t*>(start) + offsets)...};
+    }
 
     // Zero if `start` has the same bytes there.
     [[gnu::always_inline]] WordPair difference(const void* start) const

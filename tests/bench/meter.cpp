@@ -102,7 +102,9 @@ private:
 class PathAsker {
 public:
     explicit PathAsker(const SaPort& port)
-        : repeater_(port.id(), port.agent(), port.addressed(names_lids ? path_by_lid(port.self().lid, port.self().lid) : path_by_gid(port.self().gid(), port.self().gid())))
+        : repeater_(port.id(), port.agent(),
+                    port.addressed(names_lids ? path_by_lid(port.self().lid, port.self().lid)
+                                              : path_by_gid(port.self().gid(), port.self().gid())))
     {
         repeater_.request().comp_mask |= htobe64(names_service_ids ? path_mask::service_id : 0);
     }

@@ -73,14 +73,10 @@ std::vector<Row> measured(std::vector<Row> rows)
     return rows;
 }
 
-const std::pair<std::string, const char*> contenders[] = {{"floor", "Floor"},
-                                                          {"batch", "C API, each of a batch"},
-                                                          {"api", "C API"},
-                                                          {"replica", "umad, warmed"},
-                                                          {"exact", "umad, asked before"},
-                                                          {"lid", "umad, warmed, by LID"},
-                                                          {"opasadb", "opasadb"},
-                                                          {"opensm", "OpenSM on ibsim"}};
+const std::pair<std::string, const char*> contenders[] = {
+    {"floor", "Floor"},          {"batch", "C API, each of a batch"}, {"api", "C API"},
+    {"replica", "umad, warmed"}, {"exact", "umad, asked before"},     {"lid", "umad, warmed, by LID"},
+    {"opasadb", "opasadb"},      {"opensm", "OpenSM on ibsim"}};
 
 std::vector<Row> lookup_table(const Results& results)
 {

@@ -103,7 +103,8 @@ std::vector<Input> subnet_seeds()
             ib_node_record_t{
                 .lid = htobe16(lid),
                 .node_info = {.node_type = type, .port_guid = htobe64(lid), .port_num_vendor_id = htobe32(1 << 24)}});
-        for (std::uint8_t number = is_host; number <= (is_host ? 1 : 2); ++number)
+        const std::uint8_t last_port = is_host ? 1 : 2;
+        for (std::uint8_t number = is_host; number <= last_port; ++number)
             add(1, ib_portinfo_record_t{htobe16(lid), number, 0, {.state_info1 = IB_LINK_ACTIVE, .mtu_cap = 4}});
         add(2, ib_pkey_table_record_t{.lid = htobe16(lid), .pkey_tbl = {{0xffff}}});
         for (std::uint16_t far = 1; is_host && far <= 4; ++far)

@@ -142,7 +142,7 @@ std::map<std::string, std::string> ask_openmpi(const std::string& mpirun, const 
         " timeout -s KILL 20 " + shell_quoted(program) +
         " --param mca base --level 9 --internal --parsable </dev/null 2>/dev/null";
     std::string text;
-    // NOLINTNEXTLINE(cert-env33-c): each word is quoted.
+    // NOLINTNEXTLINE(bugprone-command-processor): each word is quoted.
     if (const std::unique_ptr<std::FILE, int (*)(std::FILE*)> output{popen(command.c_str(), "re"), pclose})
         for (int next = 0; (next = std::fgetc(output.get())) != EOF;)
             text += static_cast<char>(next);

@@ -36,8 +36,10 @@ class Libcurl {
     void* library_ = open();
 
 public:
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares a member.
 #define SACACHE_CURL_FUNCTION(name)                                                                                    \
     decltype(&::curl_##name) name = reinterpret_cast<decltype(&::curl_##name)>(find("curl_" #name))
+    // NOLINTEND(bugprone-macro-parentheses)
     SACACHE_CURL_FUNCTION(global_init);
     SACACHE_CURL_FUNCTION(easy_init);
     SACACHE_CURL_FUNCTION(easy_cleanup);

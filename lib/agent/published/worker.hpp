@@ -25,7 +25,7 @@ public:
         using Result = std::invoke_result_t<Job, int>;
         const auto task = std::make_shared<std::packaged_task<Result(int)>>(std::move(job));
         const auto result = std::make_shared<std::future<Result>>(task->get_future());
-        launch([task](int cancel_fd) { (*task)(cancel_fd); }, [result, done] { done(*result); });
+        launch([task](int cancel_fd) { (*task)(cancel_fd); }, [result, done = std::move(done)] { done(*result); });
     }
 
 private:

@@ -8,7 +8,8 @@ namespace sacache {
 
 TargetFinder::TargetFinder(const Hostlist& destinations, const PortState& port, std::shared_ptr<const NodeIndex> nodes,
                            bool has_all_nodes, std::vector<std::string> suffixes)
-    : destinations_(destinations), port_(port), nodes_(std::move(nodes)), has_all_nodes_(has_all_nodes), suffixes_(std::move(suffixes))
+    : destinations_(destinations), port_(port), nodes_(std::move(nodes)), has_all_nodes_(has_all_nodes),
+      suffixes_(std::move(suffixes))
 {
 }
 

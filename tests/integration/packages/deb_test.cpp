@@ -24,7 +24,8 @@ public:
             const std::string work = "/run/work" + directory;
             std::filesystem::create_directories(changes);
             std::filesystem::create_directories(work);
-            const std::string options = "lowerdir=" + directory + ",upperdir=" + changes + ",workdir=" + work;
+            std::string options = "lowerdir=" + directory;
+            options.append(",upperdir=").append(changes).append(",workdir=").append(work);
             if (mount("overlay", directory.c_str(), "overlay", 0, options.c_str()) != 0)
                 skip_and_exit("cannot mount an overlay on " + directory + ": " + std::strerror(errno));
         }

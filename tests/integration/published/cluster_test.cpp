@@ -92,8 +92,9 @@ void start_jobs_together(int agents, const std::string& max_age, const std::stri
     Process first(site.publisher(agents, {}, config));
     Process second(site.publisher(agents + 1, {}, config));
     WebServer server({site.output_of(agents), site.output_of(agents + 1)});
+    const std::string host_config = config + site.published_at({server.url(0), server.url(1)}) + polling;
     for (int host = 0; host < agents; ++host)
-        site.start_agent_on(host, config + site.published_at({server.url(0), server.url(1)}) + polling);
+        site.start_agent_on(host, host_config);
     const auto state = [&](int host) { return site.port_status(host)["published"]; };
     REQUIRE_MESSAGE(all_hosts(agents, [&](int host) { return state(host)["state"] == "current"; }), first.errors());
     const size_t with_both = site.start_job_alone({&first, &second});

@@ -47,6 +47,7 @@ inline publish::Generation example_generation()
     const publish::TableMaker maker(pass.prefix, view.ports);
     for (const publish::QueryKind& kind : {publish::QueryKind{}, {PKey{0xffff}, 0x1000}}) {
         std::vector<RecordWords> paths;
+        paths.reserve(view.ports.size());
         for (const publish::Port& port : view.ports)
             paths.push_back(example_path(2, port.guid, port.lid, 0x83 + (port.lid == Lid{5}) + kind.pkey.has_value()));
         maker.add(view.classes[0], kind, paths);

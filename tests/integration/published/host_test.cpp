@@ -512,7 +512,8 @@ TEST_SUITE("slow" * doctest::skip())
                 for (const size_t which : {0, 1}) {
                     const auto start = Clock::now();
                     REQUIRE((which == 0 ? hits : misses).ask(rig_query(5)).has_record());
-                    longest[which] = std::max<double>(longest[which], (Clock::now() - start) / 1.0ms);
+                    const std::chrono::duration<double, std::milli> taken = Clock::now() - start;
+                    longest[which] = std::max(longest[which], taken.count());
                 }
             return "longest hit " + std::to_string(longest[0]) + " ms, miss " + std::to_string(longest[1]) + " ms";
         };

@@ -44,7 +44,8 @@ WebServer::WebServer(const std::vector<std::string>& roots, bool uses_tls)
         const std::string address = "127.0.0.1:" + std::to_string(next_port++);
         urls_.push_back((uses_tls ? "https://" : "http://") + address);
         std::string server = read_file(source_path("docs/examples/nginx.conf"));
-        server = with_directive(server, "listen", address + (uses_tls ? " ssl" : ""));
+        const std::string listen = uses_tls ? address + " ssl" : address;
+        server = with_directive(server, "listen", listen);
         server = with_directive(server, "root", root);
         settings += with_directive(server, "access_log", "requests short");
     }

@@ -14,5 +14,5 @@ guest_main = declare_dependency(
   dependencies: [doctest, json, test_support],
   compile_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
   link_with: static_library('guest-main', 'guest_fabric.cpp', 'guest_main.cpp',
-    dependencies: [doctest, json, test_support], override_options: quick_build + 'unity=off'))
+    dependencies: [doctest, json, test_support], override_options: quick_build + ['unity=off']))
 guest_test = {'args': '--tap', 'protocol': 'tap', 'timeout': 960, 'priority': 2}
