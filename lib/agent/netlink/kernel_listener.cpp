@@ -56,11 +56,10 @@ void KernelListener::handle(const LsRequest& request, bool is_recent)
 {
     // By GUID, since a device can be renamed.
     const auto port = request.path ? ports_.find(PathView(request.path->record()).sgid().guid()) : ports_.end();
-    if (port == ports_.end())
+    KernelQueries* queries = port == ports_.end() ? nullptr : port->second->find<KernelQueries>();
+    if (!queries)
         return reply(request.id, {});
-    for (const auto& service : port->second->services())
-        if (auto* queries = dynamic_cast<KernelQueries*>(service.get()))
-            queries->ask(*request.path, is_recent, [this, id = request.id](const auto& path) { reply(id, path); });
+    queries->ask(*request.path, is_recent, [this, id = request.id](const auto& path) { reply(id, path); });
 }
 
 void KernelListener::reply(LsRequestId id, const std::optional<ibv_path_record>& path)
