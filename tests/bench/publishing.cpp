@@ -12,7 +12,7 @@ namespace {
 
 constexpr int real_hosts = 2048;
 constexpr int projected_hosts = 40'000;
-constexpr int round_count = 3;
+constexpr int round_count = 9;
 const char* const ways[] = {"By leaf", "Engine declared"};
 
 double cpu_seconds(pid_t pid)
@@ -141,14 +141,11 @@ void report_opensm()
 
 void report_model(bool is_declared)
 {
-    fmt::print("| {}: hosts | Records read | Publisher's CPU | Elapsed | Memory |\n|--:|--:|--:|--:|--:|\n",
-               ways[is_declared]);
     for (const int hosts : {12'000, 48'000}) {
         const ModelPass pass = measure_on_model(hosts, is_declared);
-        fmt::print("| {} | {:.2f} million | {:.2f} s | {:.1f} s | {:.0f} MB |\n", hosts, pass.records / 1e6, pass.cpu_s,
-                   pass.elapsed_s, pass.megabytes);
+        fmt::print("| {}, {} hosts | {:.2f} million | {:.2f} s | {:.1f} s | {:.0f} MB |\n", ways[is_declared], hosts,
+                   pass.records / 1e6, pass.cpu_s, pass.elapsed_s, pass.megabytes);
     }
-    fmt::print("\n");
 }
 
 } // namespace
@@ -161,6 +158,8 @@ try {
         throw std::runtime_error("usage: publishing-bench [opensm | declared | by-leaf]");
     if (part.empty() || part == "opensm")
         sacache::test::report_opensm();
+    if (part != "opensm")
+        fmt::print("| The publisher on a model | Records read | CPU | Elapsed | Memory |\n|---|--:|--:|--:|--:|\n");
     if (part.empty() || part == "declared")
         sacache::test::report_model(true);
     if (part.empty() || part == "by-leaf")
