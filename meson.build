@@ -38,6 +38,8 @@ if fmt.version().version_compare('>=11')
 endif
 json = dependency('nlohmann_json', version: '>=3.6.1')
 pcap = dependency('libpcap', version: '>=1.9')
+# Before glibc 2.34, the timers are in a library of their own.
+rt = cpp.find_library('rt')
 sodium = dependency('libsodium', version: '>=1.0.18')
 threads = dependency('threads')
 toml = dependency('tomlplusplus', version: '>=3.3')

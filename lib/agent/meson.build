@@ -1,7 +1,8 @@
 configure_file(input: 'features.hpp.in', output: 'features.hpp', configuration: {
   'netlink': has_netlink.to_string(), 'published': has_published.to_string(), 'relay': has_relay.to_string()})
 
-agent_dependencies = [client, table_writer, publish_format, netlink, qos, text, json, toml, sodium, ibumad, ibverbs, dependency('libsystemd', version: '>=239')]
+agent_dependencies = [client, table_writer, publish_format, netlink, qos, text, json, toml, sodium, ibumad, ibverbs,
+  dependency('libsystemd', version: '>=239')]
 agent_library = static_library('agent',
   'activity/cacheability.cpp',
   'activity/client_logs.cpp',
@@ -98,7 +99,7 @@ agent_library = static_library('agent',
   'warm/targets.cpp',
   'warm/warmer.cpp',
   # libcurl is loaded at run time, so only its headers are used.
-  dependencies: [agent_dependencies, dl, threads, curl.partial_dependency(compile_args: true, includes: true)],
+  dependencies: [agent_dependencies, dl, rt, threads, curl.partial_dependency(compile_args: true, includes: true)],
   cpp_args: version_arg,
   # Each unit spends most of its time on the same headers, so there are only two.
   override_options: 'unity_size=50')

@@ -11,15 +11,6 @@ std::string copy_of_installation(const TempDir& work)
     return work / "moved";
 }
 
-void build_oldest(Arguments options)
-{
-    options.insert(options.begin(), source_path("scripts/build-oldest"));
-    const Outcome outcome = run({options}, build_limit);
-    if (outcome.status == 77)
-        skip_and_exit(outcome.out);
-    REQUIRE_MESSAGE(outcome.status == 0, outcome.out, outcome.err);
-}
-
 } // namespace
 
 TEST_CASE("an installation from a git URL does the main job, wherever it is moved")
@@ -81,24 +72,23 @@ TEST_CASE("the environment module gives programs the cache, and unloading it res
     CHECK(fabric.traffic().path_queries() == 1);
 }
 
-TEST_CASE("GCC 11 accepts the sources with glibc 2.28 and the oldest libraries")
+TEST_CASE("built by GCC 11 with the oldest libraries, sacache does the main job and needs only glibc 2.28")
 {
-    build_oldest({"--syntax-only"});
+    const Outcome outcome = run({{source_path("scripts/build-oldest")}}, build_limit);
+    if (outcome.status == 77)
+        skip_and_exit(outcome.out);
+    REQUIRE_MESSAGE(outcome.status == 0, outcome.out, outcome.err);
+
+    const std::string prefix = std::filesystem::canonical(source_path("build-oldest/usr"));
+    check_main_job(prefix, prefix + "/lib");
+    const std::string newest = succeed(shell(
+        R"(objdump -T "$1"/bin/sacache "$1"/lib/{.,*}/libsacache*.so | grep -o 'GLIBC_[0-9.]\+' | sort -V | tail -1)",
+        {prefix}));
+    CHECK(strverscmp(newest.c_str(), "GLIBC_2.28\n") <= 0);
 }
 
 TEST_SUITE("slow" * doctest::skip())
 {
-    TEST_CASE("built by GCC 11 with the oldest libraries, sacache does the main job and needs only glibc 2.28")
-    {
-        build_oldest({});
-        const std::string prefix = std::filesystem::canonical(source_path("build-oldest/usr"));
-        check_main_job(prefix, prefix + "/lib");
-        const std::string newest = succeed(shell(
-            R"(objdump -T "$1"/bin/sacache "$1"/lib/{.,*}/libsacache*.so | grep -o 'GLIBC_[0-9.]\+' | sort -V | tail -1)",
-            {prefix}));
-        CHECK(strverscmp(newest.c_str(), "GLIBC_2.28\n") <= 0);
-    }
-
     TEST_CASE("built without any feature, sacache does the main job, needs none of their libraries, and names each")
     {
         const std::string tree = build_path("tests/no-features");
