@@ -248,6 +248,9 @@ TEST_CASE("threads share a port")
 
 TEST_CASE("a forked child uses the port, and leaves the parent's requests and events alone")
 {
+#ifdef __SANITIZE_THREAD__
+    return skip("ThreadSanitizer allows no thread in the child of a program that has threads");
+#endif
     FakeFabric rig;
     rig.start_agent();
     for (const Command& command : {rig.plain(), without_agent(rig.plain())}) {

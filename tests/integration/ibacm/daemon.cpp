@@ -13,6 +13,13 @@ std::string verbs_stub()
     return build_path("tests/integration/ibacm/libverbs-stub.so");
 }
 
+// ASan looks for the C++ runtime only at the start, before ibacm has loaded the provider.
+#ifdef __SANITIZE_ADDRESS__
+const char* const cxx_runtime = " libstdc++.so.6";
+#else
+const char* const cxx_runtime = "";
+#endif
+
 } // namespace
 
 std::string provider_library()
@@ -26,7 +33,8 @@ std::string ip_of(int host)
 }
 
 Ibacm::Ibacm(Fabric& fabric, const IbacmOptions& options)
-    : Ibacm(fabric.host().cached({}, options.preload + " " + verbs_stub()), "ibsim0", fabric.size(), options)
+    : Ibacm(fabric.host().cached({}, options.preload + " " + verbs_stub() + cxx_runtime), "ibsim0", fabric.size(),
+            options)
 {
 }
 
