@@ -165,8 +165,8 @@ TEST_CASE("an ordinary user cannot end another's hold, even in that holder's nam
 
 TEST_CASE("holders in other pid namespaces are counted, although they have the same pid")
 {
-    // LeakSanitizer cannot find its threads in another namespace's /proc.
-    const Arguments unshare{"unshare", "--pid", "--fork", "env", "LSAN_OPTIONS=detect_leaks=0"};
+    // LeakSanitizer does not work across pid namespaces.
+    const Arguments unshare{"env", "LSAN_OPTIONS=detect_leaks=0", "unshare", "--pid", "--fork"};
     if (!SharedHost::is_possible())
         return;
     if (run({{"unshare", "--pid", "--fork", "true"}}).status != 0)
