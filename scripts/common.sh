@@ -64,6 +64,10 @@ quietly() {
     }
 }
 
+# GCC collects its garbage only past 1 GB, which saves a tenth of its time.
+# shellcheck disable=SC2034 # Used by the scripts.
+gcc_heap=--param=ggc-min-heapsize=1048576
+
 # configure DIRECTORY [MESON OPTION...]: makes or updates a build tree that has the tests.
 configure() {
     local directory=$1
