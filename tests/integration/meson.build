@@ -1,5 +1,5 @@
 # What `meson install --no-rebuild` needs.
-installed_targets = [stage, table_guard, get_variable('command_page', [])]
+installed_targets = [stage, table_guard, man_pages]
 
 # compatibility and kernel need cm, and chaos and demo need ibacm.
 subdir('api')
