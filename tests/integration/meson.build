@@ -1,7 +1,7 @@
 # What `meson install --no-rebuild` needs.
 installed_targets = [stage, table_guard, man_pages]
 
-# compatibility and kernel need cm, and chaos and demo need ibacm.
+# compatibility and kernel need cm, and chaos, demo and published need ibacm.
 subdir('api')
 subdir('cm')
 subdir('command')

@@ -8,11 +8,6 @@
 namespace sacache::test {
 namespace {
 
-std::string verbs_stub()
-{
-    return build_path("tests/integration/ibacm/libverbs-stub.so");
-}
-
 // ASan looks for the C++ runtime only at the start, before ibacm has loaded the provider.
 #ifdef __SANITIZE_ADDRESS__
 const char* const cxx_runtime = " libstdc++.so.6";
@@ -25,6 +20,11 @@ const char* const cxx_runtime = "";
 std::string provider_library()
 {
     return staged_libdir() + "/ibacm/libsacache-ibacm.so";
+}
+
+std::string verbs_stub()
+{
+    return build_path("tests/integration/ibacm/libverbs-stub.so");
 }
 
 std::string ip_of(int host)

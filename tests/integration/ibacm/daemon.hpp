@@ -5,6 +5,8 @@
 namespace sacache::test {
 
 std::string provider_library();
+// What stands in for libibverbs where there is no kernel driver.
+std::string verbs_stub();
 // The IPv4 address that the hosts file gives to a simulated host, beside its name.
 std::string ip_of(int host);
 

@@ -30,8 +30,8 @@ TEST_CASE("where no agent can be had, or with SACACHE_MODE=off, the provider ask
     if (!isolated())
         return;
     IbacmFixture site;
-    for (const IbacmOptions& options : {IbacmOptions{.environment = without_agent},
-                                        {.preload = sacache_preload(), .environment = without_agent},
+    for (const IbacmOptions& options : {IbacmOptions{.environment = unreachable_agent},
+                                        {.preload = sacache_preload(), .environment = unreachable_agent},
                                         {.environment = {{"SACACHE_MODE", "off"}}}}) {
         site.start_ibacm(options);
         AcmClient client;
@@ -66,7 +66,7 @@ TEST_CASE("unknown destinations and malformed requests each get one response, wi
         {two_destinations, ACM_STATUS_EDESTADDR},
         {odd_type, ACM_STATUS_EDESTTYPE}};
 
-    for (const Environment& environment : {without_agent, Environment{}}) {
+    for (const Environment& environment : {unreachable_agent, Environment{}}) {
         if (environment.empty())
             site.host.start_agent();
         site.start_ibacm({.environment = environment});
@@ -85,7 +85,7 @@ TEST_CASE("a silent SA gives one timeout, with an agent and without, and a late 
     if (!isolated())
         return;
     IbacmFixture site;
-    for (const Environment& environment : {without_agent, Environment{}}) {
+    for (const Environment& environment : {unreachable_agent, Environment{}}) {
         if (environment.empty())
             site.host.start_agent();
         site.start_ibacm({.options = short_timeout, .environment = environment});

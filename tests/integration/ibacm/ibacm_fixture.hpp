@@ -21,7 +21,7 @@ inline bool isolated()
 }
 
 // A run directory that cannot be made, so that no agent can be had.
-inline const Environment without_agent = {{"SACACHE_DIR", "/dev/null/run"}};
+inline const Environment unreachable_agent = {{"SACACHE_DIR", "/dev/null/run"}};
 
 inline std::string failure(int status)
 {

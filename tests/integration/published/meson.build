@@ -6,7 +6,7 @@ test_programs += {'published': {
     'format_test.cpp',
     'host_test.cpp',
     'web_server.cpp',
-  ),
-  'dependencies': [agent, fake_fabric],
-  'runs': [fake_programs, api_client],
+  ) + (is_variable('ibacm_rig') ? files('ibacm_test.cpp') : []),
+  'dependencies': [agent, fake_fabric, get_variable('ibacm_rig', [])],
+  'runs': [fake_programs, api_client, get_variable('ibacm_programs', [])],
 }}

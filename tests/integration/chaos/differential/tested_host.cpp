@@ -19,7 +19,7 @@ TestedHost::TestedHost(const Workload& workload, unsigned seed, Cache cache)
 #ifdef HAS_IBACM_RIG
     if (cache == Cache::with_ibacm)
         ibacm_.emplace(
-            rig_.cached({}, build_path("tests/integration/ibacm/libverbs-stub.so")), "fake0", 1,
+            rig_.cached({}, verbs_stub()), "fake0", 1,
             IbacmOptions{.options = "timeout " + std::to_string(usual_try.count()) + "\nretries 1\nsa_depth 1024\n"});
 #endif
     for (size_t seat = 0; seat < seats.size(); ++seat)
