@@ -189,6 +189,32 @@ TEST_CASE("an SA that drops or refuses whole tables is asked for one only once, 
     }
 }
 
+TEST_CASE("an SA that refuses a table twice is left alone for longer the second time" * doctest::test_suite("waiting"))
+{
+    FakeFabric rig({.hosts = 4'000});
+    start(rig, "warm_after = 8\naudit_interval = '1h'\n");
+    rig.gate().set_fault({.refuses_tables = true});
+    Client client(rig.cached());
+    int next_host = 1;
+    // Each miss calls for a table, and the hits pay for it.
+    const auto tables_after_more_lookups = [&] {
+        REQUIRE(successes(client, paths_to(next_host++, 1)) == 1);
+        for (int hit = 0; hit < 5; ++hit)
+            REQUIRE(client.ask(path_to(1)).has_record());
+        return rig.gate().traffic().whole_tables;
+    };
+    // The first pause is 10 to 15 s, and the second 20 to 30 s.
+    auto before_second = Clock::now();
+    REQUIRE(eventually([&] {
+        const auto now = Clock::now();
+        const size_t tables = tables_after_more_lookups();
+        before_second = tables < 2 ? now : before_second;
+        return tables >= 2;
+    }));
+    REQUIRE(eventually([&] { return tables_after_more_lookups() >= 3; }));
+    CHECK(Clock::now() - before_second >= 19s);
+}
+
 TEST_CASE("a table that takes 5 s is waited for and not asked for again, while a burst of lookups goes past it")
 {
     FakeFabric rig({.hosts = 300});
