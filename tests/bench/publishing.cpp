@@ -1,5 +1,5 @@
 // What a publisher's pass costs OpenSM beside every host fetching its own table, and what it costs the publisher.
-#include "bench/results.hpp"
+#include "bench/parts.hpp"
 #include "bench/tree_model.hpp"
 #include "support/fake/opensm_fabric.hpp"
 
@@ -17,11 +17,7 @@ const char* const ways[] = {"By leaf", "Engine declared"};
 
 double cpu_seconds(pid_t pid)
 {
-    clockid_t clock{};
-    timespec time{};
-    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) != 0)
-        throw std::runtime_error("cannot read a process's CPU time");
-    return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
+    return cpu_time_of(pid) / 1e9;
 }
 
 double peak_megabytes(pid_t pid)
